@@ -1,0 +1,2 @@
+// Package mq is an in-process message bus.
+package mq
