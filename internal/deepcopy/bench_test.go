@@ -63,46 +63,41 @@ func newChain(length int) (head *link) {
 }
 
 func BenchmarkCopy(b *testing.B) {
-	b.Run("numbers", benchmarkCopy(tick{ID: 1}))
-	b.Run("strings", benchmarkCopy(login{"ada", "example.com", time.Now()}))
-	b.Run("1KiB", benchmarkCopy(make([]byte, 1024)))
-	b.Run("pointer", benchmarkCopy(&login{User: "ada"}))
-	b.Run("order", benchmarkCopy(newOrder()))
-	b.Run("document", benchmarkCopy(newDocument()))
-	b.Run("map of ints", benchmarkCopy(map[string]int{"a": 1, "b": 2, "c": 3}))
-	b.Run("map of structs", benchmarkCopy(map[string]tick{"a": {}, "b": {}, "c": {}}))
-	b.Run("chain of 100", benchmarkCopy(newChain(100)))
-	b.Run("chain of 1000", benchmarkCopy(newChain(1000)))
-	b.Run("chain of 10000", benchmarkCopy(newChain(10_000)))
+	b.Run("numbers", func(b *testing.B) { benchmarkCopy(b, tick{ID: 1}) })
+	b.Run("strings", func(b *testing.B) { benchmarkCopy(b, login{"ada", "example.com", time.Now()}) })
+	b.Run("1KiB", func(b *testing.B) { benchmarkCopy(b, make([]byte, 1024)) })
+	b.Run("pointer", func(b *testing.B) { benchmarkCopy(b, &login{User: "ada"}) })
+	b.Run("order", func(b *testing.B) { benchmarkCopy(b, newOrder()) })
+	b.Run("document", func(b *testing.B) { benchmarkCopy(b, newDocument()) })
+	b.Run("map of ints", func(b *testing.B) { benchmarkCopy(b, map[string]int{"a": 1, "b": 2, "c": 3}) })
+	b.Run("map of structs", func(b *testing.B) { benchmarkCopy(b, map[string]tick{"a": {}, "b": {}, "c": {}}) })
+	b.Run("chain of 100", func(b *testing.B) { benchmarkCopy(b, newChain(100)) })
 }
 
 func BenchmarkMsgpackRoundTrip(b *testing.B) {
-	b.Run("order", benchmarkRoundTrip(newOrder()))
-	b.Run("document", benchmarkRoundTrip(newDocument()))
+	b.Run("order", func(b *testing.B) { benchmarkRoundTrip(b, newOrder()) })
+	b.Run("document", func(b *testing.B) { benchmarkRoundTrip(b, newDocument()) })
 }
 
-func benchmarkCopy[T any](v T) func(*testing.B) {
-	return func(b *testing.B) {
-		p := deepcopy.For(reflect.TypeFor[T]())
-		b.ReportAllocs()
-		for b.Loop() {
-			if _, _, err := deepcopy.Copy(p, v); err != nil {
-				b.Fatal(err)
-			}
+func benchmarkCopy[T any](b *testing.B, v T) {
+	p := deepcopy.For(reflect.TypeFor[T]())
+	b.ReportAllocs()
+	b.ResetTimer()
+	for range b.N { // b.Loop would cost as much as a flat copy
+		if _, _, err := deepcopy.Copy(p, v); err != nil {
+			b.Fatal(err)
 		}
 	}
 }
 
-func benchmarkRoundTrip[T any](v T) func(*testing.B) {
-	return func(b *testing.B) {
-		b.ReportAllocs()
-		for b.Loop() {
-			var decoded T
-			body, err := msgpack.Marshal(v)
-			if err == nil {
-				err = msgpack.Unmarshal(body, &decoded)
-			}
-			require.NoError(b, err)
+func benchmarkRoundTrip[T any](b *testing.B, v T) {
+	b.ReportAllocs()
+	for b.Loop() {
+		var decoded T
+		body, err := msgpack.Marshal(v)
+		if err == nil {
+			err = msgpack.Unmarshal(body, &decoded)
 		}
+		require.NoError(b, err)
 	}
 }

@@ -13,16 +13,17 @@ import (
 type op uint8
 
 const (
-	opNone      op = iota
-	opPointer      // copy the target
-	opBox          // the same, for the data word of an interface
-	opSlice        // copy the elements
-	opMap          // copy the entries
-	opSyncMap      // the same, for a sync.Map
-	opAny          // copy what an empty interface holds
-	opInterface    // the same, for an interface with methods
-	opArray        // visit the elements
-	opReset        // set to zero
+	opNone        op = iota
+	opPointer        // copy the target
+	opBox            // the same, for the data word of an interface
+	opBackPointer    // follow the target, if that has been copied
+	opSlice          // copy the elements
+	opMap            // copy the entries
+	opSyncMap        // the same, for a sync.Map
+	opAny            // copy what an empty interface holds
+	opInterface      // the same, for an interface with methods
+	opArray          // visit the elements
+	opReset          // set to zero
 )
 
 // A node describes a type to the copier. It does not change once its plan is compiled.
@@ -68,13 +69,7 @@ func compile(t reflect.Type) *Plan {
 	shared.mu.Lock()
 	defer shared.mu.Unlock()
 
-	nested := shared.node(t)
-	top := nested
-	if t.Kind() == reflect.Pointer && isNestedHandle(t) {
-		top = shared.build(t)
-	}
-	shared.link()
-
+	top, nested := shared.roots(t)
 	value := entry{node: top, size: top.size, graph: isGraph(top, map[*node]bool{})}
 	if top.kind == reflect.Struct || top.kind == reflect.Array {
 		value.level = 1
@@ -97,6 +92,22 @@ func compile(t reflect.Type) *Plan {
 		p.nested = shared.node(reflect.TypeFor[unsafe.Pointer]())
 	}
 	return p
+}
+
+// roots returns the nodes for a t that is the value itself, and for one inside a value.
+func (c *compiler) roots(t reflect.Type) (top, nested *node) {
+	if t.Kind() != reflect.Pointer || !isNestedHandle(t) || isAlwaysHandle(t) {
+		top = c.node(t)
+		c.link()
+		return top, top
+	}
+	// Other pointers of this type are handles, unless they lead back to the top. Only this plan
+	// has to look out for that, so it gets nodes of its own.
+	nested = newNode(t).does(opBackPointer)
+	own := compiler{nodes: map[reflect.Type]*node{t: nested}, unlinked: []*node{nested}}
+	top = own.build(t)
+	own.link()
+	return top, nested
 }
 
 func newNode(t reflect.Type) *node {
@@ -223,17 +234,18 @@ func appendShifted(to, parts []part, offset uintptr) []part {
 
 // link compiles what the new references refer to, and so on.
 func (c *compiler) link() {
-	for i := 0; i < len(c.unlinked); i++ {
-		n := c.unlinked[i]
+	var linked []*node
+	for len(c.unlinked) > 0 {
+		n := c.unlinked[0]
+		c.unlinked, linked = c.unlinked[1:], append(linked, n)
 		n.elem = c.node(n.typ.Elem())
 		if n.op == opMap {
 			n.key = c.node(n.typ.Key())
 		}
 	}
-	for _, n := range c.unlinked {
+	for _, n := range linked {
 		findAnchors(n.elem)
 	}
-	c.unlinked = nil
 }
 
 // isGraph reports whether values of n's type need their references tracked: they could have

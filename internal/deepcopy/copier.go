@@ -46,6 +46,10 @@ func (c *copier) detach(n *node, p unsafe.Pointer) {
 					*(*unsafe.Pointer)(p) = dst
 				}
 			}
+		case opBackPointer:
+			if dst := c.copyOf(origin{*(*unsafe.Pointer)(p), n.elem, 1}); dst != nil && !c.measuring {
+				*(*unsafe.Pointer)(p) = dst
+			}
 		case opSlice:
 			if src := *(*sliceWords)(p); src.data != nil {
 				if dst := c.copySlice(n, src.data, src.len); !c.measuring {

@@ -86,17 +86,24 @@ func For(t reflect.Type) *Plan {
 // mutable but handles.
 func (p *Plan) Flat() bool { return p.value.node.flat }
 
-// Copy returns a copy of v and its size in bytes. p must be the plan for T.
-func Copy[T any](p *Plan, v T) (T, int, error) {
+// Copy returns a copy of v and its size in bytes. p must be the plan for T, and nothing may
+// write to what v refers to meanwhile.
+func Copy[T any](p *Plan, v T) (_ T, size int, err error) {
+	size, err = replace(p, &v) // kept to one call, so that Copy is inlined
+	return v, size, err
+}
+
+// replace sets *v to a copy of itself.
+func replace[T any](p *Plan, v *T) (int, error) {
 	if p.trivial {
-		if size := p.size + textSize(p.strings, unsafe.Pointer(&v)); size <= MaxSize {
-			return v, size, nil
+		if size := p.size + textSize(p.strings, unsafe.Pointer(v)); size <= MaxSize {
+			return size, nil
 		}
 	}
 	if reflect.TypeFor[T]() != p.value.node.typ {
-		return v, 0, errWrongPlan
+		return 0, errWrongPlan
 	}
-	return copyFrom(&p.value, v)
+	return replaceFrom(&p.value, v)
 }
 
 // CopyAny is [Copy] for a value in an interface, whose dynamic type must be the plan's. A flat
@@ -111,11 +118,11 @@ func (p *Plan) CopyAny(v any) (any, int, error) {
 			return v, size, nil
 		}
 	}
-	data, size, err := copyFrom(&p.boxed, words.data)
+	size, err := replaceFrom(&p.boxed, &words.data)
 	if err != nil {
 		return nil, 0, err
 	}
-	return pack(words.typ, data), size, nil
+	return pack(words.typ, words.data), size, nil
 }
 
 // CopyValue is [Copy] for a reflected value, which must not come from an unexported field. The
@@ -134,25 +141,27 @@ func (p *Plan) CopyValue(v reflect.Value) (reflect.Value, error) {
 	return reflect.ValueOf(copied), err
 }
 
-func copyFrom[T any](e *entry, v T) (T, int, error) {
-	copied := v
-	size, err := e.walk(unsafe.Pointer(&copied), copier{limit: trialSize})
-	if errors.Is(err, errSize) {
-		if size, err = e.walk(unsafe.Pointer(&v), copier{limit: MaxSize, measuring: true}); err == nil {
-			copied = v
-			size, err = e.walk(unsafe.Pointer(&copied), copier{limit: MaxSize})
-		}
+// replaceFrom sets *v to a copy of itself, or to zero if it is too large.
+func replaceFrom[T any](e *entry, v *T) (int, error) {
+	original := *v
+	size, err := e.walk(unsafe.Pointer(v), trialSize, copying)
+	if err == nil {
+		return size, nil
 	}
-	if err != nil {
-		var zero T
-		return zero, 0, err
+	*v = original
+	if _, err = e.walk(unsafe.Pointer(v), MaxSize, measuring); err != nil {
+		*v = *new(T)
+		return 0, err
 	}
-	return copied, size, nil
+	return e.walk(unsafe.Pointer(v), MaxSize, copying)
 }
 
-// walk has c detach the value at p, and returns its size.
-func (e *entry) walk(p unsafe.Pointer, c copier) (int, error) {
-	c.level, c.tracking = e.level, e.graph
+// The purposes of a walk.
+const copying, measuring = false, true
+
+// walk detaches or measures the value at p, and returns its size.
+func (e *entry) walk(p unsafe.Pointer, limit int, measuring bool) (int, error) {
+	c := copier{limit: limit, measuring: measuring, tracking: e.graph, level: e.level}
 	if c.count(e.size) {
 		c.detach(e.node, p)
 	}

@@ -15,6 +15,11 @@ type origin struct {
 // wholeMap is the length in the origin of a map.
 const wholeMap = -1
 
+// is compares types and not nodes, since a type can have several.
+func (o origin) is(other origin) bool {
+	return o.address == other.address && o.length == other.length && o.node.typeWord == other.node.typeWord
+}
+
 // flat reports whether the piece has no level below it.
 func (o origin) flat() bool {
 	if o.length == wholeMap {
@@ -35,44 +40,62 @@ type piece struct {
 // order in which its maps are iterated.
 type graph struct {
 	pieces []piece
-	index  map[origin]unsafe.Pointer // of the pieces after the first few
+	// slots is a hash table, at most half full, of 1 + the index of each piece. It is quicker
+	// and smaller than a Go map.
+	slots []int32
 }
 
 const (
-	scannedPieces = 16      // so few are found sooner without hashing
-	pooledPieces  = 1 << 14 // a larger graph is not kept for reuse
+	firstSlots   = 16
+	pooledPieces = 1 << 16 // a larger graph is not kept for reuse
 )
 
-var graphs = sync.Pool{New: func() any { return &graph{index: map[origin]unsafe.Pointer{}} }}
+var graphs = sync.Pool{New: func() any { return &graph{slots: make([]int32, firstSlots)} }}
 
 // copyOf returns the copy made of o, or nil.
 func (c *copier) copyOf(o origin) unsafe.Pointer {
 	if c.graph == nil {
 		return nil
 	}
-	return c.graph.find(o)
+	if i := *c.graph.slot(o); i > 0 {
+		return c.graph.pieces[i-1].copy
+	}
+	return nil
 }
 
-func (g *graph) find(o origin) unsafe.Pointer {
-	for i := range min(len(g.pieces), scannedPieces) {
-		if p := &g.pieces[i]; p.origin == o {
-			return p.copy
+// slot returns the slot that has o, or else the empty one where it belongs.
+func (g *graph) slot(o origin) *int32 {
+	const scatter = 0x9e3779b97f4a7c15 // 2^64 over the golden ratio
+	hash := (uint64(uintptr(o.address)) ^ uint64(o.length)<<32) * scatter
+	for i := hash >> 32; ; i++ {
+		slot := &g.slots[i&uint64(len(g.slots)-1)]
+		if *slot == 0 || g.pieces[*slot-1].is(o) {
+			return slot
 		}
 	}
-	if len(g.pieces) <= scannedPieces {
-		return nil
-	}
-	return g.index[o]
 }
 
+// add records p, unless its origin has a copy already.
 func (g *graph) add(p piece) {
-	if len(g.pieces) >= scannedPieces {
-		g.index[p.origin] = p.copy
+	slot := g.slot(p.origin)
+	if *slot != 0 {
+		return
 	}
 	g.pieces = append(g.pieces, p)
+	*slot = int32(len(g.pieces))
+	if 2*len(g.pieces) > len(g.slots) {
+		g.resize(4 * len(g.slots))
+	}
 }
 
-// track records dst as the copy of o, and queues it.
+func (g *graph) resize(slots int) {
+	g.slots = append(g.slots[:0], make([]int32, slots)...)
+	for i := range g.pieces {
+		*g.slot(g.pieces[i].origin) = int32(i + 1)
+	}
+}
+
+// track queues dst as the copy of o, and records its anchors as the copies of o's.
 func (c *copier) track(o origin, dst unsafe.Pointer) {
 	if c.graph == nil {
 		c.graph = graphs.Get().(*graph)
@@ -85,9 +108,7 @@ func (c *copier) track(o origin, dst unsafe.Pointer) {
 		src, dst := o.node.index(o.address, i), o.node.index(dst, i)
 		for _, a := range o.node.anchors {
 			inner := origin{unsafe.Add(src, a.offset), a.node, 1}
-			if inner != o && c.graph.find(inner) == nil {
-				c.graph.add(piece{origin: inner, copy: unsafe.Add(dst, a.offset)})
-			}
+			c.graph.add(piece{origin: inner, copy: unsafe.Add(dst, a.offset)})
 		}
 	}
 }
@@ -105,9 +126,9 @@ func (c *copier) drain() {
 		}
 	}
 	if len(g.pieces) <= pooledPieces {
-		clear(g.index)
 		clear(g.pieces)
 		g.pieces = g.pieces[:0]
+		g.resize(firstSlots)
 		graphs.Put(g)
 	}
 }

@@ -12,12 +12,12 @@ import (
 //
 //   - channels, functions and unsafe pointers;
 //   - the types in handleTypes, and pointers to those in handleTargets;
-//   - pointers to network connections and listeners.
+//   - pointers to network connections and listeners, to C's types and to the runtime's own memory.
 //
 // These are handles inside a value, though copied when they are the value itself:
 //
 //   - what an interface holds, if it implements one of handleInterfaces;
-//   - pointers to a lock, or to a struct that holds one.
+//   - pointers to a lock, or to a struct that holds one, unless they lead back to the value.
 //
 // The lists give a type by its package and name, or all of a package's types by its path.
 var (
@@ -32,9 +32,9 @@ var (
 		"time.Location", "time.Timer", "time.Ticker",
 		"os.File", "os.Process", "os.Root",
 		"log/slog.Logger", "regexp.Regexp",
-		"context", "runtime", "reflect.rtype", "internal/abi",
+		"context", "reflect.rtype", "internal/abi",
 		"crypto/elliptic", // curves are told apart by address
-		"google.golang.org/protobuf/internal/filedesc",
+		"google.golang.org/protobuf/internal/filedesc", "google.golang.org/protobuf/internal/impl",
 	}
 	handleInterfaces = []reflect.Type{
 		reflect.TypeFor[error](),
@@ -55,7 +55,7 @@ func isAlwaysHandle(t reflect.Type) bool {
 	case reflect.Chan, reflect.Func, reflect.UnsafePointer:
 		return true
 	case reflect.Pointer:
-		return isListed(t.Elem(), handleTargets...) || isSocket(t.Elem())
+		return isListed(t.Elem(), handleTargets...) || isSocket(t.Elem()) || isForeign(t)
 	default:
 		return isListed(t, handleTypes...)
 	}
@@ -82,6 +82,12 @@ func isSocket(t reflect.Type) bool {
 	}
 	_, ok := t.FieldByName("fd")
 	return ok
+}
+
+// isForeign reports whether pointers of type t lead out of Go's heap. An interface boxes those
+// that the compiler knows to.
+func isForeign(t reflect.Type) bool {
+	return !isPointerShaped(t) || strings.HasPrefix(t.Elem().Name(), "_Ctype_")
 }
 
 func holdsLock(t reflect.Type) bool {

@@ -78,7 +78,7 @@ func (n *node) cloneElements(src unsafe.Pointer, length int) unsafe.Pointer {
 		return cloneArray[byte](src, length*elem.size)
 	case elem.kind == reflect.String:
 		return cloneArray[string](src, length)
-	case elem.kind == reflect.Pointer:
+	case elem.op == opPointer:
 		return cloneArray[unsafe.Pointer](src, length)
 	case elem.op == opAny:
 		return cloneArray[any](src, length)
