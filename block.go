@@ -1,0 +1,96 @@
+package mq
+
+import (
+	"math/bits"
+	"reflect"
+	"sync"
+
+	"github.com/mq/mq/internal/backlog"
+)
+
+// A block holds the messages of one batch, as they were published. Handlers only ever see copies.
+// Its values are all of one kind, and T is that kind's type, or any if the block is boxed.
+type block[T any] struct {
+	backlog.Batch
+	blockInfo
+	msgs []Message[T]
+
+	serial, lastSerial uint64 // a range of its own, so that publishers share no counter
+}
+
+type blockInfo struct {
+	kind  *kind
+	boxed bool
+	home  *sync.Pool // nil if it is too large to keep
+}
+
+// payload is a block, whatever its T.
+type payload interface {
+	info() *blockInfo
+	meta(i int) Meta
+	value(i int) reflect.Value
+}
+
+func payloadOf(p backlog.Payload) payload { return p.(payload) }
+
+// blockPool keeps blocks with room for 1, 4, 16, 64 and 256 messages.
+type blockPool [5]sync.Pool
+
+const serialRange = 1 << 12
+
+// newBlock returns an empty block with room for at least n messages.
+func newBlock[T any](k *kind, boxed bool, n int) *block[T] {
+	var home *sync.Pool
+	if n <= backlog.MaxBatch {
+		class := (bits.Len(uint(max(n, 1)-1)) + 1) / 2
+		if home = &k.typed[class]; boxed {
+			home = &k.boxed[class]
+		}
+		if b, ok := home.Get().(*block[T]); ok {
+			return b
+		}
+		n = 1 << (2 * class)
+	}
+	b := &block[T]{blockInfo: blockInfo{k, boxed, home}, msgs: make([]Message[T], 0, n)}
+	b.Init(b, n)
+	return b
+}
+
+// add appends a message of the given size, and gives it an id if it has none.
+func (b *block[T]) add(msg *Message[T], size int64) {
+	if msg.serial == 0 {
+		if b.serial == b.lastSerial {
+			b.lastSerial = serials.Add(serialRange)
+			b.serial = b.lastSerial - serialRange
+		}
+		b.serial++
+		msg.serial = b.serial
+	}
+	b.msgs = append(b.msgs, *msg)
+	b.Add(size, msg.Key != "")
+}
+
+func (b *block[T]) info() *blockInfo { return &b.blockInfo }
+func (b *block[T]) meta(i int) Meta  { return b.msgs[i].Meta }
+func (b *block[T]) Key(i int) string { return b.msgs[i].Key }
+
+func (b *block[T]) value(i int) reflect.Value {
+	if b.boxed {
+		return reflect.ValueOf(b.msgs[i].Value)
+	}
+	return reflect.ValueOf(&b.msgs[i].Value).Elem()
+}
+
+func (b *block[T]) Detach(i int, size int64) *backlog.Batch {
+	own := newBlock[T](b.kind, b.boxed, 1)
+	own.add(&b.msgs[i], size)
+	return &own.Batch
+}
+
+func (b *block[T]) Recycle() {
+	if b.home != nil {
+		clear(b.msgs)
+		b.msgs = b.msgs[:0]
+		b.home.Put(b)
+	}
+}

@@ -1,0 +1,143 @@
+package mq
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/mq/mq/internal/backlog"
+)
+
+// Reason says why a message was not delivered.
+type Reason string
+
+// The reasons.
+const (
+	ReasonExhausted     Reason = "attempts exhausted"
+	ReasonRejected      Reason = "rejected"
+	ReasonUnconvertible Reason = "unconvertible"
+	ReasonFilterPanic   Reason = "filter panicked"
+	ReasonKeyFailed     Reason = "key failed" // an earlier message of its key did, under WithFailKey
+	ReasonShutdown      Reason = "shutdown"
+)
+
+// A DeadLetter is a message that a subscription has given up on. Its Value is a copy of what was
+// published, and Attempt counts the attempts that it had.
+//
+// It survives JSON. Its Value is then made of maps, slices and int64s, since the Go type is
+// unknown, but [MQ.Redrive] still delivers the exact value.
+type DeadLetter struct {
+	Message[any]
+	Subscription string
+	Reason       Reason
+	Err          error // of the last attempt
+	At           time.Time
+
+	source *backlog.Letter // nil unless this process made the letter
+	body   *encoded        // what Value was read from, if anything
+	readAs reflect.Type
+}
+
+func reasonOf(l *backlog.Letter) Reason {
+	if l.Reason == "" {
+		return ReasonKeyFailed
+	}
+	return Reason(l.Reason)
+}
+
+// letterFor returns users' own view of a message that has left the backlog.
+func (in *inbox) letterFor(it backlog.Item, reason Reason, at time.Time) *DeadLetter {
+	p := positionOf(it)
+	l := &DeadLetter{Subscription: in.Name(), Reason: reason, Err: it.Err, At: at}
+	l.Meta = p.meta()
+	stored := p.payload.value(p.index).Interface()
+	if r, ok := stored.(refusedValue); ok {
+		stored = r.value
+	}
+	l.Value = in.reveal(stored, l.Type())
+	if e, ok := stored.(encoded); ok {
+		l.body, l.readAs = &e, reflect.TypeOf(l.Value)
+	}
+	return l
+}
+
+func showLetter(source *backlog.Letter) *DeadLetter {
+	l := inboxOf(source.Queue).letterFor(source.Item, reasonOf(source), source.At)
+	l.source = source
+	return l
+}
+
+// exactBody returns the bytes that Value was read from, unless Value has been changed since.
+func (l *DeadLetter) exactBody() (encoded, bool) {
+	if l.body == nil {
+		return encoded{}, false
+	}
+	return *l.body, reflect.DeepEqual(l.Value, l.body.show(l.readAs))
+}
+
+// DeadLetters returns the channel into which dead letters move, those stored so far included. It
+// buffers 1,024; more stay stored until there is room. A shutdown closes it.
+func (m *MQ) DeadLetters() <-chan *DeadLetter { return m.letters.channel(nil) }
+
+// DeadLetters is [MQ.DeadLetters] for this subscription or its group, whose letters then no longer
+// go to the bus's channel. It is also closed after the last letter of a subscription that has ended.
+func (s *Subscription) DeadLetters() <-chan *DeadLetter { return s.in.m.letters.channel(s.in) }
+
+// ListDeadLetters returns up to limit stored dead letters of the named subscription, oldest first.
+// The name "" and the limit 0 stand for all. It still works after a shutdown.
+func (m *MQ) ListDeadLetters(ctx context.Context, subscription string, limit int) ([]*DeadLetter, error) {
+	if limit < 0 {
+		return nil, fmt.Errorf("mq: ListDeadLetters: the limit %d is negative; give 0 for all", limit)
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	var letters []*DeadLetter
+	for _, source := range m.letters.list(subscription, limit) {
+		letters = append(letters, showLetter(source))
+	}
+	return letters, nil
+}
+
+// Discard removes dead letters from the store. It ignores those that are not there.
+func (m *MQ) Discard(ctx context.Context, letters ...*DeadLetter) error {
+	sources, err := m.sourcesOf(ctx, letters)
+	for _, source := range sources {
+		if source != nil {
+			source.Release()
+		}
+	}
+	return err
+}
+
+// sourcesOf returns this bus's own record of each letter, or nil where it has none.
+func (m *MQ) sourcesOf(ctx context.Context, letters []*DeadLetter) ([]*backlog.Letter, error) {
+	type identity struct{ subscription, id string }
+	var stored map[identity][]*backlog.Letter // for letters that have been through JSON
+	sources := make([]*backlog.Letter, len(letters))
+	for i, l := range letters {
+		switch {
+		case l == nil:
+			return nil, fmt.Errorf("%w: dead letter %d is nil", ErrBadValue, i)
+		case l.source != nil:
+			if inboxOf(l.source.Queue).m == m {
+				sources[i] = l.source
+			}
+			continue
+		case stored == nil:
+			stored = make(map[identity][]*backlog.Letter)
+			for _, s := range m.letters.list("", 0) {
+				id := identity{inboxOf(s.Queue).Name(), positionOf(s.Item).meta().ID()}
+				stored[id] = append(stored[id], s)
+			}
+		}
+		if id := (identity{l.Subscription, l.ID()}); len(stored[id]) > 0 {
+			sources[i], stored[id] = stored[id][0], stored[id][1:]
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	return sources, nil
+}

@@ -1,0 +1,143 @@
+package mq
+
+import (
+	"context"
+	"reflect"
+	"time"
+
+	"github.com/mq/mq/internal/backlog"
+)
+
+// singles delivers runs of messages to a handler, one call each.
+type singles struct {
+	*Subscription
+	callee callee
+	plain  bool // nothing is to be done around a call
+}
+
+func newSingles(s *Subscription, c callee) *singles {
+	cfg := s.cfg
+	return &singles{s, c, cfg.ctx == nil && cfg.timeout == 0 && s.unwatched()}
+}
+
+// Handle implements backlog.Handler.
+func (d *singles) Handle(c *backlog.Claim) {
+	var started time.Time
+	returned := false
+	defer func() {
+		if !returned {
+			d.fail(c, d.panicked(recover()), started)
+		}
+	}()
+	err := d.run(c, &started)
+	if returned = true; err != nil {
+		d.fail(c, err, started)
+	}
+}
+
+// run calls the handler until the run ends or a call fails.
+func (d *singles) run(c *backlog.Claim, started *time.Time) error {
+	span := c.First()
+	if d.plain && span.Attempts() == 0 && d.cfg.middleware == nil && !d.cfg.sharedValues {
+		if done, err := d.callee.runDirect(&d.ctx, c); done {
+			return err
+		}
+	}
+	p := payloadOf(span.Payload())
+	rel := d.target.relate(p.info().kind)
+	for more := true; more; more = c.Next() {
+		if d.cancelled() {
+			c.Judge(backlog.Verdict{Outcome: backlog.Return})
+			return nil
+		}
+		at := position{p, c.Index(), span.Attempts() + 1}
+		v, err := d.target.obtain(p, at.index, rel)
+		if err != nil {
+			c.Judge(unfit(rel, err))
+			return nil
+		}
+		if d.plain {
+			err = d.callee.call(&d.ctx, at.meta(), v)
+		} else {
+			err = d.attempt(at, v, started)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// attempt is one call with all that may surround it.
+func (d *singles) attempt(at position, v reflect.Value, started *time.Time) error {
+	*started = d.clock()
+	d.announce(at)
+	ctx, cancel := d.attemptContext()
+	defer cancel()
+	err := d.callee.call(ctx, at.meta(), v)
+	if err == nil {
+		d.conclude(at, backlog.Verdict{}, *started)
+	}
+	return err
+}
+
+func (d *singles) fail(c *backlog.Claim, err error, started time.Time) {
+	at := position{payloadOf(c.First().Payload()), c.Index(), c.First().Attempts() + 1}
+	c.Judge(d.verdict(at.attempt, err, defaultSettings.backoff)) // stands if the user's backoff calls Goexit
+	v := d.verdict(at.attempt, err, d.cfg.backoff)
+	c.Judge(v)
+	d.conclude(at, v, started)
+}
+
+// A position is one attempt at one message of a block.
+type position struct {
+	payload payload
+	index   int
+	attempt int
+}
+
+func (p position) meta() Meta {
+	meta := p.payload.meta(p.index)
+	meta.Attempt = p.attempt
+	return meta
+}
+
+// positions lists the messages of a claim of several.
+func positions(c *backlog.Claim) []position {
+	all := make([]position, 0, c.Len())
+	for _, span := range c.Spans() {
+		p := payloadOf(span.Payload())
+		for i := span.From; i < span.To; i++ {
+			all = append(all, position{p, i, span.Attempts() + 1})
+		}
+	}
+	return all
+}
+
+// panicked logs what recover returned in a handler, which is nil after Goexit.
+func (s *Subscription) panicked(value any) error {
+	err := newPanicError(value)
+	s.in.m.logPanic("handler", s.Name(), err)
+	return err
+}
+
+func (s *Subscription) attemptContext() (context.Context, context.CancelFunc) {
+	if s.cfg.timeout == 0 {
+		return &s.ctx, func() {}
+	}
+	return context.WithTimeout(&s.ctx, s.cfg.timeout)
+}
+
+// handlerContext tells the bus, through every context derived from it, whose handler is calling.
+type handlerContext struct {
+	context.Context
+	in   *inbox
+	self context.Context // this very context, for reflected calls
+}
+
+func (c *handlerContext) Value(key any) any {
+	if key == (backlog.CallerKey{Hub: &c.in.m.hub}) {
+		return &c.in.Queue
+	}
+	return c.Context.Value(key)
+}

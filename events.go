@@ -1,0 +1,104 @@
+package mq
+
+import (
+	"slices"
+	"time"
+
+	"github.com/mq/mq/internal/backlog"
+)
+
+// EventKind says what has happened to a message.
+type EventKind string
+
+// The kinds of event. Each accepted publish is either published or unrouted.
+const (
+	EventPublished    EventKind = "published"
+	EventUnrouted     EventKind = "unrouted"
+	EventStarted      EventKind = "started"
+	EventAcknowledged EventKind = "acknowledged"
+	EventRetried      EventKind = "retried"
+	EventDeferred     EventKind = "deferred"
+	EventDeadLettered EventKind = "dead-lettered"
+	EventDropped      EventKind = "dropped"
+)
+
+// Event is one step in the life of a message.
+type Event struct {
+	Meta
+	Kind         EventKind
+	Subscription string        // "" for a publish
+	Err          error         // of a failed attempt
+	Reason       Reason        // of a dead letter
+	Duration     time.Duration // of the attempt that has just been acknowledged, retried or deferred
+	Delay        time.Duration // until the next attempt
+
+	value any
+	in    *inbox // nil for a publish
+}
+
+// Value returns a new copy of the message's value.
+func (e Event) Value() any {
+	if e.in == nil {
+		return reveal(e.value, false, nil)
+	}
+	return e.in.reveal(e.value, e.Type())
+}
+
+// WithObserver has observe called for each event of a subscription, or of the whole bus. Observers
+// add up. They run on the goroutine where the event happened, so they should be quick and safe for
+// concurrent use, and a message may start before its publish is seen. A group's dead letters and
+// drops go to the observers of its creator.
+func WithObserver(observe func(Event)) DefaultOption {
+	return setting("WithObserver", func(s *settings) error {
+		s.observers = append(slices.Clip(s.observers), observe)
+		return demand(observe != nil, "the observer is nil")
+	})
+}
+
+func (m *MQ) emit(observers []func(Event), e Event) {
+	for _, observe := range observers {
+		if err := guard(func() error { observe(e); return nil }); err != nil {
+			m.logPanic("observer", e.Subscription, err)
+		}
+	}
+}
+
+// event describes a message of this backlog.
+func (in *inbox) event(kind EventKind, at position) Event {
+	return Event{Kind: kind, Meta: at.meta(), Subscription: in.Name(), value: at.payload.value(at.index).Interface(), in: in}
+}
+
+// clock returns the time if anybody wants to know how long a call takes.
+func (s *Subscription) clock() time.Time {
+	if s.cfg.observers == nil {
+		return time.Time{}
+	}
+	return time.Now()
+}
+
+// announce reports that an attempt begins.
+func (s *Subscription) announce(at position) {
+	if s.cfg.observers != nil {
+		s.in.m.emit(s.cfg.observers, s.in.event(EventStarted, at))
+	}
+}
+
+// conclude reports how an attempt ended. Dead letters are reported once they are stored.
+func (s *Subscription) conclude(at position, v backlog.Verdict, started time.Time) {
+	if s.cfg.observers == nil || v.Outcome == backlog.Bury {
+		return
+	}
+	kind := EventDeferred
+	switch v.Outcome {
+	case backlog.Ack:
+		kind = EventAcknowledged
+	case backlog.Retry:
+		kind = EventRetried
+	}
+	e := s.in.event(kind, at)
+	e.Err, e.Delay, e.Duration = v.Err, v.Delay, time.Since(started)
+	s.in.m.emit(s.cfg.observers, e)
+}
+
+// unwatched reports whether an acknowledgement concerns nobody but the backlog.
+func (s *Subscription) unwatched() bool { return s.cfg.observers == nil }

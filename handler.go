@@ -1,0 +1,191 @@
+package mq
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/deepcopy"
+)
+
+// A callee is a handler of single messages, whatever its shape.
+type callee interface {
+	valueType() reflect.Type
+	// call passes it v, which is assignable to its value type.
+	call(ctx context.Context, meta Meta, v reflect.Value) error
+	// runDirect takes a run of first attempts straight from its block, up to the first error. It
+	// reports false, having done nothing, if the block is not of its own type.
+	runDirect(ctx context.Context, c *backlog.Claim) (bool, error)
+}
+
+func badHandler(problem string) error {
+	return fmt.Errorf("%w: the handler %s; write func(T), func(T) error, func(context.Context, T) or "+
+		"func(context.Context, T) error, where T is the value's type or mq.Message[T]", ErrBadSubscription, problem)
+}
+
+type typedHandler[T any] func(context.Context, Message[T]) error
+
+func (typedHandler[T]) valueType() reflect.Type { return reflect.TypeFor[T]() }
+
+func (h typedHandler[T]) call(ctx context.Context, meta Meta, v reflect.Value) error {
+	return h(ctx, Message[T]{meta, valueAs[T](v)})
+}
+
+// valueAs returns v, which is assignable to T.
+func valueAs[T any](v reflect.Value) T {
+	value, _ := reflect.TypeAssert[T](v)
+	return value
+}
+
+// typedBlock returns p if it holds values of type T, unboxed.
+func typedBlock[T any](p backlog.Payload) (*block[T], bool) {
+	b, ok := p.(*block[T])
+	return b, ok && !b.boxed
+}
+
+func (h typedHandler[T]) runDirect(ctx context.Context, c *backlog.Claim) (bool, error) {
+	b, ok := typedBlock[T](c.First().Payload())
+	if !ok {
+		return false, nil
+	}
+	msgs := b.msgs[c.Index():c.First().To]
+	if b.kind.flat {
+		for i := range msgs {
+			if err := h(ctx, msgs[i]); err != nil || !c.Next() {
+				return true, err
+			}
+		}
+	}
+	for _, msg := range msgs {
+		var err error
+		if msg.Value, _, err = deepcopy.Copy(b.kind.plan, msg.Value); err == nil {
+			err = h(ctx, msg)
+		}
+		if err != nil || !c.Next() {
+			return true, err
+		}
+	}
+	return true, nil
+}
+
+// binder makes a typed callee of a handler that came as an any. Reflection cannot instantiate a
+// generic function, but it can call a method of an instantiated type.
+type binder interface {
+	messageType() reflect.Type
+	bind(handler any) callee
+}
+
+func (Message[T]) messageType() reflect.Type { return reflect.TypeFor[Message[T]]() }
+
+func (Message[T]) bind(handler any) callee {
+	var h typedHandler[T]
+	switch f := handler.(type) {
+	case func(context.Context, Message[T]) error:
+		h = f
+	case func(context.Context, Message[T]):
+		h = func(ctx context.Context, msg Message[T]) error { f(ctx, msg); return nil }
+	case func(Message[T]) error:
+		h = func(_ context.Context, msg Message[T]) error { return f(msg) }
+	case func(Message[T]):
+		h = func(_ context.Context, msg Message[T]) error { f(msg); return nil }
+	case func(context.Context, T) error:
+		h = func(ctx context.Context, msg Message[T]) error { return f(ctx, msg.Value) }
+	case func(context.Context, T):
+		h = func(ctx context.Context, msg Message[T]) error { f(ctx, msg.Value); return nil }
+	case func(T) error:
+		h = func(_ context.Context, msg Message[T]) error { return f(msg.Value) }
+	case func(T):
+		h = func(_ context.Context, msg Message[T]) error { f(msg.Value); return nil }
+	}
+	return h
+}
+
+// commonBinders spare handlers of these types the cost of a reflected call.
+var commonBinders = map[reflect.Type]binder{
+	anyType:                Message[any]{},
+	bytesType:              Message[[]byte]{},
+	stringType:             Message[string]{},
+	reflect.TypeFor[int](): Message[int]{},
+}
+
+var (
+	binderType  = reflect.TypeFor[binder]()
+	contextType = reflect.TypeFor[context.Context]()
+	errorType   = reflect.TypeFor[error]()
+)
+
+// newCallee checks the shape of a handler.
+func newCallee(handler any) (callee, error) {
+	fn := reflect.ValueOf(handler)
+	switch {
+	case handler == nil || fn.Kind() == reflect.Func && fn.IsNil():
+		return nil, badHandler("is nil")
+	case fn.Kind() != reflect.Func:
+		return nil, badHandler(fmt.Sprintf("is of type %T, not a function", handler))
+	}
+	t := fn.Type()
+	wantsContext := t.NumIn() > 0 && t.In(0) == contextType
+	if t.IsVariadic() || t.NumIn() != 1 && !wantsContext || t.NumIn() != 2 && wantsContext ||
+		t.NumOut() > 1 || t.NumOut() == 1 && t.Out(0) != errorType {
+		return nil, badHandler(fmt.Sprintf("is a %v", t))
+	}
+	arg := t.In(t.NumIn() - 1)
+	b := commonBinders[arg]
+	if arg.Implements(binderType) {
+		if b = exactMessage(arg); b == nil {
+			return nil, badHandler(fmt.Sprintf("takes %v, which is not exactly a Message", arg))
+		}
+	}
+	if b == nil {
+		return &reflectedHandler{fn, arg, wantsContext}, nil
+	}
+	if t.Name() != "" { // a declared function type matches no case of a type switch
+		handler = fn.Convert(reflect.FuncOf(slices.Collect(t.Ins()), slices.Collect(t.Outs()), false)).Interface()
+	}
+	return b.bind(handler), nil
+}
+
+// exactMessage returns the binder of t, or nil if t only points to a Message or embeds one.
+func exactMessage(t reflect.Type) binder {
+	if t.Kind() != reflect.Struct || t.PkgPath() != reflect.TypeFor[Meta]().PkgPath() {
+		return nil
+	}
+	if b := reflect.Zero(t).Interface().(binder); b.messageType() == t {
+		return b
+	}
+	return nil
+}
+
+type reflectedHandler struct {
+	fn           reflect.Value
+	arg          reflect.Type
+	wantsContext bool
+}
+
+func (h *reflectedHandler) valueType() reflect.Type { return h.arg }
+
+func (*reflectedHandler) runDirect(context.Context, *backlog.Claim) (bool, error) { return false, nil }
+
+func (h *reflectedHandler) call(ctx context.Context, _ Meta, v reflect.Value) error {
+	var results []reflect.Value
+	if h.wantsContext {
+		results = h.fn.Call([]reflect.Value{reflectContext(ctx), v})
+	} else {
+		results = h.fn.Call([]reflect.Value{v})
+	}
+	if len(results) == 0 || results[0].IsNil() {
+		return nil
+	}
+	return results[0].Interface().(error)
+}
+
+// reflectContext returns ctx as a value of the interface type, for which Call checks no methods.
+func reflectContext(ctx context.Context) reflect.Value {
+	if own, ok := ctx.(*handlerContext); ok {
+		return reflect.ValueOf(&own.self).Elem()
+	}
+	boxed := ctx
+	return reflect.ValueOf(&boxed).Elem()
+}

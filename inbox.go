@@ -1,0 +1,199 @@
+package mq
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/mq/mq/internal/backlog"
+)
+
+// An inbox is what routes lead to: the backlog of one subscription, or of one group.
+type inbox struct {
+	backlog.Queue
+	m        *MQ
+	cfg      *settings
+	name     string // "" unless the user gave one
+	number   uint64
+	patterns []string
+	picky    bool
+	target   atomic.Pointer[target] // of its latest member; nil for a group that has had none
+	skipped  atomic.Uint64
+
+	members []*Subscription // under m.mu
+	routed  bool            // under m.mu
+	outlet  *outlet         // under m.letters.mu; nil unless it diverts its dead letters
+	ended   bool            // under m.letters.mu
+}
+
+func inboxOf(q *backlog.Queue) *inbox { return q.Owner.(*inbox) }
+
+// Name returns the name that the user gave, or one made of the pattern and a number.
+func (in *inbox) Name() string {
+	if in.name != "" {
+		return in.name
+	}
+	return in.patterns[0] + " (" + strconv.FormatUint(in.number, 10) + ")"
+}
+
+func (in *inbox) isGroup() bool { return in.cfg.group != "" }
+
+// takes reports whether values of kind k belong in the backlog. A group takes all, since it
+// outlives the types of its members.
+func (in *inbox) takes(k *kind) bool {
+	t := in.target.Load()
+	switch {
+	case in.isGroup() || k == t.kind || in.cfg.anyType:
+		return true
+	case in.m.codec != nil:
+		return t.takesEncoded(k.name, k.typ)
+	default:
+		return t.relate(k) != unrelated
+	}
+}
+
+// wants asks the filter.
+func (in *inbox) wants(meta Meta) (wanted bool, err error) {
+	if in.cfg.filter == nil {
+		return true, nil
+	}
+	if err = guard(func() error { wanted = in.cfg.filter(meta); return nil }); err != nil {
+		in.m.logPanic("filter", in.Name(), err)
+	}
+	return wanted, err
+}
+
+// reveal is the function of that name, for a value in this backlog.
+func (in *inbox) reveal(stored any, typeName string) any {
+	var likely reflect.Type
+	if t := in.target.Load(); t != nil && t.answersTo(typeName) {
+		likely = t.concrete(typeName)
+	}
+	return reveal(stored, in.cfg.sharedValues, likely)
+}
+
+// newInbox makes a backlog that nothing leads to yet. The caller holds m.mu.
+func (m *MQ) newInbox(name string, patterns []string, cfg *settings) (*inbox, error) {
+	if err := m.checkName(name); err != nil {
+		return nil, err
+	}
+	m.inboxes++
+	in := &inbox{m: m, cfg: cfg, name: name, number: m.inboxes, patterns: patterns, picky: cfg.filter != nil || cfg.sharedValues}
+	in.Owner = in
+	if !m.hub.Add(&in.Queue, &cfg.queue) {
+		return nil, ErrMQClosed
+	}
+	m.setName(name, in)
+	return in, nil
+}
+
+func (m *MQ) checkName(name string) error {
+	if m.named[name] != nil {
+		return fmt.Errorf("%w: the name %q belongs to a live subscription or group", ErrBadSubscription, name)
+	}
+	return nil
+}
+
+func (m *MQ) setName(name string, in *inbox) {
+	if name == "" {
+		return
+	}
+	if m.named == nil {
+		m.named = make(map[string]*inbox)
+	}
+	m.named[name] = in
+}
+
+func (m *MQ) freeName(name string, in *inbox) {
+	if name != "" && m.named[name] == in {
+		if delete(m.named, name); len(m.named) == 0 {
+			m.named = nil // a map never shrinks
+		}
+	}
+}
+
+func (m *MQ) inboxNamed(name string) *inbox {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.named[name]
+}
+
+// open lets messages in. The caller holds m.mu.
+func (in *inbox) open() {
+	if !in.routed {
+		in.routed = true
+		in.m.routes.add(in)
+	}
+}
+
+// unroute stops new messages from being led here, and frees the name.
+func (in *inbox) unroute() {
+	in.m.mu.Lock()
+	defer in.m.mu.Unlock()
+	in.m.freeName(in.name, in)
+	if in.routed {
+		in.routed = false
+		in.m.routes.remove(in)
+	}
+}
+
+// discard ends the backlog and its members, and drops its messages.
+func (in *inbox) discard(cause error) {
+	in.unroute()
+	members := in.currentMembers()
+	for _, s := range members {
+		s.setErr(cause)
+	}
+	in.Drop()
+	for _, s := range members {
+		s.cancel()
+	}
+}
+
+func (in *inbox) currentMembers() []*Subscription {
+	in.m.mu.Lock()
+	defer in.m.mu.Unlock()
+	return slices.Clone(in.members)
+}
+
+// Stored implements backlog.Owner.
+func (in *inbox) Stored(l *backlog.Letter) { in.m.letters.add(l) }
+
+// Removed implements backlog.Owner.
+func (in *inbox) Removed(l *backlog.Letter) { in.m.letters.remove(l) }
+
+// Notify implements backlog.Owner.
+func (in *inbox) Notify(n backlog.Notice) {
+	switch n.Kind {
+	case backlog.Dropped:
+		if in.cfg.observers != nil {
+			in.m.emit(in.cfg.observers, in.event(EventDropped, positionOf(n.Item)))
+		}
+	case backlog.Buried:
+		in.buried(n.Letter)
+	case backlog.Evicted:
+		in.discard(fmt.Errorf("%w: subscription %q was evicted", ErrFull, in.Name()))
+	case backlog.QueueDone:
+		in.unroute()
+		in.m.letters.endOutlet(in)
+		in.m.hub.Forget(&in.Queue)
+		in.m.pastSkipped.Add(in.skipped.Load())
+	}
+}
+
+func positionOf(it backlog.Item) position {
+	return position{payloadOf(it.Payload), it.Index, it.Attempts}
+}
+
+func (in *inbox) buried(l *backlog.Letter) {
+	at := positionOf(l.Item)
+	defer in.m.letters.flush(in)
+	in.m.logDeadLetter(in, at.meta(), reasonOf(l), l.Err)
+	if in.cfg.observers != nil {
+		e := in.event(EventDeadLettered, at)
+		e.Reason, e.Err = reasonOf(l), l.Err
+		in.m.emit(in.cfg.observers, e)
+	}
+}

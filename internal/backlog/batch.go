@@ -1,0 +1,215 @@
+package backlog
+
+import (
+	"slices"
+	"sort"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	// MaxBatch is the most messages that an open batch grows to.
+	MaxBatch = 256
+	// MaxBatchBytes bounds an open batch, and with it what a slow reader pins beyond its backlog.
+	MaxBatchBytes = 256 << 10
+)
+
+// Payload holds the messages of one batch.
+type Payload interface {
+	// Key returns the key of message i, or "" if it has none.
+	Key(i int) string
+	// Detach returns a new batch that holds only message i, with the given size.
+	Detach(i int, size int64) *Batch
+	// Recycle is called once no queue refers to the batch any more.
+	Recycle()
+}
+
+// A Batch is the engine's record of a sequence of messages. Once sealed it never changes.
+type Batch struct {
+	Payload Payload
+
+	ends  []int64 // ends[i] is the size of messages 0 to i together
+	bytes int64
+	keyed bool
+	refs  atomic.Int32
+
+	mu        sync.Mutex
+	open      bool // implies that it is the last batch of every queue in to, with room in all
+	to        []*Queue
+	limit     int
+	byteLimit int64
+
+	single [1]int64 // backs ends in a batch of one
+}
+
+// Init ties a new batch to its payload, which has room for capacity messages.
+func (b *Batch) Init(p Payload, capacity int) {
+	b.Payload, b.ends = p, b.single[:0]
+	if capacity > 1 {
+		b.ends = make([]int64, 0, capacity)
+	}
+}
+
+// Add records a message that the caller has appended to the payload.
+func (b *Batch) Add(size int64, keyed bool) {
+	b.bytes += size
+	b.ends = append(b.ends, b.bytes)
+	b.keyed = b.keyed || keyed
+}
+
+// Join returns the open batch of exactly these queues, locked, if it has room for a message of the
+// given size. The caller may then add one, which is thereby accepted, and must call Leave.
+func Join(to []*Queue, size int64) *Batch {
+	b := to[0].tail.Load()
+	if b == nil {
+		return nil
+	}
+	// b may have been sealed, even recycled, since the load; open and to vouch for it anew.
+	b.mu.Lock()
+	if b.open && len(b.ends) < b.limit && b.bytes+size <= b.byteLimit && slices.Equal(b.to, to) {
+		return b
+	}
+	b.mu.Unlock()
+	return nil
+}
+
+// Leave ends a Join.
+func (b *Batch) Leave() { b.mu.Unlock() }
+
+// Forecast guesses how many messages of the given size a new batch for these queues will collect.
+func Forecast(to []*Queue, size int64) int {
+	n := int64(to[0].forecast.Load())
+	if n*size > MaxBatchBytes {
+		n = MaxBatchBytes / size
+	}
+	return int(n)
+}
+
+func (b *Batch) openTo(to []*Queue, r room) {
+	b.mu.Lock()
+	b.open, b.to = true, append(b.to, to...)
+	b.limit = min(cap(b.ends), len(b.ends)+r.count)
+	b.byteLimit = min(MaxBatchBytes, b.bytes+r.bytes)
+	b.mu.Unlock()
+}
+
+// seal ends the batch's growth, and reports whether this call did so.
+func (b *Batch) seal() bool {
+	b.mu.Lock()
+	wasOpen := b.open
+	b.open = false
+	b.mu.Unlock()
+	return wasOpen
+}
+
+func (b *Batch) release() {
+	if b.refs.Add(-1) == 0 {
+		clear(b.to)
+		b.to, b.ends, b.bytes, b.keyed = b.to[:0], b.ends[:0], 0, false
+		b.Payload.Recycle()
+	}
+}
+
+// size returns the bytes of messages from to to, the last excluded.
+func (b *Batch) size(from, to int) int64 {
+	if from == to {
+		return 0
+	}
+	if from == 0 {
+		return b.ends[to-1]
+	}
+	return b.ends[to-1] - b.ends[from-1]
+}
+
+// A Span is messages From to To of a batch, the last excluded. It owns one reference to the batch.
+type Span struct {
+	From, To int
+
+	batch *Batch
+	seq   uint64   // of the first message, in its queue
+	past  *history // nil until a message has been tried
+}
+
+type history struct {
+	attempts int
+	err      error
+}
+
+// Payload returns what the span's indexes refer to.
+func (s *Span) Payload() Payload { return s.batch.Payload }
+
+// Attempts returns how many attempts each of the span's messages has used.
+func (s *Span) Attempts() int {
+	if s.past == nil {
+		return 0
+	}
+	return s.past.attempts
+}
+
+func (s *Span) len() int   { return s.To - s.From }
+func (s *Span) load() room { return room{s.len(), s.batch.size(s.From, s.To)} }
+
+// fitting returns how many leading messages fit into r.
+func (s *Span) fitting(r room) int {
+	n := min(s.len(), r.count)
+	if s.batch.size(s.From, s.From+n) <= r.bytes {
+		return n
+	}
+	return sort.Search(n, func(i int) bool { return s.batch.size(s.From, s.From+i+1) > r.bytes })
+}
+
+// skip moves the start of the span n messages on.
+func (s *Span) skip(n int) {
+	s.From += n
+	s.seq += uint64(n)
+}
+
+// split takes the first n messages off the span and returns them.
+func (s *Span) split(n int) Span {
+	s.batch.refs.Add(1)
+	head := *s
+	head.To = head.From + n
+	s.skip(n)
+	return head
+}
+
+// one returns a view of message i, which owns no reference.
+func (s *Span) one(i int) Span {
+	return Span{From: i, To: i + 1, batch: s.batch, seq: s.seq + uint64(i-s.From), past: s.past}
+}
+
+// detach returns the span's first message in a form that outlives the span and pins no other.
+func (s *Span) detach() Span {
+	own := Span{To: 1, batch: s.batch, seq: s.seq, past: s.past}
+	if cap(s.batch.ends) > 1 {
+		own.batch = s.batch.Payload.Detach(s.From, s.batch.size(s.From, s.From+1))
+	}
+	own.batch.refs.Add(1)
+	return own
+}
+
+// An Item is a message that has left its queue. Its batch is never recycled.
+type Item struct {
+	Payload  Payload
+	Index    int
+	Attempts int   // used so far
+	Err      error // of the last failed one
+}
+
+func (s *Span) item() Item {
+	it := Item{Payload: s.batch.Payload, Index: s.From}
+	if s.past != nil {
+		it.Attempts, it.Err = s.past.attempts, s.past.err
+	}
+	return it
+}
+
+// room is an amount of backlog, used or free.
+type room struct {
+	count int
+	bytes int64
+}
+
+func (r room) plus(o room) room  { return room{r.count + o.count, r.bytes + o.bytes} }
+func (r room) minus(o room) room { return room{r.count - o.count, r.bytes - o.bytes} }
+func (r room) holds(o room) bool { return o.count <= r.count && o.bytes <= r.bytes }

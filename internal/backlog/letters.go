@@ -1,0 +1,150 @@
+package backlog
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+)
+
+// A Letter is a message that its queue has given up on. While stored it keeps its room.
+type Letter struct {
+	Item
+	Queue  *Queue
+	At     time.Time
+	Reason string // of the verdict; "" for a message that followed an earlier one of its key
+	Pinned bool   // it belongs to a failed key, and stays stored until the key is resumed
+
+	// Redriven is for the owner, to put a letter back only once however many hold it.
+	Redriven atomic.Bool
+
+	span    Span
+	stored  bool
+	failure *failure
+}
+
+// failure is what a failed key keeps until it is resumed.
+type failure struct {
+	err     error
+	letters []*Letter // oldest first; some may have been discarded
+	stored  int
+}
+
+// buryLeader makes a dead letter of a claimed message, whose lane is l.
+func (q *Queue) buryLeader(s *Span, l *lane, reason string) {
+	if l == nil || !q.cfg.FailKey {
+		q.bury(s, reason, nil)
+		return
+	}
+	if l.failure == nil {
+		l.failure = &failure{err: s.past.err}
+	}
+	q.bury(s, reason, l.failure)
+	for l.waiting.Len() > 0 {
+		h := l.waiting.top()
+		q.unfile(h)
+		q.buryFollower(&h.Span, l)
+	}
+}
+
+func (q *Queue) buryFollower(s *Span, l *lane) {
+	s.past = &history{s.Attempts(), l.failure.err}
+	q.bury(s, "", l.failure)
+}
+
+func (q *Queue) bury(s *Span, reason string, f *failure) {
+	own := s.detach()
+	letter := &Letter{Item: own.item(), Queue: q, At: time.Now(), Reason: reason, Pinned: f != nil, span: own, failure: f}
+	q.counts.DeadLettered++
+	if f != nil {
+		f.letters = append(f.letters, letter)
+		f.stored++
+	}
+	if q.cfg.KeepNoLetter {
+		q.used = q.used.minus(own.load())
+	} else {
+		letter.stored = true
+		q.dead = q.dead.plus(own.load())
+		q.Owner.Stored(letter)
+	}
+	q.notify(Notice{Kind: Buried, Letter: letter})
+}
+
+func (q *Queue) unstore(l *Letter) {
+	l.stored = false
+	q.dead, q.used = q.dead.minus(l.span.load()), q.used.minus(l.span.load())
+	q.Owner.Removed(l)
+	if f := l.failure; f != nil {
+		if f.stored--; f.stored < len(f.letters)/2 {
+			f.letters = slices.DeleteFunc(f.letters, func(l *Letter) bool { return !l.stored })
+		}
+	}
+}
+
+// Release removes the letter from the store, if it is still there, and frees its room.
+func (l *Letter) Release() {
+	q := l.Queue
+	q.mu.Lock()
+	defer q.unlock()
+	if l.stored {
+		q.unstore(l)
+	}
+}
+
+// Locked reports whether only ResumeKey may put the letter back.
+func (l *Letter) Locked() bool {
+	q := l.Queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return l.Pinned && l.stored && q.state == accepting
+}
+
+// Replace exchanges a stored letter for the one message of b, in the letter's own room, so that a
+// queue full of letters can recover. It reports false, having done nothing, unless the letter is
+// stored and its queue is open.
+func (l *Letter) Replace(b *Batch) bool {
+	q := l.Queue
+	q.mu.Lock()
+	defer q.unlock()
+	if !l.stored || q.state != accepting || q.hub.phase.Load() != running {
+		return false
+	}
+	q.closeTail()
+	q.unstore(l)
+	q.accept(b, time.Time{})
+	return true
+}
+
+// ResumeKey puts the stored letters of a failed key back, in order and ahead of its newer messages.
+// A key that has not failed is left alone.
+func (q *Queue) ResumeKey(key string) error {
+	q.mu.Lock()
+	defer q.unlock()
+	switch {
+	case q.hub.phase.Load() == closed:
+		return ErrClosed
+	case q.state >= dropped:
+		return ErrGone
+	case q.cfg.Strict:
+		key = strictKey
+	}
+	if !q.hasLanes() || q.aside.lanes[key] == nil || q.aside.lanes[key].failure == nil {
+		return nil
+	}
+	q.trim()
+	l := q.aside.lanes[key]
+	letters := l.failure.letters
+	l.failure.letters, l.failure = nil, nil
+	for _, letter := range letters {
+		if !letter.stored {
+			continue
+		}
+		q.unstore(letter)
+		again := letter.span
+		again.past = nil
+		q.used = q.used.plus(again.load())
+		q.counts.Accepted++
+		q.hold(&again, l, time.Time{})
+	}
+	q.advance(l)
+	return nil
+}

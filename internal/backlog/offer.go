@@ -1,0 +1,246 @@
+package backlog
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// ErrClosed says that the hub has shut down, or has begun to.
+var ErrClosed = errors.New("closed")
+
+// Why a publisher gave up on a full queue, when it was not its context.
+var (
+	errNoWait      = errors.New("the publish timeout is 0")
+	errTimeout     = errors.New("no room came free within the publish timeout")
+	errOnlyLetters = errors.New("it holds nothing but dead letters; read, redrive or discard them")
+	errOwnQueue    = errors.New("its own handler has filled it to twice its capacity")
+	errUnserved    = errors.New("the bus is shutting down and no handler is left to make room")
+	errNeverFits   = errors.New("the batch is larger than its whole capacity")
+)
+
+// FullError says that Queue had no room for an offer.
+type FullError struct {
+	Queue *Queue
+	Cause error
+}
+
+func (e *FullError) Error() string { return e.Cause.Error() }
+
+// An Offer is new messages on their way into queues.
+type Offer struct {
+	Batch *Batch     // for every queue, unless Parts is set
+	Parts [][]*Batch // for each queue, its own selection
+	Total int        // distinct messages to count as published
+	Due   time.Time  // when they join the FIFO; zero for now
+	Wait  time.Duration
+}
+
+// attempt is an offer and what has been learnt while placing it.
+type attempt struct {
+	*Offer
+	identified bool
+	caller     *Queue // whose handler is publishing
+	waiter     *waiter
+}
+
+// Offer admits the messages to all of the queues, which are sorted by Compare, or to none. It waits
+// for room, holding none elsewhere, and reports whether any queue was still there to take them.
+// Unless it fails, the batches belong to the queues from then on.
+func (h *Hub) Offer(ctx context.Context, to []*Queue, o *Offer) (bool, error) {
+	a := attempt{Offer: o}
+	var timeout *time.Timer
+	var expired error
+	for {
+		lockAll(to)
+		full, err := a.check(h, to)
+		if err == nil && full == nil {
+			a.waiter.leave()
+			taken := a.commit(to)
+			unlockAll(to)
+			return taken, nil
+		}
+		if !a.identified { // a handler may be let in where others are not
+			unlockAll(to)
+			a.caller, a.identified = h.Caller(ctx), true
+			continue
+		}
+		if err == nil {
+			err = a.giveUp(full, expired)
+		}
+		if err != nil {
+			a.waiter.leave()
+			unlockAll(to)
+			return false, err
+		}
+		if a.waiter == nil {
+			a.waiter = newWaiter(h, a.caller != nil)
+			timeout = time.NewTimer(o.Wait)
+			defer timeout.Stop()
+		}
+		a.waiter.join(full.q, full.need)
+		unlockAll(to)
+		select {
+		case <-a.waiter.call:
+		case <-timeout.C:
+			expired = errTimeout
+		case <-ctx.Done():
+			expired = ctx.Err()
+		}
+	}
+}
+
+func lockAll(to []*Queue) {
+	for _, q := range to {
+		q.mu.Lock()
+	}
+}
+
+func unlockAll(to []*Queue) {
+	for i, q := range to {
+		if notices := q.release(); notices != nil {
+			defer q.report(notices)
+			unlockAll(to[i+1:])
+			return
+		}
+	}
+}
+
+// shortage is a queue that an offer has to wait for.
+type shortage struct {
+	q    *Queue
+	need room
+}
+
+func (o *Offer) need(i int) room {
+	if o.Parts == nil {
+		return room{len(o.Batch.ends), o.Batch.bytes}
+	}
+	var need room
+	for _, b := range o.Parts[i] {
+		need = need.plus(room{len(b.ends), b.bytes})
+	}
+	return need
+}
+
+// check returns the first queue that keeps the offer waiting, if any.
+func (a *attempt) check(h *Hub, to []*Queue) (*shortage, error) {
+	if phase := h.phase.Load(); phase == closed || phase == draining && a.caller == nil {
+		return nil, ErrClosed
+	}
+	for i, q := range to {
+		q.closeTail()
+		need := a.need(i)
+		if q.state != accepting || q.admits(need, a.caller != nil, a.waiter) {
+			continue
+		}
+		q.trim()
+		if q.cfg.Overflow == Block && !q.admits(need, a.caller != nil, a.waiter) {
+			return &shortage{q, need}, nil
+		}
+	}
+	return nil, nil
+}
+
+// giveUp returns an error if there is no point in waiting any longer.
+func (a *attempt) giveUp(s *shortage, expired error) error {
+	cause := s.q.hopeless(s.need, a.caller != nil)
+	switch {
+	case cause != nil:
+	case a.caller == s.q:
+		cause = errOwnQueue
+	case a.Wait == 0:
+		cause = errNoWait
+	case expired != nil:
+		cause = expired
+	default:
+		return nil
+	}
+	return &FullError{s.q, cause}
+}
+
+// commit places the offer in every queue, and leaves its batch open if it can.
+func (a *attempt) commit(to []*Queue) (taken bool) {
+	spare := room{MaxBatch, MaxBatchBytes}
+	var route uint64
+	for i, q := range to {
+		route = route*31 + q.id
+		if q.state != accepting {
+			spare.count = 0
+			continue
+		}
+		if !taken {
+			q.counts.Published += uint64(a.Total)
+			taken = true
+		}
+		if a.Parts != nil {
+			for _, b := range a.Parts[i] {
+				q.place(b, a.Due)
+			}
+		} else if !q.place(a.Batch, a.Due) {
+			spare.count = 0
+		}
+		free := q.spare()
+		spare = room{min(spare.count, free.count), min(spare.bytes, free.bytes)}
+	}
+	if a.Parts == nil && a.Due.IsZero() {
+		to[0].learn(route, len(a.Batch.ends))
+		if b := a.Batch; spare.count > 0 && len(b.ends) < cap(b.ends) {
+			for _, q := range to {
+				q.tail.Store(b)
+			}
+			b.openTo(to, spare)
+		}
+	}
+	return taken
+}
+
+// learn forecasts the next batch from the last one. Only a route that repeats earns room for more
+// than one message.
+func (q *Queue) learn(route uint64, n int) {
+	forecast := int32(1)
+	if route == q.lastRoute {
+		forecast = int32(min(q.lastLen+1, MaxBatch))
+	}
+	if q.forecast.Load() != forecast {
+		q.forecast.Store(forecast)
+	}
+	q.lastRoute, q.lastLen = route, n
+}
+
+// spare returns the room that later messages may fill without the queue hearing of each.
+func (q *Queue) spare() room {
+	if q.aside != nil && !q.aside.gatherUntil.IsZero() {
+		return room{}
+	}
+	return q.capacity(false).minus(q.used).minus(q.line.need[outsiders])
+}
+
+// place adds a batch to the queue, or applies the overflow policy and reports false.
+func (q *Queue) place(b *Batch, due time.Time) bool {
+	if q.cfg.Overflow == Block || q.state == accepting && q.admits(room{len(b.ends), b.bytes}, false, nil) {
+		q.accept(b, due)
+		return true
+	}
+	q.overflow(b, due)
+	return false
+}
+
+func (q *Queue) accept(b *Batch, due time.Time) {
+	b.refs.Add(1)
+	q.acceptSpan(Span{To: len(b.ends), batch: b}, due)
+}
+
+func (q *Queue) acceptSpan(s Span, due time.Time) {
+	q.used = q.used.plus(s.load())
+	q.counts.Accepted += uint64(s.len())
+	if due.IsZero() {
+		q.push(s)
+		return
+	}
+	// The span's reference is never released, since other queues may have yet to take theirs.
+	for s.seq = q.nextSeq; s.len() > 0; s.skip(1) {
+		q.nextSeq++
+		q.schedule(&held{Span: s.detach(), due: due, delayed: true})
+	}
+}

@@ -1,0 +1,136 @@
+package backlog
+
+import "time"
+
+// Outcome is what becomes of a claimed message.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Ack    Outcome = iota
+	Retry          // comes again after Delay, and has used an attempt
+	Defer          // comes again after Delay, and has used none
+	Return         // comes again as soon as its key allows, as if never taken
+	Bury           // becomes a dead letter
+)
+
+// A Verdict settles one message.
+type Verdict struct {
+	Outcome Outcome
+	Delay   time.Duration
+	Err     error
+	Reason  string // for the dead letter
+}
+
+// A Ref locates one message of a claim.
+type Ref struct {
+	Span     int32 // in Spans
+	Index    int32 // in that span's payload
+	Position int32 // among all the claim's messages
+}
+
+// Settle gives the verdict on one message of a claim from Take, once. It reports false if the queue
+// has handed the message back or dropped it meanwhile.
+func (c *Claim) Settle(at Ref, v Verdict) bool {
+	q := c.q
+	q.mu.Lock()
+	defer q.unlock()
+	if c.abandoned {
+		return false
+	}
+	var now time.Time
+	q.apply(c.spans[at.Span].one(int(at.Index)), &v, &now)
+	c.settled[at.Position] = true
+	if c.open--; c.open == 0 {
+		c.releaseSpans()
+		q.dismiss(c)
+	}
+	return true
+}
+
+// settle applies a handler's verdicts and empties the claim.
+func (q *Queue) settle(c *Claim) {
+	if q.run == c {
+		q.trim()
+		q.stride = min(2*q.stride+1, MaxBatch)
+	}
+	if !c.abandoned {
+		q.applyAll(c)
+		c.releaseSpans()
+	}
+	q.dismiss(c)
+	clear(c.spans)
+	clear(c.verdicts)
+	c.spans, c.verdicts, c.first = c.spans[:0], c.verdicts[:0], Span{}
+	c.consumer, c.open, c.abandoned = nil, 0, false
+}
+
+func (q *Queue) applyAll(c *Claim) {
+	var now time.Time // read once, so that messages which fail together come again together
+	verdicts := c.verdicts
+	for i := range c.spans {
+		s := &c.spans[i]
+		if len(verdicts) == 0 && !q.keyed(s) {
+			q.acknowledge(s.load())
+			continue
+		}
+		for index := s.From; index < s.To; index++ {
+			v := &Verdict{}
+			if len(verdicts) > 0 {
+				v, verdicts = &verdicts[0], verdicts[1:]
+			}
+			q.apply(s.one(index), v, &now)
+		}
+	}
+}
+
+func (c *Claim) releaseSpans() {
+	for i := range c.spans {
+		c.spans[i].batch.release()
+	}
+}
+
+func (q *Queue) acknowledge(load room) {
+	q.used = q.used.minus(load)
+	q.counts.Acked += uint64(load.count)
+}
+
+// apply settles the one message of s.
+func (q *Queue) apply(s Span, v *Verdict, now *time.Time) {
+	l := q.laneOf(&s, s.From)
+	if v.Outcome == Retry || v.Outcome == Bury {
+		s.past = &history{s.Attempts() + 1, v.Err}
+	}
+	switch {
+	case v.Outcome == Ack:
+		q.acknowledge(s.load())
+	case v.Outcome == Bury:
+		q.buryLeader(&s, l, v.Reason)
+	case q.state == dropped:
+		q.drop(s.detach())
+	case v.Outcome == Return:
+		q.hold(&s, l, time.Time{})
+	default:
+		if v.Outcome == Retry {
+			q.counts.Retried++
+		} else {
+			q.counts.Deferred++
+		}
+		if now.IsZero() {
+			*now = time.Now()
+		}
+		// Even no delay goes through the timer, so that the message steps aside for others.
+		q.hold(&s, l, now.Add(v.Delay))
+	}
+	if l != nil {
+		l.out--
+		q.advance(l)
+	}
+}
+
+// Abandoned reports whether the queue has handed back or dropped the claim's messages.
+func (c *Claim) Abandoned() bool {
+	c.q.mu.Lock()
+	defer c.q.mu.Unlock()
+	return c.abandoned
+}

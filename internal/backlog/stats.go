@@ -1,0 +1,73 @@
+package backlog
+
+// Counts is what has happened to a queue's messages. At any moment,
+//
+//	Accepted = Acked + DeadLettered + Dropped + HandedBack + unsettled messages.
+type Counts struct {
+	Published    uint64 // each message counts in just one of the queues that took it
+	Accepted     uint64
+	Acked        uint64
+	Retried      uint64
+	Deferred     uint64
+	DeadLettered uint64
+	Dropped      uint64
+	HandedBack   uint64
+}
+
+func (c *Counts) add(o Counts) {
+	c.Published += o.Published
+	c.Accepted += o.Accepted
+	c.Acked += o.Acked
+	c.Retried += o.Retried
+	c.Deferred += o.Deferred
+	c.DeadLettered += o.DeadLettered
+	c.Dropped += o.Dropped
+	c.HandedBack += o.HandedBack
+}
+
+// Stats is a queue's state at one moment.
+type Stats struct {
+	Counts
+	Unsettled int
+	Bytes     int64 // of unsettled messages and stored letters
+	Claimed   int   // messages that consumers are working on
+	Calls     int   // handler calls in progress
+	Timed     int   // messages that wait for a retry or a delay
+	Letters   int
+	Consumers int
+	Paused    bool // all its consumers are
+}
+
+// Add adds the counts and levels of o to s.
+func (s *Stats) Add(o Stats) {
+	s.add(o.Counts)
+	s.Unsettled += o.Unsettled
+	s.Bytes += o.Bytes
+	s.Claimed += o.Claimed
+	s.Calls += o.Calls
+	s.Timed += o.Timed
+	s.Letters += o.Letters
+}
+
+// Stats returns exact figures.
+func (q *Queue) Stats() Stats {
+	q.mu.Lock()
+	defer q.unlock()
+	q.sync()
+	s := Stats{
+		Counts: q.counts, Unsettled: q.unsettled(), Bytes: q.used.bytes, Letters: q.dead.count,
+		Consumers: len(q.consumers), Paused: len(q.consumers) > 0 && q.pushers+q.pullers == 0,
+	}
+	for c := q.claims; c != nil; c = c.next {
+		if !c.abandoned {
+			s.Claimed += c.open
+		}
+		if c.consumer.Handler != nil {
+			s.Calls++
+		}
+	}
+	if q.aside != nil {
+		s.Timed = q.aside.timers.Len()
+	}
+	return s
+}

@@ -1,0 +1,150 @@
+package backlog
+
+import (
+	"math"
+	"runtime"
+	"sync"
+
+	"github.com/mq/mq/internal/stackmark"
+)
+
+// A worker is a goroutine that takes claims for whichever consumer's turn it is. It ends when
+// there are none.
+type worker struct {
+	Claim
+	handled bool // the claim awaits settling, not its handler
+	seeker  bool // it is the worker that Queue.seeking stands for
+
+	start, loop func() // bound once, so that starting allocates nothing
+}
+
+var idleWorkers sync.Pool
+
+func startWorker(q *Queue) {
+	w, _ := idleWorkers.Get().(*worker)
+	if w == nil {
+		w = new(worker)
+		w.start, w.loop = w.live, w.work
+	}
+	w.q, w.seeker = q, true
+	go w.start()
+}
+
+func (w *worker) live() {
+	returned := false
+	defer func() {
+		if !returned { // Goexit: a new goroutine goes on where this one stopped
+			go w.start()
+		}
+	}()
+	stackmark.Run(w.q.id, w.loop)
+	returned = true
+
+	q := w.q
+	w.q = nil
+	idleWorkers.Put(w)
+	q.unlock()
+}
+
+// work returns with the queue locked and the worker struck off its books.
+func (w *worker) work() {
+	q := w.q
+	for {
+		if w.consumer != nil && !w.handled {
+			w.handled = true
+			w.consumer.Handler.Handle(&w.Claim)
+		}
+		q.mu.Lock()
+		if w.handled {
+			w.handled = false
+			q.settle(&w.Claim)
+		}
+		found := w.seek()
+		w.stopSeeking()
+		if !found {
+			q.workers--
+			return
+		}
+		q.unlock()
+	}
+}
+
+// seek looks for a claim. It may unlock the queue meanwhile.
+func (w *worker) seek() bool {
+	q := w.q
+	for {
+		if q.notices != nil {
+			w.startSeeking() // or a second worker would start, and overtake the notices
+			q.unlock()
+			q.mu.Lock()
+			continue
+		}
+		if !q.hasWork() {
+			return false
+		}
+		c := q.nextConsumer()
+		if c == nil {
+			return false
+		}
+		if q.run != nil && !q.hasReady() {
+			if q.run.advancing() {
+				if !w.startSeeking() {
+					return false
+				}
+				w.yield()
+				continue
+			}
+			q.stride = 1
+		}
+		if q.take(&w.Claim, c, q.budget(c)) {
+			q.turn++
+			return true
+		}
+		w.consumer = nil
+	}
+}
+
+// startSeeking makes w the queue's seeker, and reports false if another worker is.
+func (w *worker) startSeeking() bool {
+	if !w.q.seeking {
+		w.q.seeking, w.seeker = true, true
+	}
+	return w.seeker
+}
+
+func (w *worker) stopSeeking() {
+	if w.seeker {
+		w.q.seeking, w.seeker = false, false
+	}
+}
+
+func (w *worker) yield() {
+	w.q.unlock()
+	runtime.Gosched()
+	w.q.mu.Lock()
+}
+
+// advancing watches a run for a moment. Calls that end that quickly cost less than it would to
+// share them out, so a second worker only stands by until one of them takes longer.
+func (c *Claim) advancing() bool {
+	const looks = 256
+	at := c.cursor.Load()
+	for range looks {
+		if now := c.cursor.Load(); now != at || now == int64(c.first.To) {
+			return true
+		}
+	}
+	return false
+}
+
+// budget returns how much c may claim at once.
+func (q *Queue) budget(c *Consumer) room {
+	switch {
+	case c.Batching != nil:
+		return room{c.Batching.Count, c.Batching.Bytes}
+	case q.line.waiters != nil && !q.line.waiters[0].called:
+		return room{1, unlimited} // a run frees its room only as it ends
+	default:
+		return room{math.MaxInt32, unlimited}
+	}
+}

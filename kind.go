@@ -1,0 +1,139 @@
+package mq
+
+import (
+	"fmt"
+	"reflect"
+	"sync"
+
+	"github.com/mq/mq/internal/deepcopy"
+)
+
+// A kind is what the bus has worked out, once, about a Go type.
+type kind struct {
+	typ     reflect.Type
+	base    reflect.Type // typ, or what it points to
+	name    string
+	err     error // from naming it
+	plan    *deepcopy.Plan
+	flat    bool
+	pointer bool
+	keyed   bool
+	keyFunc any // its MessageKey as a func(T) string, if T itself has the method
+
+	typed, boxed blockPool
+}
+
+type (
+	keyer interface{ MessageKey() string }
+	namer interface{ MessageType() string }
+)
+
+var kinds sync.Map // reflect.Type to *kind
+
+func kindOf(t reflect.Type) *kind {
+	k, ok := kinds.Load(t)
+	if !ok {
+		k, _ = kinds.LoadOrStore(t, newKind(t))
+	}
+	return k.(*kind)
+}
+
+func newKind(t reflect.Type) *kind {
+	k := &kind{typ: t, base: t, pointer: t.Kind() == reflect.Pointer}
+	if t.Kind() == reflect.Interface {
+		return k
+	}
+	if k.pointer {
+		k.base = t.Elem()
+	}
+	k.plan = deepcopy.For(t)
+	k.flat = k.plan.Flat()
+	k.keyed = reflect.PointerTo(k.base).Implements(reflect.TypeFor[keyer]())
+	if method, ok := t.MethodByName("MessageKey"); ok {
+		k.keyFunc = method.Func.Interface()
+	}
+	if err := guard(func() error { k.name = nameOf(t); return nil }); err != nil {
+		k.err = fmt.Errorf("MessageType must work on the zero value of %v: %w", k.base, err)
+	}
+	return k
+}
+
+// nameOf returns the name by which messages of type t are told from other events, or "".
+func nameOf(t reflect.Type) string {
+	if t.Kind() == reflect.Interface {
+		return ""
+	}
+	if t.PkgPath() != "" {
+		if n, ok := reflect.New(t).Interface().(namer); ok {
+			return n.MessageType()
+		}
+		return t.String()
+	}
+	var prefix string
+	switch t.Kind() {
+	case reflect.Pointer:
+	case reflect.Slice, reflect.Array:
+		prefix = "[]"
+	case reflect.Map:
+		prefix = "map[]"
+	default:
+		return ""
+	}
+	if name := nameOf(t.Elem()); name != "" {
+		return prefix + name
+	}
+	return ""
+}
+
+var errNilValue = fmt.Errorf("%w: it is nil; publish struct{}{} for a message without content", ErrBadValue)
+
+// describe checks v, whose kind is k, and fills in what it says about itself.
+func describe[T any](k *kind, meta *Meta, v T) (err error) {
+	if k.pointer && reflect.ValueOf(v).IsNil() {
+		return fmt.Errorf("%w: it is a nil %v; publish a value, or a pointer to one", ErrBadValue, k.typ)
+	}
+	meta.typeName = &k.name
+	if !k.keyed || meta.Key != "" {
+		return nil
+	}
+	if err := guard(func() error { meta.Key = keyOf(k, v); return nil }); err != nil {
+		return fmt.Errorf("%w: MessageKey of %v: %w", ErrBadValue, k.typ, err)
+	}
+	return nil
+}
+
+func keyOf[T any](k *kind, v T) string {
+	if key, ok := k.keyFunc.(func(T) string); ok {
+		return key(v)
+	}
+	boxed := any(v)
+	if _, ok := boxed.(keyer); !ok {
+		boxed = pointerTo(reflect.ValueOf(boxed)).Interface()
+	}
+	return boxed.(keyer).MessageKey()
+}
+
+// pointerTo returns a pointer to a shallow copy of v.
+func pointerTo(v reflect.Value) reflect.Value {
+	p := reflect.New(v.Type())
+	p.Elem().Set(v)
+	return p
+}
+
+// snapshot returns a deep copy of v and its size. T is the type of k, or any.
+func snapshot[T any](k *kind, boxed bool, v T) (T, int, error) {
+	if !boxed {
+		return deepcopy.Copy(k.plan, v)
+	}
+	own, size, err := k.plan.CopyAny(v)
+	v, _ = own.(T)
+	return v, size, err
+}
+
+// label names the kind in a message for people.
+func (k *kind) label() string {
+	if k.name == "" || k.name == k.base.String() {
+		return k.base.String()
+	}
+	return fmt.Sprintf("%v (%s)", k.base, k.name)
+}

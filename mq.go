@@ -1,0 +1,78 @@
+package mq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/matcher"
+)
+
+// MQ is a message bus. It is safe for concurrent use, by its own handlers too.
+type MQ struct {
+	busSettings
+	publishChain Handler // nil without publish middleware
+	intercepted  bool    // every publish takes the general path
+
+	routes  router
+	hub     backlog.Hub
+	letters letterStore
+	log     logLimiter
+
+	unrouted    atomic.Uint64
+	pastSkipped atomic.Uint64 // by subscriptions that have ended
+
+	mu      sync.Mutex // never held while a queue is changed, since that may call the bus back
+	named   map[string]*inbox
+	inboxes uint64 // made so far
+
+	closing  atomic.Bool
+	closed   chan struct{}
+	closeErr error
+}
+
+// busSettings is what an [Option] sets.
+type busSettings struct {
+	defaults          settings
+	logger            *slog.Logger // nil for slog's default at the time
+	syntax            matcher.Syntax
+	codec             Codec
+	publishTimeout    time.Duration
+	publishMiddleware []Middleware
+}
+
+// NewMQ returns a bus. It panics, naming the option, if one has a senseless value.
+func NewMQ(opts ...Option) *MQ {
+	m := &MQ{closed: make(chan struct{})}
+	m.defaults, m.publishTimeout = defaultSettings, defaultPublishTimeout
+	for _, opt := range opts {
+		if opt == nil {
+			panic("mq: NewMQ: an option is nil")
+		}
+		if err := opt.configure(&m.busSettings); err != nil {
+			panic(fmt.Errorf("mq: NewMQ: %w", err))
+		}
+	}
+	m.defaults.stated = 0
+	m.routes.trie = matcher.New[*inbox](m.syntax)
+	if len(m.publishMiddleware) > 0 {
+		m.publishChain = chain(m.publishMiddleware, m.afterMiddleware)
+	}
+	m.intercepted = m.publishChain != nil || m.codec != nil || len(m.defaults.observers) > 0
+	return m
+}
+
+// Wait returns once every accepted message is settled, including retries, delayed messages and what
+// handlers publish meanwhile. It ignores paused subscriptions and groups without members. It fails
+// if ctx ends first, or if a handler calls it, since it would wait for itself.
+func (m *MQ) Wait(ctx context.Context) error {
+	if m.hub.Caller(ctx) != nil {
+		return errors.New("mq: Wait was called from a handler, and would wait for itself")
+	}
+	return m.hub.Wait(ctx)
+}

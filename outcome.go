@@ -1,0 +1,114 @@
+package mq
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/mq/mq/internal/backlog"
+)
+
+// Reject makes a handler's message a dead letter at once. Like [RetryAfter] and [Defer], it works
+// through wrapping.
+func Reject(err error) error {
+	if err == nil {
+		err = errors.New("rejected")
+	}
+	return &outcomeError{backlog.Bury, 0, err}
+}
+
+// RetryAfter has a handler's message retried after d instead of the backoff. It uses an attempt.
+func RetryAfter(d time.Duration, err error) error {
+	if err == nil {
+		err = fmt.Errorf("retry after %v", d)
+	}
+	return &outcomeError{backlog.Retry, d, err}
+}
+
+// Defer has a handler's message tried again after d. It uses no attempt.
+func Defer(d time.Duration) error {
+	return &outcomeError{backlog.Defer, d, fmt.Errorf("deferred for %v", d)}
+}
+
+// An outcomeError is a failure that says what should follow.
+type outcomeError struct {
+	outcome backlog.Outcome
+	delay   time.Duration
+	err     error
+}
+
+func (e *outcomeError) Error() string { return e.err.Error() }
+func (e *outcomeError) Unwrap() error { return e.err }
+
+// Backoff returns how long to wait after the given attempt, counted from 1, has failed.
+type Backoff func(attempt int) time.Duration
+
+// Exponential waits first, then twice as long each time, with ±20% jitter and never longer than
+// limit. Unless 0 < first <= limit it returns nil, which [WithBackoff] refuses.
+func Exponential(first, limit time.Duration) Backoff {
+	if first <= 0 || limit < first {
+		return nil
+	}
+	return func(attempt int) time.Duration {
+		d := limit
+		if doublings := max(attempt-1, 0); first <= limit>>doublings {
+			d = first << doublings
+		}
+		jitter := time.Duration(float64(d) * (0.4*rand.Float64() - 0.2))
+		return d + min(jitter, limit-d)
+	}
+}
+
+// Steps waits for each duration in turn, and then repeats the last. With none, or a negative one,
+// it returns nil, which [WithBackoff] refuses.
+func Steps(steps ...time.Duration) Backoff {
+	if len(steps) == 0 || slices.Min(steps) < 0 {
+		return nil
+	}
+	steps = slices.Clone(steps)
+	return func(attempt int) time.Duration { return steps[min(max(attempt, 1), len(steps))-1] }
+}
+
+// verdict decides what follows a failed attempt.
+func (s *Subscription) verdict(attempt int, err error, backoff Backoff) backlog.Verdict {
+	v := backlog.Verdict{Outcome: backlog.Retry, Err: err}
+	chosen := chosenOutcome(err)
+	if chosen != nil {
+		v.Outcome, v.Delay = chosen.outcome, chosen.delay
+		if err == error(chosen) { //nolint:errorlint // only a bare outcome adds nothing to its cause
+			v.Err = chosen.err
+		}
+	}
+	switch {
+	case v.Outcome == backlog.Bury:
+		v.Reason = string(ReasonRejected)
+	case v.Outcome == backlog.Retry && attempt >= s.cfg.maxAttempts:
+		v.Outcome, v.Reason = backlog.Bury, string(ReasonExhausted)
+	case chosen == nil:
+		if err := guard(func() error { v.Delay = backoff(attempt); return nil }); err != nil {
+			s.in.m.logPanic("backoff", s.Name(), err)
+			v.Delay = defaultSettings.backoff(attempt)
+		}
+	}
+	v.Delay = max(v.Delay, 0)
+	return v
+}
+
+// chosenOutcome returns the outermost outcome that err wraps, or nil. A panic chooses none.
+func chosenOutcome(err error) (chosen *outcomeError) {
+	if _, panicked := err.(*PanicError); !panicked { //nolint:errorlint // a wrapped one is the handler's choice
+		_ = guard(func() error { chosen, _ = errors.AsType[*outcomeError](err); return nil })
+	}
+	return chosen
+}
+
+// unfit is the verdict on a message that the handler cannot be given.
+func unfit(rel relation, err error) backlog.Verdict {
+	reason := ReasonUnconvertible
+	if rel == refused {
+		reason = ReasonFilterPanic
+	}
+	return backlog.Verdict{Outcome: backlog.Bury, Err: err, Reason: string(reason)}
+}

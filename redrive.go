@@ -1,0 +1,113 @@
+package mq
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	"github.com/mq/mq/internal/backlog"
+)
+
+// Redrive puts dead letters back, in the order given, each at the end of its own subscription's
+// backlog and with its attempts reset. Value may have been mended. A letter of this bus goes back
+// only once, however often it is given.
+//
+// A letter from another bus, or of a subscription that has ended, goes to the subscription or group
+// of the same name. If any letter has none, Redrive does nothing and returns [ErrNoRoute].
+func (m *MQ) Redrive(ctx context.Context, letters ...*DeadLetter) error {
+	if m.hub.Refuses(ctx) {
+		return ErrMQClosed
+	}
+	sources, err := m.sourcesOf(ctx, letters)
+	if err != nil {
+		return err
+	}
+	returns := make([]redrive, len(letters))
+	for i, l := range letters {
+		if returns[i], err = m.planRedrive(l, sources[i]); err != nil {
+			return fmt.Errorf("dead letter %d: %w", i, err)
+		}
+	}
+	for i := range returns {
+		if err := returns[i].run(ctx); err != nil {
+			if i == 0 {
+				return err
+			}
+			return fmt.Errorf("after %d dead letters: %w", i, err)
+		}
+	}
+	return nil
+}
+
+// A redrive is one letter on its way back.
+type redrive struct {
+	parcel
+	to     *inbox
+	source *backlog.Letter // may be nil
+}
+
+func (m *MQ) planRedrive(l *DeadLetter, source *backlog.Letter) (r redrive, err error) {
+	r.source = source
+	if source != nil && source.Locked() {
+		return r, fmt.Errorf("mq: its key %q has failed under WithFailKey; put it back with ResumeKey", l.Key)
+	}
+	if source != nil && inboxOf(source.Queue).isOpen() {
+		r.to = inboxOf(source.Queue)
+	} else if r.to = m.inboxNamed(l.Subscription); r.to == nil {
+		return r, errNoSubscription(l.Subscription)
+	}
+	r.parcel, err = m.repack(l)
+	return r, err
+}
+
+func errNoSubscription(name string) error {
+	return fmt.Errorf("%w: no live subscription has been given the name %q with WithName or WithGroup", ErrNoRoute, name)
+}
+
+// repack makes a new message of a letter.
+func (m *MQ) repack(l *DeadLetter) (parcel, error) {
+	msg := l.Message
+	msg.Attempt = 1
+	if body, ok := l.exactBody(); ok {
+		if body.from == nil {
+			body = received(body.body, body.contentType, m.codec)
+		}
+		return body.parcel(msg.Meta), nil
+	}
+	name := msg.typeName
+	if err := introduce(&msg); err != nil {
+		return parcel{}, err
+	}
+	if l.body != nil && reflect.TypeOf(l.Value) == l.readAs { // mended in place, so still the same event
+		msg.typeName = name
+	}
+	return m.pack(msg)
+}
+
+func (r *redrive) run(ctx context.Context) error {
+	if r.source != nil && r.source.Redriven.Swap(true) {
+		return nil
+	}
+	b := r.batch()
+	if r.source != nil && r.source.Replace(b) {
+		return nil
+	}
+	taken, err := r.to.m.offer(ctx, []*backlog.Queue{&r.to.Queue}, &backlog.Offer{Batch: b})
+	if err == nil && !taken {
+		err = errNoSubscription(r.to.Name())
+	}
+	switch {
+	case r.source == nil:
+	case err == nil:
+		r.source.Release()
+	default:
+		r.source.Redriven.Store(false)
+	}
+	return err
+}
+
+func (in *inbox) isOpen() bool {
+	in.m.mu.Lock()
+	defer in.m.mu.Unlock()
+	return in.routed
+}

@@ -1,0 +1,256 @@
+package mq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/mq/mq/internal/backlog"
+)
+
+// A Subscription is a handler's place on a bus.
+type Subscription struct {
+	in       *inbox
+	cfg      *settings
+	target   *target
+	consumer backlog.Consumer
+	ctx      handlerContext
+	cancel   context.CancelFunc
+	done     chan struct{}
+
+	// Under in.m.mu:
+	unsubscribed bool
+	finished     bool
+	err          error
+	unwatch      func() bool // stops watching the context of WithContext
+}
+
+// Subscribe has handler called with each value published on a topic that matches pattern, from the
+// time it returns. The handler is
+//
+//	func([context.Context,] T) [error]
+//
+// where T is the value's type, a type that the value converts to, or a [Message] of either. An
+// error or a panic leads to a retry, and in the end to a [DeadLetter].
+func (m *MQ) Subscribe(pattern string, handler any, opts ...SubscribeOption) (*Subscription, error) {
+	c, err := newCallee(handler)
+	if err != nil {
+		return nil, err
+	}
+	return m.subscribeHandler(pattern, c, opts)
+}
+
+func (m *MQ) subscribeHandler(pattern string, c callee, opts []SubscribeOption) (*Subscription, error) {
+	s, err := m.newSubscription(c.valueType(), opts)
+	if err != nil {
+		return nil, err
+	}
+	if s.cfg.middleware != nil {
+		if c, err = wrapCallee(c, s.cfg.middleware); err != nil {
+			return nil, fmt.Errorf("%w: WithMiddleware: %w", ErrBadSubscription, err)
+		}
+	}
+	s.consumer.Handler = newSingles(s, c)
+	return m.start(s, pattern)
+}
+
+// newSubscription returns a subscription to values of type t that is not yet on the bus.
+func (m *MQ) newSubscription(t reflect.Type, opts []SubscribeOption) (*Subscription, error) {
+	cfg, err := m.settingsFor(opts)
+	if err != nil {
+		return nil, err
+	}
+	k := kindOf(t)
+	if k.err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrBadSubscription, k.err)
+	}
+	s := &Subscription{cfg: cfg, target: &target{k, cfg}, done: make(chan struct{})}
+	s.consumer.Concurrency, s.consumer.Done = cfg.concurrency, s.finish
+	return s, nil
+}
+
+// patternSet returns a subscription's patterns, each once, with the main one first.
+func patternSet(pattern string, cfg *settings) ([]string, error) {
+	more := slices.Compact(slices.Sorted(slices.Values(cfg.patterns)))
+	patterns := append([]string{pattern}, slices.DeleteFunc(more, func(p string) bool { return p == pattern })...)
+	for _, p := range patterns {
+		if err := checkTopic("pattern", p); err != nil {
+			return nil, err
+		}
+	}
+	return patterns, nil
+}
+
+// start puts a new subscription on the bus.
+func (m *MQ) start(s *Subscription, pattern string) (*Subscription, error) {
+	patterns, err := patternSet(pattern, s.cfg)
+	if err != nil {
+		return nil, err
+	}
+	s.ctx.Context, s.cancel = context.WithCancel(cmp.Or(s.cfg.ctx, context.Background()))
+	s.ctx.self = &s.ctx
+	if err := m.enrol(s, patterns); err != nil {
+		s.cancel()
+		return nil, err
+	}
+	if s.cfg.ctx != nil {
+		s.watchContext()
+	}
+	return s, nil
+}
+
+func (m *MQ) enrol(s *Subscription, patterns []string) (err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.hub.Running() {
+		return ErrMQClosed
+	}
+	if s.cfg.group != "" {
+		s.in, err = m.joinGroup(s, patterns)
+	} else {
+		s.in, err = m.newInbox(s.cfg.name, patterns, s.cfg)
+	}
+	if err != nil {
+		return err
+	}
+	in := s.in
+	s.ctx.in = in
+	if !in.Attach(&s.consumer) { // attaching leads to no notice, so the lock may be held
+		if m.hub.Running() {
+			return fmt.Errorf("%w: the group %q has just been evicted", ErrBadSubscription, in.name)
+		}
+		return ErrMQClosed
+	}
+	m.setName(s.cfg.name, in)
+	in.members = append(in.members, s)
+	in.target.Store(s.target)
+	in.open()
+	return nil
+}
+
+func (s *Subscription) watchContext() {
+	unwatch := context.AfterFunc(s.cfg.ctx, func() { s.cancelled() })
+	s.in.m.mu.Lock()
+	s.unwatch = unwatch
+	finished := s.finished
+	s.in.m.mu.Unlock()
+	if finished {
+		unwatch()
+	}
+}
+
+// cancelled reports whether the context of WithContext has ended, and then ends the subscription.
+// Deliveries ask it too, since a watcher would hear of the end a little late.
+func (s *Subscription) cancelled() bool {
+	if s.cfg.ctx == nil || s.cfg.ctx.Err() == nil {
+		return false
+	}
+	if cause := context.Cause(s.cfg.ctx); s.in.isGroup() {
+		s.setErr(cause)
+		s.consumer.Leave()
+	} else {
+		s.in.discard(cause)
+	}
+	return true
+}
+
+func (s *Subscription) setErr(cause error) {
+	s.in.m.mu.Lock()
+	defer s.in.m.mu.Unlock()
+	if s.err == nil && !s.finished {
+		s.err = cause
+	}
+}
+
+// finish runs after the subscription's last handler call.
+func (s *Subscription) finish() {
+	in := s.in
+	in.m.mu.Lock()
+	if s.err == nil && !s.unsubscribed && !in.m.hub.Running() {
+		s.err = ErrMQClosed
+	}
+	s.finished = true
+	s.leaveName()
+	if i := slices.Index(in.members, s); i >= 0 {
+		in.members = slices.Delete(in.members, i, i+1)
+	}
+	unwatch := s.unwatch
+	in.m.mu.Unlock()
+	if unwatch != nil {
+		unwatch()
+	}
+	s.cancel()
+	close(s.done)
+}
+
+// leaveName frees the own name of a group's member, once. The caller holds the bus's lock.
+func (s *Subscription) leaveName() {
+	if !s.unsubscribed && s.cfg.name != s.in.name {
+		s.in.m.freeName(s.cfg.name, s.in)
+	}
+}
+
+// Unsubscribe stops routing to the subscription and returns at once. What was published before is
+// still delivered, or, in a group, left to the other members. A second call returns
+// [ErrBadUnsubscription].
+func (s *Subscription) Unsubscribe() error {
+	s.in.m.mu.Lock()
+	again := s.unsubscribed
+	if !s.finished {
+		s.leaveName()
+	}
+	s.unsubscribed = true
+	s.in.m.mu.Unlock()
+	switch {
+	case again:
+		return ErrBadUnsubscription
+	case s.in.isGroup():
+		s.consumer.Leave()
+	default:
+		s.in.unroute()
+		s.in.Retire()
+	}
+	return nil
+}
+
+// Done returns a channel that is closed once the subscription has ended and its last handler call
+// has returned.
+func (s *Subscription) Done() <-chan struct{} { return s.done }
+
+// Err returns why the subscription ended: its context's cause, an eviction, a deleted group or
+// [ErrMQClosed]. It is nil while the subscription lives, and after Unsubscribe.
+func (s *Subscription) Err() error {
+	s.in.m.mu.Lock()
+	defer s.in.m.mu.Unlock()
+	return s.err
+}
+
+// Name returns the name in the subscription's dead letters and statistics: its group's, the one
+// from [WithName], or else one made of its pattern and a number.
+func (s *Subscription) Name() string { return s.in.Name() }
+
+// Pause starts no further calls until Resume. The backlog goes on filling, and the other members
+// of a group go on working.
+func (s *Subscription) Pause() { s.consumer.SetPaused(true) }
+
+// Resume undoes Pause.
+func (s *Subscription) Resume() { s.consumer.SetPaused(false) }
+
+// ResumeKey puts back the dead letters of a key that has failed under [WithFailKey], in order and
+// ahead of its newer messages, with their attempts reset. To skip one, [MQ.Discard] it first. A key
+// that has not failed is left alone.
+func (s *Subscription) ResumeKey(ctx context.Context, key string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	switch err := s.in.ResumeKey(key); {
+	case errors.Is(err, backlog.ErrClosed):
+		return ErrMQClosed
+	case err != nil:
+		return fmt.Errorf("%w: subscription %q has ended; redrive its letters instead", ErrNoRoute, s.Name())
+	}
+	return nil
+}

@@ -1,0 +1,148 @@
+package mq
+
+import (
+	"fmt"
+	"reflect"
+
+	"github.com/mq/mq/internal/wire"
+)
+
+// A target is the type that a handler takes, and the rule for which values become one.
+type target struct {
+	*kind
+	cfg *settings
+}
+
+// A relation says how a published kind gets to a target.
+type relation uint8
+
+const (
+	unrelated  relation = iota // a different event
+	assignable                 // the same type, or an interface that it implements
+	addressed                  // T to *T
+	pointedTo                  // *T to T
+	converted
+	decoded
+	refused
+)
+
+func (t *target) abstract() bool { return t.typ.Kind() == reflect.Interface }
+
+func (t *target) relate(k *kind) relation {
+	switch {
+	case k == t.kind:
+		return assignable
+	case k == encodedKind:
+		return decoded
+	case k == refusedKind:
+		return refused
+	case t.abstract():
+		if k.typ.Implements(t.typ) {
+			return assignable
+		}
+	case t.pointer && t.base == k.typ:
+		return addressed
+	case k.pointer && k.base == t.typ:
+		return pointedTo
+	case t.cfg.anyType || t.answersTo(k.name) && wire.Convertible(k.typ, t.typ):
+		return converted
+	}
+	return unrelated
+}
+
+// answersTo reports whether a message with this type name may be the target's event.
+func (t *target) answersTo(name string) bool { return name == "" || t.name == "" || name == t.name }
+
+// takesEncoded is relate for a value on the wire, of which only the type name is sure. Its Go type
+// is nil if unknown.
+func (t *target) takesEncoded(name string, typ reflect.Type) bool {
+	if t.abstract() {
+		// With no types to go by, a dead letter says what is missing where a skip would hide it.
+		return len(t.cfg.types) == 0 || t.concrete(name) != nil
+	}
+	return t.answersTo(name) && (typ == nil || wire.Convertible(typ, t.typ))
+}
+
+// concrete returns the type to decode a message of this name into, or nil.
+func (t *target) concrete(name string) reflect.Type {
+	if !t.abstract() {
+		return t.typ
+	}
+	if typ := t.cfg.types[name]; typ != nil && typ.Implements(t.typ) {
+		return typ
+	}
+	if t.typ.NumMethod() == 0 {
+		return anyType
+	}
+	return nil
+}
+
+// obtain returns the handler's own value for message i, whose kind has the relation rel.
+func (t *target) obtain(p payload, i int, rel relation) (v reflect.Value, err error) {
+	k, v := p.info().kind, p.value(i)
+	switch rel {
+	case unrelated:
+		return v, t.errOtherEvent(k.label())
+	case refused:
+		return v, v.Interface().(refusedValue).err
+	case decoded:
+		return t.decode(v.Interface().(encoded), p.meta(i).Type())
+	case converted:
+		if v, err = wire.Convert(v, t.typ); err != nil {
+			err = fmt.Errorf("cannot convert %v to %v: %w", k.typ, t.typ, err)
+		}
+		return v, err
+	}
+	if !k.flat && !t.cfg.sharedValues {
+		if v, err = k.plan.CopyValue(v); err != nil {
+			return v, err
+		}
+	}
+	switch rel {
+	case addressed:
+		v = pointerTo(v)
+	case pointedTo:
+		v = v.Elem()
+	}
+	return v, nil
+}
+
+func (t *target) decode(e encoded, name string) (reflect.Value, error) {
+	typ := t.concrete(name)
+	switch {
+	case typ == nil:
+		return reflect.Value{}, fmt.Errorf("the handler takes the interface %v, and no type is known for %q; list it in WithTypes", t.typ, name)
+	case !t.cfg.anyType && !t.answersTo(name):
+		return reflect.Value{}, t.errOtherEvent(name)
+	}
+	v, err := e.decode(typ)
+	if err != nil {
+		err = fmt.Errorf("cannot decode into %v: %w", typ, err)
+	}
+	return v, err
+}
+
+func (t *target) errOtherEvent(published string) error {
+	return fmt.Errorf("the handler takes %s, not %s; %s", t.label(), published, skipMend)
+}
+
+const skipMend = "if they are one event, give both types the same MessageType, or subscribe WithAnyType"
+
+// reveal returns a value from a backlog in a form that users may keep and change. An encoded one
+// is read as the likely type, which may be nil.
+func reveal(stored any, shared bool, likely reflect.Type) any {
+	switch v := stored.(type) {
+	case nil:
+		return nil
+	case refusedValue:
+		return reveal(v.value, false, likely)
+	case encoded:
+		return v.show(likely)
+	}
+	if !shared {
+		if own, _, err := kindOf(reflect.TypeOf(stored)).plan.CopyAny(stored); err == nil {
+			return own
+		}
+	}
+	return stored
+}
