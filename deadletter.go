@@ -37,6 +37,7 @@ type DeadLetter struct {
 	source *backlog.Letter // nil unless this process made the letter
 	body   *encoded        // what Value was read from, if anything
 	readAs reflect.Type
+	filed  filing // zero unless a driver stores it
 }
 
 func reasonOf(l *backlog.Letter) Reason {
@@ -51,15 +52,20 @@ func (in *inbox) letterFor(it backlog.Item, reason Reason, at time.Time) *DeadLe
 	p := positionOf(it)
 	l := &DeadLetter{Subscription: in.Name(), Reason: reason, Err: it.Err, At: at}
 	l.Meta = p.meta()
-	stored := p.payload.value(p.index).Interface()
-	if r, ok := stored.(refusedValue); ok {
-		stored = r.value
-	}
-	l.Value = in.reveal(stored, l.Type())
+	stored := p.stored()
 	if e, ok := stored.(encoded); ok {
-		l.body, l.readAs = &e, reflect.TypeOf(l.Value)
+		l.read(e, in.likelyType(l.Type()))
+	} else {
+		l.Value = in.reveal(stored, l.Type())
 	}
 	return l
+}
+
+// read sets Value from an encoded body, as the likely type if it can. That may be nil.
+func (l *DeadLetter) read(body encoded, likely reflect.Type) {
+	body.receipt = receipt{}
+	l.Value = body.show(likely)
+	l.body, l.readAs = &body, reflect.TypeOf(l.Value)
 }
 
 func showLetter(source *backlog.Letter) *DeadLetter {
@@ -85,13 +91,16 @@ func (m *MQ) DeadLetters() <-chan *DeadLetter { return m.letters.channel(nil) }
 func (s *Subscription) DeadLetters() <-chan *DeadLetter { return s.in.m.letters.channel(s.in) }
 
 // ListDeadLetters returns up to limit stored dead letters of the named subscription, oldest first.
-// The name "" and the limit 0 stand for all. It still works after a shutdown.
+// The name "" and the limit 0 stand for all. Without a driver it still works after a shutdown.
 func (m *MQ) ListDeadLetters(ctx context.Context, subscription string, limit int) ([]*DeadLetter, error) {
 	if limit < 0 {
 		return nil, fmt.Errorf("mq: ListDeadLetters: the limit %d is negative; give 0 for all", limit)
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
+	}
+	if m.remote != nil {
+		return m.remote.listLetters(ctx, subscription, limit)
 	}
 	var letters []*DeadLetter
 	for _, source := range m.letters.list(subscription, limit) {
@@ -103,6 +112,9 @@ func (m *MQ) ListDeadLetters(ctx context.Context, subscription string, limit int
 // Discard removes dead letters from the store. It ignores those that are not there.
 func (m *MQ) Discard(ctx context.Context, letters ...*DeadLetter) error {
 	sources, err := m.sourcesOf(ctx, letters)
+	if err == nil && m.remote != nil {
+		return m.remote.discard(ctx, letters)
+	}
 	for _, source := range sources {
 		if source != nil {
 			source.Release()

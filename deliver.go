@@ -102,6 +102,15 @@ func (p position) meta() Meta {
 	return meta
 }
 
+// stored returns the value as it was put into the backlog.
+func (p position) stored() any {
+	v := p.payload.value(p.index).Interface()
+	if r, ok := v.(refusedValue); ok {
+		return r.value
+	}
+	return v
+}
+
 // positions lists the messages of a claim of several.
 func positions(c *backlog.Claim) []position {
 	all := make([]position, 0, c.Len())
@@ -139,5 +148,18 @@ func (c *handlerContext) Value(key any) any {
 	if key == (backlog.CallerKey{Hub: &c.in.m.hub}) {
 		return &c.in.Queue
 	}
+	if key == (inboxKey{}) {
+		return c.in
+	}
 	return c.Context.Value(key)
+}
+
+type inboxKey struct{}
+
+// SubscriptionName returns the [Subscription.Name] of the handler from whose context ctx derives, or "".
+func SubscriptionName(ctx context.Context) string {
+	if in, ok := ctx.Value(inboxKey{}).(*inbox); ok {
+		return in.Name()
+	}
+	return ""
 }

@@ -52,6 +52,7 @@ type encoded struct {
 	contentType string
 	codec       Codec        // that can read it; nil if it is verbatim, or none is known
 	from        reflect.Type // nil unless it was published in this process
+	receipt     receipt      // zero unless a driver delivered it
 }
 
 var (

@@ -32,8 +32,17 @@ type Event struct {
 	Duration     time.Duration // of the attempt that has just been acknowledged, retried or deferred
 	Delay        time.Duration // until the next attempt
 
-	value any
-	in    *inbox // nil for a publish
+	value  any
+	in     *inbox // nil for a publish
+	letter func() *DeadLetter
+}
+
+// DeadLetter returns a new copy of the letter of an [EventDeadLettered], or else nil.
+func (e Event) DeadLetter() *DeadLetter {
+	if e.letter == nil {
+		return nil
+	}
+	return e.letter()
 }
 
 // Value returns a new copy of the message's value.
@@ -65,7 +74,7 @@ func (m *MQ) emit(observers []func(Event), e Event) {
 
 // event describes a message of this backlog.
 func (in *inbox) event(kind EventKind, at position) Event {
-	return Event{Kind: kind, Meta: at.meta(), Subscription: in.Name(), value: at.payload.value(at.index).Interface(), in: in}
+	return Event{Kind: kind, Meta: at.meta(), Subscription: in.Name(), value: at.stored(), in: in}
 }
 
 // clock returns the time if anybody wants to know how long a call takes.
@@ -85,6 +94,9 @@ func (s *Subscription) announce(at position) {
 
 // conclude reports how an attempt ended. Dead letters are reported once they are stored.
 func (s *Subscription) conclude(at position, v backlog.Verdict, started time.Time) {
+	if v.Outcome == backlog.Ack && s.remote {
+		at.encoded().receipt.ack()
+	}
 	if s.cfg.observers == nil || v.Outcome == backlog.Bury {
 		return
 	}
@@ -101,4 +113,4 @@ func (s *Subscription) conclude(at position, v backlog.Verdict, started time.Tim
 }
 
 // unwatched reports whether an acknowledgement concerns nobody but the backlog.
-func (s *Subscription) unwatched() bool { return s.cfg.observers == nil }
+func (s *Subscription) unwatched() bool { return s.cfg.observers == nil && !s.remote }

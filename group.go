@@ -37,11 +37,19 @@ func (m *MQ) DeclareGroup(ctx context.Context, name, pattern string, opts ...Sub
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if m.remote != nil {
+		if err := m.remote.declare(ctx, patterns, cfg); err != nil {
+			return err
+		}
+	}
 	m.mu.Lock()
-	defer m.mu.Unlock()
 	in, err := m.group(patterns, cfg)
 	if err == nil {
 		in.open()
+	}
+	m.mu.Unlock()
+	if err == nil {
+		m.announceInbox(in)
 	}
 	return err
 }
@@ -55,12 +63,18 @@ func (m *MQ) DeleteGroup(ctx context.Context, name string) error {
 		return ErrMQClosed
 	}
 	in := m.inboxNamed(name)
-	if in == nil || in.cfg.group != name {
+	if in != nil && in.isGroup() && in.name == name {
+		in.discard(errGroupDeleted(name))
+	} else if in = nil; m.remote == nil {
 		return fmt.Errorf("%w: there is no group %q", ErrNoRoute, name)
 	}
-	in.discard(fmt.Errorf("mq: the group %q was deleted", name))
+	if m.remote != nil {
+		return m.remote.deleteGroup(ctx, name, in)
+	}
 	return nil
 }
+
+func errGroupDeleted(name string) error { return fmt.Errorf("mq: the group %q was deleted", name) }
 
 // group finds or creates the group that cfg names. The caller holds m.mu.
 func (m *MQ) group(patterns []string, cfg *settings) (*inbox, error) {

@@ -23,6 +23,7 @@ type inbox struct {
 	skipped  atomic.Uint64
 
 	members []*Subscription // under m.mu
+	feed    *feed           // under m.mu; the latest, if a driver fills the backlog
 	routed  bool            // under m.mu
 	outlet  *outlet         // under m.letters.mu; nil unless it diverts its dead letters
 	ended   bool            // under m.letters.mu
@@ -67,11 +68,15 @@ func (in *inbox) wants(meta Meta) (wanted bool, err error) {
 
 // reveal is the function of that name, for a value in this backlog.
 func (in *inbox) reveal(stored any, typeName string) any {
-	var likely reflect.Type
-	if t := in.target.Load(); t != nil && t.answersTo(typeName) {
-		likely = t.concrete(typeName)
+	return reveal(stored, in.cfg.sharedValues, in.likelyType(typeName))
+}
+
+// likelyType returns the type that handlers here decode a message of this name into, or nil.
+func (in *inbox) likelyType(name string) reflect.Type {
+	if t := in.target.Load(); t != nil && t.answersTo(name) {
+		return t.concrete(name)
 	}
-	return reveal(stored, in.cfg.sharedValues, likely)
+	return nil
 }
 
 // newInbox makes a backlog that nothing leads to yet. The caller holds m.mu.
@@ -82,7 +87,12 @@ func (m *MQ) newInbox(name string, patterns []string, cfg *settings) (*inbox, er
 	m.inboxes++
 	in := &inbox{m: m, cfg: cfg, name: name, number: m.inboxes, patterns: patterns, picky: cfg.filter != nil || cfg.sharedValues}
 	in.Owner = in
-	if !m.hub.Add(&in.Queue, &cfg.queue) {
+	limits := &cfg.queue
+	if m.remote != nil { // the driver keeps them
+		limits = new(cfg.queue)
+		limits.KeepNoLetter = true
+	}
+	if !m.hub.Add(&in.Queue, limits) {
 		return nil, ErrMQClosed
 	}
 	m.setName(name, in)
@@ -147,6 +157,7 @@ func (in *inbox) discard(cause error) {
 		s.setErr(cause)
 	}
 	in.Drop()
+	in.currentFeed().stop()
 	for _, s := range members {
 		s.cancel()
 	}
@@ -189,11 +200,18 @@ func positionOf(it backlog.Item) position {
 
 func (in *inbox) buried(l *backlog.Letter) {
 	at := positionOf(l.Item)
-	defer in.m.letters.flush(in)
+	show := func() *DeadLetter { return showLetter(l) }
+	if in.m.remote == nil {
+		defer in.m.letters.flush(in)
+	} else if show = in.buryOnBroker(l); show == nil {
+		return
+	} else if !in.cfg.queue.KeepNoLetter {
+		defer in.m.letters.show(in, show)
+	}
 	in.m.logDeadLetter(in, at.meta(), reasonOf(l), l.Err)
 	if in.cfg.observers != nil {
 		e := in.event(EventDeadLettered, at)
-		e.Reason, e.Err = reasonOf(l), l.Err
+		e.Reason, e.Err, e.letter = reasonOf(l), l.Err, show
 		in.m.emit(in.cfg.observers, e)
 	}
 }

@@ -42,7 +42,7 @@ func (m *MQ) interceptBatch(ctx context.Context, msgs []Message[any]) error {
 			staged = append(staged, msg)
 		}
 		if err != nil {
-			return inBatch(i, err)
+			return inBatchOf(len(msgs), i, err)
 		}
 	}
 	return m.submit(ctx, staged...)
@@ -140,13 +140,13 @@ type shipped struct {
 }
 
 func (m *MQ) submit(ctx context.Context, msgs ...Message[any]) error {
+	if m.remote != nil {
+		return m.remote.publish(ctx, msgs)
+	}
 	var s shipment
 	for i, msg := range msgs {
 		if err := m.consign(&s, msg); err != nil {
-			if len(msgs) > 1 {
-				err = inBatch(i, err)
-			}
-			return err
+			return inBatchOf(len(msgs), i, err)
 		}
 	}
 	taken, err := m.ship(ctx, &s)

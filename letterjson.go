@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
 	"time"
 	"unicode/utf8"
 )
@@ -23,6 +22,8 @@ type letterJSON struct {
 	At           time.Time      `json:"at"`
 	ContentType  string         `json:"content_type"`
 	Body         *[]byte        `json:"body"`
+	Queue        exactText      `json:"queue,omitempty"`
+	Ref          string         `json:"ref,omitempty"`
 }
 
 // MarshalJSON writes the letter with its value encoded as for a broker. It fails where a broker
@@ -42,6 +43,7 @@ func (l DeadLetter) MarshalJSON() ([]byte, error) {
 		ID: exactText(l.ID()), Topic: exactText(l.Topic), Key: exactText(l.Key), Type: exactText(l.Type()),
 		Attempt: l.Attempt, Subscription: exactText(l.Subscription), Reason: l.Reason, At: l.At,
 		ContentType: body.contentType, Body: new(append([]byte{}, body.body...)),
+		Queue: exactText(l.filed.queue), Ref: l.filed.ref,
 	}
 	for name, value := range l.Headers() {
 		j.Headers = append(j.Headers, [2]exactText{exactText(name), exactText(value)})
@@ -65,11 +67,10 @@ func (l *DeadLetter) UnmarshalJSON(data []byte) error {
 	for _, h := range j.Headers {
 		headers[string(h[0])] = string(h[1])
 	}
-	body := received(*j.Body, j.ContentType, nil)
-	*l = DeadLetter{Subscription: string(j.Subscription), Reason: j.Reason, At: j.At, body: &body}
+	*l = DeadLetter{Subscription: string(j.Subscription), Reason: j.Reason, At: j.At, filed: filing{string(j.Queue), j.Ref}}
 	l.Meta = restoreMeta(string(j.ID), string(j.Topic), string(j.Key), string(j.Type), headers)
-	l.Attempt, l.Value = j.Attempt, body.show(nil)
-	l.readAs = reflect.TypeOf(l.Value)
+	l.Attempt = j.Attempt
+	l.read(received(*j.Body, j.ContentType, nil), nil)
 	if j.Error != nil {
 		l.Err = errors.New(string(*j.Error))
 	}

@@ -144,6 +144,22 @@ func (s *letterStore) flush(in *inbox) {
 	s.startMoving(s.outletOf(in))
 }
 
+// show puts a letter that is stored elsewhere into the channel of in, if there is one with room.
+func (s *letterStore) show(in *inbox, letter func() *DeadLetter) {
+	s.mu.Lock()
+	o := s.outletOf(in)
+	s.mu.Unlock()
+	if o == nil {
+		return
+	}
+	l := letter()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !o.closed && len(o.ch) < cap(o.ch) {
+		o.ch <- l
+	}
+}
+
 // endOutlet notes that in will have no more letters.
 func (s *letterStore) endOutlet(in *inbox) {
 	s.mu.Lock()

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mq/mq/driver"
 	"github.com/mq/mq/internal/backlog"
 	"github.com/mq/mq/matcher"
 )
@@ -18,6 +19,9 @@ type MQ struct {
 	busSettings
 	publishChain Handler // nil without publish middleware
 	intercepted  bool    // every publish takes the general path
+
+	remote      *remote // nil without a driver
+	onSubscribe atomic.Pointer[func(name string)]
 
 	routes  router
 	hub     backlog.Hub
@@ -42,6 +46,7 @@ type busSettings struct {
 	logger            *slog.Logger // nil for slog's default at the time
 	syntax            matcher.Syntax
 	codec             Codec
+	driver            driver.Driver
 	publishTimeout    time.Duration
 	publishMiddleware []Middleware
 }
@@ -59,6 +64,12 @@ func NewMQ(opts ...Option) *MQ {
 		}
 	}
 	m.defaults.stated = 0
+	if m.driver != nil {
+		m.remote = newRemote(m)
+		if m.codec == nil {
+			m.codec = Msgpack
+		}
+	}
 	m.routes.trie = matcher.New[*inbox](m.syntax)
 	if len(m.publishMiddleware) > 0 {
 		m.publishChain = chain(m.publishMiddleware, m.afterMiddleware)

@@ -33,6 +33,9 @@ type settings struct {
 	filter       func(Meta) bool
 	patterns     []string
 	group        string
+	private      bool
+	partitions   int // 0 unless given
+	unordered    bool
 
 	// Of each consumer:
 	name        string

@@ -42,6 +42,32 @@ type outcomeError struct {
 func (e *outcomeError) Error() string { return e.err.Error() }
 func (e *outcomeError) Unwrap() error { return e.err }
 
+// Outcome is what a handler's result asks for.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeAcknowledged Outcome = "acknowledged"
+	OutcomeFailed       Outcome = "failed" // any error but the next two, RetryAfter included
+	OutcomeRejected     Outcome = "rejected"
+	OutcomeDeferred     Outcome = "deferred"
+)
+
+// OutcomeOf tells middleware what the result of the next handler asks for.
+func OutcomeOf(err error) Outcome {
+	if err == nil {
+		return OutcomeAcknowledged
+	}
+	switch chosen := chosenOutcome(err); {
+	case chosen == nil || chosen.outcome == backlog.Retry:
+		return OutcomeFailed
+	case chosen.outcome == backlog.Bury:
+		return OutcomeRejected
+	default:
+		return OutcomeDeferred
+	}
+}
+
 // Backoff returns how long to wait after the given attempt, counted from 1, has failed.
 type Backoff func(attempt int) time.Duration
 

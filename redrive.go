@@ -22,6 +22,9 @@ func (m *MQ) Redrive(ctx context.Context, letters ...*DeadLetter) error {
 	if err != nil {
 		return err
 	}
+	if m.remote != nil {
+		return m.remote.redrive(ctx, letters)
+	}
 	returns := make([]redrive, len(letters))
 	for i, l := range letters {
 		if returns[i], err = m.planRedrive(l, sources[i]); err != nil {
@@ -30,13 +33,18 @@ func (m *MQ) Redrive(ctx context.Context, letters ...*DeadLetter) error {
 	}
 	for i := range returns {
 		if err := returns[i].run(ctx); err != nil {
-			if i == 0 {
-				return err
-			}
-			return fmt.Errorf("after %d dead letters: %w", i, err)
+			return afterLetters(i, err)
 		}
 	}
 	return nil
+}
+
+// afterLetters says how many letters had gone back before an error.
+func afterLetters(n int, err error) error {
+	if n == 0 {
+		return err
+	}
+	return fmt.Errorf("after %d dead letters: %w", n, err)
 }
 
 // A redrive is one letter on its way back.

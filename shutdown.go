@@ -3,6 +3,7 @@ package mq
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -69,7 +70,11 @@ func (m *MQ) Shutdown(ctx context.Context) error {
 }
 
 func (m *MQ) finishShutdown(ctx context.Context) error {
-	cause := m.hub.Wait(ctx)
+	wait := m.hub.Wait
+	if m.remote != nil {
+		wait = m.remote.drain
+	}
+	cause := wait(ctx)
 	if !m.closing.Swap(true) {
 		m.abort(cause)
 	}
@@ -88,6 +93,9 @@ func (m *MQ) abort(cause error) {
 			s.setErr(ErrMQClosed)
 			s.cancel()
 		}
+		if m.remote != nil && in.isGroup() { // the broker still has them
+			continue
+		}
 		for _, item := range left.Items {
 			item.Err = cmp.Or(item.Err, ErrMQClosed)
 			messages = append(messages, in.letterFor(item, ReasonShutdown, now))
@@ -101,5 +109,10 @@ func (m *MQ) abort(cause error) {
 	m.letters.close()
 	if len(messages) > 0 {
 		m.closeErr = &UndeliveredError{messages, cause}
+	}
+	if m.remote != nil {
+		if err := m.remote.close(); err != nil {
+			m.closeErr = errors.Join(m.closeErr, err)
+		}
 	}
 }

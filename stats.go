@@ -61,6 +61,9 @@ func (m *MQ) Stats() Stats {
 	}
 	total.Letters = m.letters.count()
 	stats.Published, stats.Figures = total.Published, figures(total, skipped)
+	if m.remote != nil {
+		stats.Published = m.remote.published.Load()
+	}
 	return stats
 }
 

@@ -20,6 +20,7 @@ type Subscription struct {
 	ctx      handlerContext
 	cancel   context.CancelFunc
 	done     chan struct{}
+	remote   bool // its messages come from a driver
 
 	// Under in.m.mu:
 	unsubscribed bool
@@ -67,7 +68,7 @@ func (m *MQ) newSubscription(t reflect.Type, opts []SubscribeOption) (*Subscript
 	if k.err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBadSubscription, k.err)
 	}
-	s := &Subscription{cfg: cfg, target: &target{k, cfg}, done: make(chan struct{})}
+	s := &Subscription{cfg: cfg, target: &target{k, cfg}, done: make(chan struct{}), remote: m.remote != nil}
 	s.consumer.Concurrency, s.consumer.Done = cfg.concurrency, s.finish
 	return s, nil
 }
@@ -92,10 +93,16 @@ func (m *MQ) start(s *Subscription, pattern string) (*Subscription, error) {
 	}
 	s.ctx.Context, s.cancel = context.WithCancel(cmp.Or(s.cfg.ctx, context.Background()))
 	s.ctx.self = &s.ctx
-	if err := m.enrol(s, patterns); err != nil {
+	if s.remote {
+		err = m.remote.enrol(s, patterns)
+	} else {
+		err = m.enrol(s, patterns)
+	}
+	if err != nil {
 		s.cancel()
 		return nil, err
 	}
+	m.announceInbox(s.in)
 	if s.cfg.ctx != nil {
 		s.watchContext()
 	}
@@ -177,6 +184,9 @@ func (s *Subscription) finish() {
 	if i := slices.Index(in.members, s); i >= 0 {
 		in.members = slices.Delete(in.members, i, i+1)
 	}
+	if len(in.members) == 0 {
+		in.feed.stop()
+	}
 	unwatch := s.unwatch
 	in.m.mu.Unlock()
 	if unwatch != nil {
@@ -211,7 +221,11 @@ func (s *Subscription) Unsubscribe() error {
 		s.consumer.Leave()
 	default:
 		s.in.unroute()
-		s.in.Retire()
+		if f := s.in.currentFeed(); f != nil {
+			f.sendBarrier(context.Background(), s.in.Retire)
+		} else {
+			s.in.Retire()
+		}
 	}
 	return nil
 }

@@ -134,8 +134,6 @@ func reveal(stored any, shared bool, likely reflect.Type) any {
 	switch v := stored.(type) {
 	case nil:
 		return nil
-	case refusedValue:
-		return reveal(v.value, false, likely)
 	case encoded:
 		return v.show(likely)
 	}

@@ -80,7 +80,7 @@ func sendBatch[T any](ctx context.Context, m *MQ, rt *route, meta Meta, values [
 			msg.Value, size, err = snapshot(k, false, msg.Value)
 		}
 		if err != nil {
-			return inBatch(i, err)
+			return inBatchOf(len(values), i, err)
 		}
 		b.add(&msg, int64(size+msg.size()))
 	}
@@ -98,4 +98,10 @@ func sendBatch[T any](ctx context.Context, m *MQ, rt *route, meta Meta, values [
 	return nil
 }
 
-func inBatch(i int, err error) error { return fmt.Errorf("value %d of the batch: %w", i, err) }
+// inBatchOf says which of n values an error is about.
+func inBatchOf(n, i int, err error) error {
+	if n == 1 {
+		return err
+	}
+	return fmt.Errorf("value %d of the batch: %w", i, err)
+}

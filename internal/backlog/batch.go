@@ -178,6 +178,14 @@ func (s *Span) one(i int) Span {
 	return Span{From: i, To: i + 1, batch: s.batch, seq: s.seq + uint64(i-s.From), past: s.past}
 }
 
+// appendEach appends a view of each of the span's messages.
+func (s *Span) appendEach(all []Span) []Span {
+	for i := s.From; i < s.To; i++ {
+		all = append(all, s.one(i))
+	}
+	return all
+}
+
 // detach returns the span's first message in a form that outlives the span and pins no other.
 func (s *Span) detach() Span {
 	own := Span{To: 1, batch: s.batch, seq: s.seq, past: s.past}

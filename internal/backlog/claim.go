@@ -1,7 +1,6 @@
 package backlog
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -87,7 +86,7 @@ func (q *Queue) trim() {
 
 // take fills an empty claim with what fits into budget, but at least one message if there is any.
 func (q *Queue) take(c *Claim, by *Consumer, budget room) bool {
-	c.consumer = by
+	c.consumer, q.permit = by, false
 	single := by.Handler != nil && by.Batching == nil
 	if !single || !q.hasReady() {
 		q.trim()
@@ -172,7 +171,7 @@ func (q *Queue) takeReady(c *Claim, budget room) room {
 			budget = q.takeFollowers(c, h.lane, budget)
 		}
 	}
-	slices.SortFunc(c.spans, func(a, b Span) int { return cmp.Compare(a.seq, b.seq) })
+	slices.SortFunc(c.spans, compareSeq)
 	return budget
 }
 

@@ -28,11 +28,12 @@ type Consumer struct {
 	Concurrency int
 	Done        func() // called once it has left and settled its last claim, with no lock held
 
-	q       *Queue
-	claimed int
-	paused  bool
-	left    bool
-	arrival chan struct{} // holds a token while a Take should look again
+	q         *Queue
+	claimed   int
+	lastLimit int // of Take
+	paused    bool
+	left      bool
+	arrival   chan struct{} // holds a token while a Take should look again
 }
 
 // Attach adds a consumer, and reports false if the queue is retired.
@@ -134,6 +135,7 @@ func (c *Consumer) tryTake(limit int) (*Claim, error) {
 		}
 		return nil, ErrGone
 	}
+	c.lastLimit = min(limit, q.cfg.Messages)
 	claim := &Claim{q: q}
 	if c.paused || !q.take(claim, c, room{limit, unlimited}) {
 		return nil, nil
@@ -164,7 +166,7 @@ func (q *Queue) dispatch() {
 
 // nextConsumer returns the consumer whose turn it is to start a call, or nil.
 func (q *Queue) nextConsumer() *Consumer {
-	if q.slots == 0 || q.cfg.Strict && q.claims != nil {
+	if q.slots == 0 || q.cfg.Strict && q.claims != nil || q.stepped() && !q.permit {
 		return nil
 	}
 	for range q.consumers {

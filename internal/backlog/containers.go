@@ -2,6 +2,7 @@ package backlog
 
 import (
 	"container/heap"
+	"math/rand/v2"
 	"time"
 )
 
@@ -74,6 +75,7 @@ const (
 type pile struct {
 	items []*held
 	order ordering
+	salt  uint64 // if set, the order is by lot
 }
 
 func (p *pile) top() *held     { return p.items[0] }
@@ -94,7 +96,22 @@ func (p *pile) Less(i, j int) bool {
 	if p.order == byDue && !a.due.Equal(b.due) {
 		return a.due.Before(b.due)
 	}
+	if p.salt != 0 {
+		return p.lot(a) < p.lot(b)
+	}
 	return a.seq < b.seq
+}
+
+// lot is a random number that depends only on the pile's salt and the message.
+func (p *pile) lot(h *held) uint64 {
+	var random rand.PCG
+	random.Seed(p.salt, h.seq)
+	return random.Uint64()
+}
+
+func (p *pile) reorder(salt uint64) {
+	p.salt = salt
+	heap.Init(p)
 }
 
 func (p *pile) Swap(i, j int) {

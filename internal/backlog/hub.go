@@ -22,7 +22,8 @@ const (
 type Hub struct {
 	phase    atomic.Int32
 	deadline atomic.Pointer[time.Time] // of the shutdown
-	_        [64]byte                  // every publish reads the above, and many write the below
+	shuffler atomic.Pointer[shuffler]
+	_        [64]byte // every publish reads the above, and many write the below
 
 	busy    atomic.Int64 // queues with work to do, and reports in progress
 	awaited atomic.Bool  // idle is set
@@ -122,6 +123,13 @@ func (h *Hub) wakeWaiting() {
 
 // Wait returns once no queue is busy, or the hub has closed, or ctx ends.
 func (h *Hub) Wait(ctx context.Context) error {
+	if s := h.shuffler.Load(); s != nil {
+		return s.run(ctx, h)
+	}
+	return h.awaitIdle(ctx)
+}
+
+func (h *Hub) awaitIdle(ctx context.Context) error {
 	for !h.isIdle() {
 		h.mu.Lock()
 		if h.idle == nil {

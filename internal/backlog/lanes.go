@@ -103,6 +103,24 @@ func (q *Queue) unfile(h *held) {
 	}
 }
 
+// unhold takes a held message out of the queue, and lets its key go on.
+func (q *Queue) unhold(h *held) {
+	q.unfile(h)
+	if l := h.lane; l != nil && h.pile != &l.waiting {
+		l.out--
+		q.advance(l)
+	}
+}
+
+// piles returns every pile that holds messages, the lanes' first.
+func (a *aside) piles() []*pile {
+	var piles []*pile
+	for _, l := range a.lanes {
+		piles = append(piles, &l.waiting)
+	}
+	return append(piles, &a.ready, &a.timers)
+}
+
 // armTimer keeps the queue's one timer set for the next thing due, and stopped if there is none.
 func (q *Queue) armTimer() {
 	a := q.aside
@@ -110,7 +128,7 @@ func (q *Queue) armTimer() {
 	if a.timers.Len() > 0 && (next.IsZero() || a.timers.top().due.Before(next)) {
 		next = a.timers.top().due
 	}
-	if !next.IsZero() && q.hub.closesBefore(next) {
+	if !next.IsZero() && (q.hub.closesBefore(next) || q.stepped()) {
 		next = time.Time{}
 	}
 	switch {
@@ -126,13 +144,16 @@ func (q *Queue) armTimer() {
 	a.armedFor = next
 }
 
-// wake releases what has fallen due.
 func (q *Queue) wake() {
 	q.mu.Lock()
 	defer q.unlock()
+	q.aside.armedFor = time.Time{}
+	q.releaseDue(time.Now())
+}
+
+func (q *Queue) releaseDue(now time.Time) {
 	q.sync() // so that a retry goes ahead of the newer messages in the run
-	a, now := q.aside, time.Now()
-	a.armedFor = time.Time{}
+	a := q.setAside()
 	if !a.gatherUntil.IsZero() && !a.gatherUntil.After(now) {
 		a.gatherUntil, a.gathered = time.Time{}, true
 	}

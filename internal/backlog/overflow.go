@@ -36,12 +36,8 @@ func (q *Queue) dropOldest() {
 		return
 	}
 	h := q.aside.elders.top()
-	q.unfile(h)
+	q.unhold(h)
 	q.drop(h.Span)
-	if l := h.lane; l != nil && h.pile != &l.waiting {
-		l.out--
-		q.advance(l)
-	}
 }
 
 // drop gives up the one message of s, whose reference passes to the notice.

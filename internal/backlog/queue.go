@@ -81,8 +81,10 @@ type Queue struct {
 
 	mu        sync.Mutex
 	state     queueState
-	busy      bool // counted in hub.busy
-	seeking   bool // a worker is on its way to look for a claim
+	busy      bool   // counted in hub.busy
+	seeking   bool   // a worker is on its way to look for a claim
+	permit    bool   // a shuffler allows one claim
+	withdrawn uint64 // messages before this seq are not tried again
 	lastRoute uint64
 	lastLen   int
 	nextSeq   uint64
@@ -120,6 +122,7 @@ type aside struct {
 	armedFor    time.Time
 	gatherUntil time.Time // when a short batch stops waiting for more
 	gathered    bool      // that time has come
+	demand      *demand
 }
 
 func (q *Queue) setAside() *aside {
@@ -199,6 +202,9 @@ func (q *Queue) release() []Notice {
 	q.dispatch()
 	if q.aside != nil {
 		q.armTimer()
+		if q.aside.demand != nil {
+			q.answerDemand()
+		}
 	}
 	if q.line.waiters != nil {
 		q.callNext()
@@ -227,7 +233,7 @@ func (q *Queue) isBusy() bool {
 	switch {
 	case q.workers > 0:
 		return true
-	case q.unsettled() == 0:
+	case q.unsettled() == 0 || q.stepped():
 		return false
 	case q.hub.phase.Load() == running:
 		return q.claims != nil || q.pushers+q.pullers > 0

@@ -104,6 +104,8 @@ func (q *Queue) apply(s Span, v *Verdict, now *time.Time) {
 	switch {
 	case v.Outcome == Ack:
 		q.acknowledge(s.load())
+	case s.seq < q.withdrawn:
+		q.handBack(&s)
 	case v.Outcome == Bury:
 		q.buryLeader(&s, l, v.Reason)
 	case q.state == dropped:

@@ -1,5 +1,10 @@
 package backlog
 
+import (
+	"slices"
+	"time"
+)
+
 // Counts is what has happened to a queue's messages. At any moment,
 //
 //	Accepted = Acked + DeadLettered + Dropped + HandedBack + unsettled messages.
@@ -35,6 +40,7 @@ type Stats struct {
 	Timed     int   // messages that wait for a retry or a delay
 	Letters   int
 	Consumers int
+	Handlers  int  // unpaused consumers that need not be asked
 	Paused    bool // all its consumers are
 }
 
@@ -56,7 +62,7 @@ func (q *Queue) Stats() Stats {
 	q.sync()
 	s := Stats{
 		Counts: q.counts, Unsettled: q.unsettled(), Bytes: q.used.bytes, Letters: q.dead.count,
-		Consumers: len(q.consumers), Paused: len(q.consumers) > 0 && q.pushers+q.pullers == 0,
+		Consumers: len(q.consumers), Handlers: q.pushers, Paused: len(q.consumers) > 0 && q.pushers+q.pullers == 0,
 	}
 	for c := q.claims; c != nil; c = c.next {
 		if !c.abandoned {
@@ -70,4 +76,43 @@ func (q *Queue) Stats() Stats {
 		s.Timed = q.aside.timers.Len()
 	}
 	return s
+}
+
+// Pending is a message that is not settled.
+type Pending struct {
+	Item
+	Claimed bool
+	Due     time.Time // of its retry or delay, if it waits for one
+}
+
+// Pending returns up to limit unsettled messages: claimed ones first, then timed ones, then the rest.
+func (q *Queue) Pending(limit int) []Pending {
+	q.mu.Lock()
+	defer q.unlock()
+	q.sync()
+	var all []Pending
+	add := func(s Span, claimed bool, due time.Time) {
+		if len(all) < limit {
+			own := s.detach()
+			all = append(all, Pending{own.item(), claimed, due})
+		}
+	}
+	for c := q.claims; c != nil; c = c.next {
+		for _, s := range c.appendUnsettled(nil) {
+			add(s, true, time.Time{})
+		}
+	}
+	if q.aside != nil {
+		for _, p := range slices.Backward(q.aside.piles()) {
+			for _, h := range p.items[:min(p.Len(), limit)] {
+				add(h.Span, false, h.due)
+			}
+		}
+	}
+	for i := 0; i < q.fifo.n && len(all) < limit; i++ {
+		for _, s := range q.fifo.at(i).appendEach(nil) {
+			add(s, false, time.Time{})
+		}
+	}
+	return all
 }

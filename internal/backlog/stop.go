@@ -38,11 +38,15 @@ func (q *Queue) abort() []Item {
 	defer q.unlock()
 	var items []Item
 	for _, s := range q.evacuate(true) {
-		q.used = q.used.minus(s.load())
-		q.counts.HandedBack++
+		q.handBack(&s)
 		items = append(items, s.item())
 	}
 	return items
+}
+
+func (q *Queue) handBack(s *Span) {
+	q.used = q.used.minus(s.load())
+	q.counts.HandedBack++
 }
 
 // evacuate dismisses the consumers and empties the queue. It returns single messages in the order
@@ -50,65 +54,65 @@ func (q *Queue) abort() []Item {
 func (q *Queue) evacuate(calls bool) []Span {
 	q.refuseMore(dropped)
 	q.trim()
-	all := q.abandonClaims(calls)
-	for q.fifo.n > 0 {
-		s := q.cut(q.fifo.at(0).len())
-		for i := s.From; i < s.To; i++ {
-			all = append(all, s.one(i))
-		}
+	all, delayed := q.evacuateWaiting(q.abandonClaims(calls))
+	slices.SortFunc(all, compareSeq)
+	if q.aside != nil {
+		q.aside.lanes = nil
 	}
-	all, delayed := q.evacuateHeld(all)
-	slices.SortFunc(all, func(a, b Span) int { return cmp.Compare(a.seq, b.seq) })
 	q.dismissConsumers()
 	return append(all, delayed...)
 }
+
+func compareSeq(a, b Span) int { return cmp.Compare(a.seq, b.seq) }
 
 // abandonClaims takes back the claims from Take, and with calls those of handlers too.
 func (q *Queue) abandonClaims(calls bool) (all []Span) {
 	for c, next := q.claims, (*Claim)(nil); c != nil; c = next {
 		next = c.next
-		pulled := c.consumer.Handler == nil
-		if c.abandoned || !pulled && !calls {
-			continue
-		}
-		c.abandoned = true
-		position := 0
-		for _, s := range c.spans {
-			for i := s.From; i < s.To; i, position = i+1, position+1 {
-				if !pulled || !c.settled[position] {
-					all = append(all, s.one(i))
-				}
+		if pulled := c.consumer.Handler == nil; pulled || calls {
+			all = c.appendUnsettled(all)
+			if c.abandoned = true; pulled {
+				q.dismiss(c)
 			}
-		}
-		if pulled {
-			q.dismiss(c)
 		}
 	}
 	return all
 }
 
-// evacuateHeld appends the held messages to all, and returns the delayed ones apart, soonest first.
-func (q *Queue) evacuateHeld(all []Span) (_, delayed []Span) {
+// appendUnsettled appends a view of each message that the claim still answers for.
+func (c *Claim) appendUnsettled(all []Span) []Span {
+	position := 0
+	for _, s := range c.spans {
+		for i := s.From; i < s.To && !c.abandoned; i, position = i+1, position+1 {
+			if c.settled == nil || !c.settled[position] {
+				all = append(all, s.one(i))
+			}
+		}
+	}
+	return all
+}
+
+// evacuateWaiting appends every unclaimed message to all, but returns delayed ones apart, soonest first.
+func (q *Queue) evacuateWaiting(all []Span) (_, delayed []Span) {
+	for q.fifo.n > 0 {
+		s := q.cut(q.fifo.at(0).len())
+		all = s.appendEach(all)
+	}
 	a := q.aside
 	if a == nil {
 		return all, nil
 	}
-	empty := func(p *pile) {
+	a.gatherUntil = time.Time{}
+	for _, p := range a.piles() {
 		for p.Len() > 0 {
 			h := p.top()
-			if q.unfile(h); h.delayed {
+			if q.unhold(h); h.delayed {
 				delayed = append(delayed, h.Span)
 			} else {
 				all = append(all, h.Span)
 			}
 		}
 	}
-	empty(&a.ready)
-	empty(&a.timers)
-	for _, l := range a.lanes {
-		empty(&l.waiting)
-	}
-	a.lanes, a.gatherUntil = nil, time.Time{}
 	return all, delayed
 }
 

@@ -1,0 +1,256 @@
+package mq
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/mq/mq/driver"
+	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/matcher"
+)
+
+// WithDriver runs the bus on a broker or database, at least once, and closes d at shutdown. Values
+// are encoded with [Msgpack] unless [WithCodec] says otherwise, and every subscription needs
+// [WithGroup] or [WithPrivateQueue].
+func WithDriver(d driver.Driver) Option {
+	return busOption{"WithDriver", func(b *busSettings) error {
+		b.driver = d
+		return demand(d != nil, "the driver is nil")
+	}}
+}
+
+// WithPrivateQueue gives a subscription that is in no group a queue of its own on the broker, so
+// that every replica gets a copy of each message, while it runs. It does nothing in memory.
+func WithPrivateQueue() DefaultOption {
+	return setting("WithPrivateQueue", func(s *settings) error { s.private = true; return nil })
+}
+
+// WithPartitions spreads a group's keys over up to n processes, from 1, the default, to 64. It does
+// nothing in memory.
+func WithPartitions(n int) DefaultOption {
+	return setting("WithPartitions", func(s *settings) error {
+		s.partitions = n
+		return demand(n >= 1 && n <= driver.Shards, "the number must be from 1 to 64")
+	})
+}
+
+// WithUnordered lets all processes compete for a group's messages, so key order holds only within
+// each. It does nothing in memory.
+func WithUnordered() DefaultOption {
+	return setting("WithUnordered", func(s *settings) error { s.unordered = true; return nil })
+}
+
+const (
+	brokerTimeout = 30 * time.Second // for a call that has no context of its own
+	leaveTimeout  = 5 * time.Second  // for a goodbye, which a broker can do without
+)
+
+// remote is the bus's side of a driver.
+type remote struct {
+	m         *MQ
+	driver    driver.Driver
+	published atomic.Uint64
+
+	topology *semaphore.Weighted // queues are opened and deleted one at a time
+	ctx      context.Context     // ends at shutdown
+	cancel   context.CancelFunc
+	feeds    sync.WaitGroup
+}
+
+func newRemote(m *MQ) *remote {
+	r := &remote{m: m, driver: m.driver, topology: semaphore.NewWeighted(1)}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	return r
+}
+
+// explain puts a driver's error into the bus's terms.
+func (r *remote) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case r.ctx.Err() != nil:
+		return ErrMQClosed
+	case errors.Is(err, driver.ErrNoQueue):
+		return fmt.Errorf("%w: %w", ErrNoRoute, err)
+	case errors.Is(err, driver.ErrConflict):
+		return fmt.Errorf("%w: %w", ErrBadSubscription, err)
+	case errors.Is(err, driver.ErrTooLarge):
+		return fmt.Errorf("%w: %w", ErrTooLarge, err)
+	}
+	return fmt.Errorf("mq: %w", err)
+}
+
+func wireMessage(meta *Meta, e encoded) driver.Message {
+	return driver.Message{
+		ID: meta.ID(), Topic: meta.Topic, Key: meta.Key, Type: meta.Type(), Headers: meta.headerMap(),
+		ContentType: e.contentType, Body: e.body,
+	}
+}
+
+func wireMeta(msg *driver.Message) Meta {
+	return restoreMeta(msg.ID, msg.Topic, msg.Key, msg.Type, msg.Headers)
+}
+
+func (r *remote) publish(ctx context.Context, msgs []Message[any]) error {
+	if len(msgs) == 0 {
+		return nil
+	}
+	out, bodies := make([]driver.Message, len(msgs)), make([]encoded, len(msgs))
+	for i := range msgs {
+		meta := &msgs[i].Meta
+		var err error
+		if bodies[i], err = encode(r.m.codec, msgs[i].Value); err != nil {
+			return inBatchOf(len(msgs), i, err)
+		}
+		out[i] = wireMessage(meta, bodies[i])
+		out[i].Due, out[i].Mandatory = dueAfter(meta.delay()), meta.mandatory()
+	}
+	if err := r.send(ctx, out); err != nil {
+		return err
+	}
+	r.published.Add(uint64(len(msgs)))
+	if observers := r.m.defaults.observers; observers != nil {
+		for i := range msgs {
+			r.m.emit(observers, Event{Kind: EventPublished, Meta: msgs[i].Meta, value: bodies[i]})
+		}
+	}
+	return nil
+}
+
+func (r *remote) send(ctx context.Context, msgs []driver.Message) error {
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.m.publishTimeout, brokerTimeout))
+	defer cancel()
+	return r.explain(r.driver.Publish(ctx, msgs))
+}
+
+// queueFor describes the broker's queue for a subscription, or says why there can be none.
+func (r *remote) queueFor(patterns []string, cfg *settings) (driver.Queue, error) {
+	if in := r.m.inboxNamed(cfg.group); in != nil && in.isGroup() && in.agrees(patterns, cfg) == nil {
+		patterns, cfg = in.patterns, in.cfg // a member may leave out what its group has stated
+	}
+	q := driver.Queue{
+		Name: cfg.group, Patterns: slices.Sorted(slices.Values(patterns)), Partitions: max(cfg.partitions, 1),
+		Unordered: cfg.unordered, Capacity: cfg.queue.Messages,
+	}
+	if cfg.group == "" {
+		q.Name, q.Private, q.Partitions, q.Unordered = "private-"+rand.Text(), true, 1, false
+	}
+	q.Window = min(max(windowFloor(&q), 2*cfg.concurrency), q.Capacity)
+
+	var unsupported string
+	switch {
+	case q.Private && !cfg.private:
+		return q, fmt.Errorf("%w: on a driver, say whether replicas share the messages (WithGroup) or each gets all (WithPrivateQueue)", ErrBadSubscription)
+	case len(q.Name) > maxTopic:
+		return q, fmt.Errorf("%w: on a driver, a group's name has at most %d bytes", ErrBadSubscription, maxTopic)
+	case q.Unordered && q.Partitions > 1:
+		return q, fmt.Errorf("%w: WithUnordered leaves WithPartitions nothing to keep in order; give one of them", ErrBadSubscription)
+	case cfg.queue.Strict && (q.Unordered || q.Partitions > 1):
+		return q, fmt.Errorf("%w: WithStrictOrder cannot hold across the processes of WithPartitions or WithUnordered", ErrBadSubscription)
+	case cfg.queue.FailKey:
+		unsupported = "WithFailKey"
+	case cfg.queue.Overflow != backlog.Block:
+		unsupported = "WithOverflow"
+	case r.m.syntax != matcher.Syntax{} && r.m.syntax != matcher.Syntax{Delimiter: ".", One: "*", Some: "#"}:
+		unsupported = "WithSyntax"
+	default:
+		return q, nil
+	}
+	return q, fmt.Errorf("%w: %s on a driver: %w", ErrBadSubscription, unsupported, errors.ErrUnsupported)
+}
+
+// exclusively runs a change to the broker's queues, which a shutdown cuts short and waits for.
+func (r *remote) exclusively(ctx context.Context, change func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
+	defer cancel()
+	defer context.AfterFunc(r.ctx, cancel)()
+	if err := r.topology.Acquire(ctx, 1); err != nil {
+		return r.explain(err)
+	}
+	defer r.topology.Release(1)
+	if r.ctx.Err() != nil {
+		return ErrMQClosed
+	}
+	return change(ctx)
+}
+
+// enrol is MQ.enrol, and sees to it that the broker feeds the subscription's backlog.
+func (r *remote) enrol(s *Subscription, patterns []string) error {
+	return r.exclusively(context.Background(), func(ctx context.Context) error {
+		q, err := r.queueFor(patterns, s.cfg)
+		if err != nil {
+			return err
+		}
+		// Opened first, so that nothing is left to undo here if the broker refuses.
+		consumer, err := r.driver.Open(ctx, q)
+		if err != nil {
+			return r.explain(err)
+		}
+		if err = r.m.enrol(s, patterns); err != nil || !r.startFeed(s.in, q, consumer) {
+			_ = consumer.Close(ctx) // it has received nothing
+		}
+		return err
+	})
+}
+
+func (r *remote) declare(ctx context.Context, patterns []string, cfg *settings) error {
+	return r.exclusively(ctx, func(ctx context.Context) error {
+		q, err := r.queueFor(patterns, cfg)
+		if err != nil {
+			return err
+		}
+		consumer, err := r.driver.Open(ctx, q)
+		if err == nil {
+			err = consumer.Close(ctx)
+		}
+		return r.explain(err)
+	})
+}
+
+// deleteGroup deletes a queue. Its backlog in this process, if it has one, has been discarded.
+func (r *remote) deleteGroup(ctx context.Context, name string, local *inbox) error {
+	return r.exclusively(ctx, func(ctx context.Context) error {
+		if local != nil {
+			local.currentFeed().wait() // or it might open the queue again
+		}
+		return r.explain(r.driver.Delete(ctx, name))
+	})
+}
+
+// drain is a shutdown's wait. A group leaves its backlog on the broker, but a private queue dies
+// with the bus, so it is emptied, and again for as long as handlers publish.
+func (r *remote) drain(ctx context.Context) error {
+	for {
+		published := r.published.Load()
+		var barriers errgroup.Group
+		queues, _ := r.m.hub.Queues()
+		for _, q := range queues {
+			if f := inboxOf(q).currentFeed(); f != nil && f.queue.Private && q.Stats().Handlers > 0 {
+				barriers.Go(func() error { return f.catchUp(ctx) })
+			}
+		}
+		if err := cmp.Or(barriers.Wait(), r.m.hub.Wait(ctx)); err != nil || r.published.Load() == published {
+			return err
+		}
+	}
+}
+
+func (r *remote) close() error {
+	r.cancel()
+	_ = r.topology.Acquire(context.Background(), 1) // no feed starts after this
+	r.feeds.Wait()
+	if err := r.driver.Close(); err != nil {
+		return fmt.Errorf("mq: closing the driver: %w", err)
+	}
+	return nil
+}
