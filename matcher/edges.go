@@ -1,7 +1,6 @@
 package matcher
 
 import (
-	"hash/maphash"
 	"math/bits"
 	"sync/atomic"
 )
@@ -31,20 +30,13 @@ const (
 	maxLoad     = 5 // nodes per bucket, on average, above which the table doubles
 	minLoad     = 1 // and below which it halves
 
-	slotLowBits  = 0x00_01010101010101
-	slotHighBits = 0x00_80808080808080
-	oneOverflow  = 0x01_00000000000000
-	maxOverflow  = 0xff_00000000000000 // a count that gets here stays, which only lengthens lookups
+	slotMarks   = highBits >> 8
+	oneOverflow = 0x01_00000000000000
+	maxOverflow = 0xff_00000000000000 // a count that gets here stays, which only lengthens lookups
 )
 
-// seed is random, so that nobody can choose words that collide.
-var seed = maphash.MakeSeed()
-
-func hashWord(word string) uint32 { return uint32(maphash.String(seed, word)) }
-
 func hashEdge(parent, word uint32) uint32 {
-	const goldenRatio = 0x9e3779b1
-	return bits.RotateLeft32(parent*goldenRatio, 15) + word
+	return bits.RotateLeft32(parent*(goldenRatio>>32), 15) + word
 }
 
 // tag is never zero, and uses the bits of the hash that choosing a bucket does not.
@@ -92,15 +84,13 @@ func (bs buckets[V]) probe(hash uint32, i int) *bucket[V] {
 	return &bs[(int(hash)+i)&(len(bs)-1)]
 }
 
-func (bs buckets[V]) find(parent *node[V], word string, wordHash uint32) *node[V] {
-	hash := hashEdge(parent.hash, wordHash)
+func (bs buckets[V]) find(parent *node[V], w *word) *node[V] {
+	hash := hashEdge(parent.hash, w.hash)
 	for i := range bs {
 		b := bs.probe(hash, i)
 		control := b.control.Load()
-		// Bytes that equal the tag become zero, and subtracting one sets their high bits.
-		diff := control ^ tag(hash)*slotLowBits
-		for hits := (diff - slotLowBits) &^ diff & slotHighBits; hits != 0; hits &= hits - 1 {
-			if n := b.nodes[firstSlot(hits)].Load(); n != nil && n.parent == parent && n.word == word {
+		for hits := zeroBytes(control^tag(hash)*lowBits) & slotMarks; hits != 0; hits &= hits - 1 {
+			if n := b.nodes[firstByte(hits)].Load(); n != nil && n.isChild(parent, w) {
 				return n
 			}
 		}
@@ -115,8 +105,8 @@ func (bs buckets[V]) insert(n *node[V]) {
 	for i := 0; ; i++ {
 		b := bs.probe(n.hash, i)
 		control := b.control.Load()
-		if free := ^control & slotHighBits; free != 0 {
-			slot := firstSlot(free)
+		if free := ^control & slotMarks; free != 0 {
+			slot := firstByte(free)
 			b.nodes[slot].Store(n)
 			b.control.Store(control | tag(n.hash)<<(8*slot))
 			return
@@ -144,6 +134,3 @@ func (bs buckets[V]) delete(n *node[V]) {
 		}
 	}
 }
-
-// firstSlot returns the lowest slot whose byte in mask is not zero.
-func firstSlot(mask uint64) int { return bits.TrailingZeros64(mask) / 8 }

@@ -1,87 +1,101 @@
 package matcher
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
-// A search is the state of one Match: a depth-first walk of the trie, on the caller's stack.
-// The result is passed along rather than kept here, so that a caller's buffer does not escape.
+// A search is the state of one Match. It finds the nodes of the matching patterns, and then
+// gathers their values.
+//
+// An offset is where a word of the topic begins. Once no word is left it is past the topic's end.
 type search[V comparable] struct {
 	trie    *Trie[V]
 	topic   string
-	edges   buckets[V]
-	base    int     // where this search's values begin in the result
-	words   [8]word // the topic's first words, each cut and hashed when first needed
-	known   int     // how many of words are set
-	sliding int     // how many "#" nodes above are trying one length after another
+	sliding int // how many "#" nodes above are trying one length after another
+	found   [16]*node[V]
+	count   int // of found
 	scratch *scratch[V]
 }
 
-// A cursor stands before a word of the topic, or past the topic's end once no word is left.
-type cursor struct{ index, offset int }
-
-type word struct {
-	end  int
-	hash uint32
-}
-
-// scratch is the memory that only unusually large or ambiguous searches need.
+// scratch is the memory that only searches with many results, or with "#" below "#", need.
 type scratch[V comparable] struct {
-	spanned      []*node[V] // the "#" nodes reached below another "#"
+	moreFound    []*node[V]
+	spanned      []*node[V]
 	spannedIndex listIndex[*node[V]]
 	resultIndex  listIndex[V]
 }
 
-// visit appends the values at and below n, which has matched the words before at.
-func (s *search[V]) visit(n *node[V], at cursor, dst []V) []V {
-	if some := n.some.Load(); some != nil {
-		dst = s.span(some, at, dst)
+func (s *search[V]) run(dst []V) []V {
+	offset := 0
+	if s.topic == "" {
+		offset = 1 // it has no words, rather than one empty word
 	}
-	if at.offset > len(s.topic) {
-		return s.collect(n, dst)
+	if some := s.trie.root.some.Load(); some != nil {
+		s.span(some, offset)
 	}
-	if n.takesWord() {
-		dst, _ = s.step(n, at, dst)
+	s.walk(&s.trie.root, offset)
+
+	base := len(dst)
+	dst = s.gather(s.found[:s.count], dst, base)
+	if s.scratch != nil {
+		dst = s.gather(s.scratch.moreFound, dst, base)
+		s.scratch.reset()
+		s.trie.scratch.Put(s.scratch)
 	}
 	return dst
 }
 
-// step visits the children of n that match the word at the cursor, and moves past that word.
-func (s *search[V]) step(n *node[V], at cursor, dst []V) ([]V, cursor) {
-	w := s.word(at)
-	next := cursor{at.index + 1, w.end + len(s.trie.syntax.Delimiter)}
-	if n.literals.Load() > 0 {
-		if child := s.edges.find(n, s.topic[at.offset:w.end], w.hash); child != nil {
-			dst = s.visit(child, next, dst)
+// walk matches the words from offset on against all that is below from, but for its own "#" child.
+// It takes each word once for all the nodes still in the running, so their cache misses overlap.
+func (s *search[V]) walk(from *node[V], offset int) {
+	var (
+		w    word
+		rows [2]frontier[V] // one is read while the other is filled
+		turn int
+	)
+	rows[0][0] = from
+	nodes := rows[0][:1]
+	for offset <= len(s.topic) && len(nodes) > 0 {
+		for ; len(nodes) > frontierSize/2; nodes = nodes[1:] { // each node may lead to two
+			s.walk(nodes[0], offset)
+		}
+		offset = s.read(&w, offset)
+		turn ^= 1
+		nodes = rows[turn].fill(nodes, &w, s.trie.edges.load())
+		for _, n := range nodes {
+			if some := n.some.Load(); some != nil {
+				s.span(some, offset)
+			}
 		}
 	}
-	if one := n.one.Load(); one != nil {
-		dst = s.visit(one, next, dst)
+	for _, n := range nodes {
+		s.accept(n)
 	}
-	return dst, next
 }
 
-// span lets the "#" node n take every number of the words from at on.
+// span lets the "#" node n take every number of the words from offset on.
 //
-// The walk first reaches n at the earliest word it can, and that one call covers all later
-// arrivals. Skipping those is what keeps patterns with many "#" from taking exponential time.
-func (s *search[V]) span(n *node[V], at cursor, dst []V) []V {
+// A search first reaches n at the earliest word that it can, and that one call covers all later
+// arrivals. Skipping those keeps a pattern with many "#" from taking exponential time.
+func (s *search[V]) span(n *node[V], offset int) {
 	if s.sliding > 0 && !s.firstArrival(n) {
-		return dst
+		return
 	}
-	dst = s.collect(n, dst)
+	s.accept(n)
 	if some := n.some.Load(); some != nil {
-		dst = s.span(some, at, dst)
+		s.span(some, offset)
 	}
 	if n.takesWord() {
 		s.sliding++
-		for at.offset <= len(s.topic) {
-			dst, at = s.step(n, at, dst)
+		for skipped := new(word); offset <= len(s.topic); offset = s.read(skipped, offset) {
+			s.walk(n, offset)
 		}
 		s.sliding--
 	}
-	return dst
+}
+
+// read sets w to the word at offset, and returns the offset of the next.
+func (s *search[V]) read(w *word, offset int) int {
+	delimiter := s.trie.syntax.Delimiter
+	return offset + w.read(s.topic[offset:], delimiter) + len(delimiter)
 }
 
 func (s *search[V]) firstArrival(n *node[V]) bool {
@@ -93,35 +107,37 @@ func (s *search[V]) firstArrival(n *node[V]) bool {
 	return true
 }
 
-// collect appends those values of n that earlier nodes did not have, oldest first.
-func (s *search[V]) collect(n *node[V], dst []V) []V {
-	earlier := dst[s.base:]
-	for e := n.values.newest.Load(); e != nil; e = e.older.Load() {
-		var repeated bool
-		if len(earlier) <= scanLimit {
-			repeated = slices.Contains(earlier, e.value)
-		} else {
-			repeated = s.borrow().resultIndex.contains(earlier, e.value)
-		}
-		if !repeated {
-			dst = append(dst, e.value)
-		}
+// accept notes that the pattern which ends at n, if there is one, matches.
+func (s *search[V]) accept(n *node[V]) {
+	switch {
+	case n.newest.Load() == nil:
+	case s.count < len(s.found):
+		s.found[s.count] = n
+		s.count++
+	default:
+		m := s.borrow()
+		m.moreFound = append(m.moreFound, n)
 	}
-	slices.Reverse(dst[s.base+len(earlier):])
-	return dst
 }
 
-func (s *search[V]) word(at cursor) word {
-	if at.index < s.known {
-		return s.words[at.index]
+// gather appends each node's values, oldest first, but for those already in dst[base:].
+func (s *search[V]) gather(nodes []*node[V], dst []V, base int) []V {
+	for _, n := range nodes {
+		earlier := dst[base:]
+		for e := n.newest.Load(); e != nil; e = e.older.Load() {
+			var repeated bool
+			if len(earlier) <= scanLimit {
+				repeated = slices.Contains(earlier, e.value)
+			} else {
+				repeated = s.borrow().resultIndex.contains(earlier, e.value)
+			}
+			if !repeated {
+				dst = append(dst, e.value)
+			}
+		}
+		slices.Reverse(dst[base+len(earlier):])
 	}
-	text, _, _ := strings.Cut(s.topic[at.offset:], s.trie.syntax.Delimiter)
-	w := word{end: at.offset + len(text), hash: hashWord(text)}
-	if at.index < len(s.words) {
-		s.words[at.index] = w
-		s.known++
-	}
-	return w
+	return dst
 }
 
 func (s *search[V]) borrow() *scratch[V] {
@@ -133,12 +149,33 @@ func (s *search[V]) borrow() *scratch[V] {
 	return s.scratch
 }
 
-func (s *search[V]) release() {
-	if m := s.scratch; m != nil {
-		clear(m.spanned)
-		m.spanned = m.spanned[:0]
-		m.spannedIndex.reset()
-		m.resultIndex.reset()
-		s.trie.scratch.Put(m)
+func (m *scratch[V]) reset() {
+	clear(m.moreFound) // or the pool would keep removed nodes alive
+	clear(m.spanned)
+	m.moreFound, m.spanned = m.moreFound[:0], m.spanned[:0]
+	m.spannedIndex.reset()
+	m.resultIndex.reset()
+}
+
+// A frontier is room for the nodes that have matched the words so far.
+type frontier[V comparable] [frontierSize]*node[V]
+
+const frontierSize = 16
+
+// fill returns the children of parents that match w.
+func (f *frontier[V]) fill(parents []*node[V], w *word, edges buckets[V]) []*node[V] {
+	count := 0
+	for _, n := range parents {
+		if n.literals.mayHold(w) {
+			if child := edges.find(n, w); child != nil {
+				f[count] = child
+				count++
+			}
+		}
+		if one := n.one.Load(); one != nil {
+			f[count] = one
+			count++
+		}
 	}
+	return f[:count]
 }

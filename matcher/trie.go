@@ -17,8 +17,6 @@ import (
 //
 // Its methods are safe for concurrent use. Add and Remove take turns with each other, and cost
 // the same however much the trie holds. Match takes no lock and never waits.
-//
-// Values are compared as map keys are, so one of an interface type must hold a comparable value.
 type Trie[V comparable] struct {
 	syntax  Syntax
 	root    node[V]
@@ -44,21 +42,27 @@ func New[V comparable](syntax ...Syntax) *Trie[V] {
 }
 
 // Add puts v under pattern. It reports false if v was already there.
+//
+// It panics if v could never be found again: if it is a NaN, or an interface that holds a value
+// which cannot be compared.
 func (t *Trie[V]) Add(pattern string, v V) bool {
+	if same := v; same != v {
+		panic(fmt.Errorf("matcher: cannot add %v, which is not equal to itself", v))
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 
 	n := &t.root
 	if pattern != "" {
-		for word := range strings.SplitSeq(pattern, t.syntax.Delimiter) {
-			child := t.child(n, word)
+		for text := range strings.SplitSeq(pattern, t.syntax.Delimiter) {
+			child := t.child(n, text)
 			if child == nil {
-				child = t.attach(n, word)
+				child = t.attach(n, text)
 			}
 			n = child
 		}
 	}
-	return n.values.add(v)
+	return n.addValue(v)
 }
 
 // Remove takes v from under pattern, and frees what Add took. It reports false if v was not there.
@@ -68,13 +72,13 @@ func (t *Trie[V]) Remove(pattern string, v V) bool {
 
 	n := &t.root
 	if pattern != "" {
-		for word := range strings.SplitSeq(pattern, t.syntax.Delimiter) {
-			if n = t.child(n, word); n == nil {
+		for text := range strings.SplitSeq(pattern, t.syntax.Delimiter) {
+			if n = t.child(n, text); n == nil {
 				return false
 			}
 		}
 	}
-	if !n.values.remove(v) {
+	if !n.removeValue(v) {
 		return false
 	}
 	for ; n != &t.root && n.isUnused(); n = n.parent {
@@ -88,44 +92,44 @@ func (t *Trie[V]) Remove(pattern string, v V) bool {
 // come in the order in which they were added; the patterns come in no stated order.
 //
 // Match sees every Add and Remove that returned before it began. Of those that run beside it,
-// it may see any or none.
+// it may see any or none, so it can miss a value that moves between two patterns meanwhile.
 //
 // No pattern costs more steps than its words times the topic's.
 func (t *Trie[V]) Match(topic string, dst []V) []V {
-	s := search[V]{trie: t, topic: topic, edges: t.edges.load(), base: len(dst)}
-	var start cursor
-	if topic == "" {
-		start.offset = 1 // already past the end: there are no words
-	}
-	dst = s.visit(&t.root, start, dst)
-	s.release()
-	return dst
+	s := search[V]{trie: t, topic: topic}
+	return s.run(dst)
 }
 
 // child returns the node that a pattern's word leads to from parent, or nil.
-func (t *Trie[V]) child(parent *node[V], word string) *node[V] {
-	switch word {
+func (t *Trie[V]) child(parent *node[V], text string) *node[V] {
+	switch text {
 	case t.syntax.One:
 		return parent.one.Load()
 	case t.syntax.Some:
 		return parent.some.Load()
 	default:
-		return t.edges.load().find(parent, word, hashWord(word))
+		var w word
+		w.read(text, t.syntax.Delimiter)
+		return t.edges.load().find(parent, &w)
 	}
 }
 
 // attach gives parent a new child.
-func (t *Trie[V]) attach(parent *node[V], word string) *node[V] {
-	n := &node[V]{parent: parent, hash: hashEdge(parent.hash, hashWord(word))}
-	switch word {
+func (t *Trie[V]) attach(parent *node[V], text string) *node[V] {
+	var w word
+	w.read(text, t.syntax.Delimiter)
+	n := &node[V]{parent: parent, key: w.key, hash: hashEdge(parent.hash, w.hash)}
+	switch text {
 	case t.syntax.One:
 		parent.one.Store(n)
 	case t.syntax.Some:
 		parent.some.Store(n)
 	default:
-		n.word = strings.Clone(word) // or the node would keep the caller's whole string alive
+		if w.long != "" {
+			n.needRare().long = strings.Clone(w.long) // or it would keep the caller's whole string alive
+		}
 		t.edges.add(n)
-		parent.literals.Add(1)
+		parent.noteLiteral(&w)
 	}
 	return n
 }
@@ -139,6 +143,6 @@ func (t *Trie[V]) detach(n *node[V]) {
 		parent.some.Store(nil)
 	default:
 		t.edges.remove(n)
-		parent.literals.Add(-1)
+		parent.forgetLiteral()
 	}
 }
