@@ -1,0 +1,179 @@
+package drivertest
+
+import (
+	"context"
+	"crypto/rand"
+	"log/slog"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mq/mq"
+	"github.com/mq/mq/driver"
+)
+
+const (
+	patience = time.Minute // for any one thing to happen, on a loaded machine
+	poll     = 5 * time.Millisecond
+)
+
+// A world is one case's namespace, in which each bus stands for a process.
+type world struct {
+	*testing.T
+	Harness
+	broker    Broker
+	namespace string
+	memory    *mq.MQ // without a driver, the one bus that all processes share
+}
+
+func newWorld(t *testing.T, h Harness, broker Broker) *world {
+	w := &world{T: t, Harness: h, broker: broker, namespace: "t" + strings.ToLower(rand.Text()[:15])}
+	if broker.Remove != nil {
+		t.Cleanup(func() { assert.NoError(t, broker.Remove(w.namespace), "removing the namespace") })
+	}
+	return w
+}
+
+func (w *world) inMemory() bool { return w.Open == nil }
+
+func (w *world) needDriver() {
+	if w.inMemory() {
+		w.Skip("applies only to a driver")
+	}
+}
+
+// ctx returns a context for one step.
+func (w *world) ctx() context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	w.Cleanup(cancel)
+	return ctx
+}
+
+// connect opens a driver, which the caller closes.
+func (w *world) connect(url string) driver.Driver {
+	w.Helper()
+	w.needDriver()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel() // a driver must outlive the context that it was opened with
+	d, err := w.Open(ctx, url, w.namespace)
+	require.NoError(w, err, "opening the driver")
+	return d
+}
+
+// driver opens a driver for the rest of the case.
+func (w *world) driver() driver.Driver {
+	w.Helper()
+	d := w.connect(w.broker.URL)
+	w.Cleanup(func() { assert.NoError(w, d.Close(), "closing the driver") })
+	return d
+}
+
+// bus starts a process.
+func (w *world) bus() *mq.MQ {
+	w.Helper()
+	if !w.inMemory() {
+		return w.newBus(mq.WithDriver(w.connect(w.broker.URL)))
+	}
+	if w.memory == nil {
+		w.memory = w.newBus()
+	}
+	return w.memory
+}
+
+func (w *world) newBus(opts ...mq.Option) *mq.MQ {
+	logger := slog.New(slog.NewTextHandler(w.Output(), nil))
+	m := mq.NewMQ(slices.Concat([]mq.Option{mq.WithLogger(logger)}, w.Options, opts)...)
+	w.Cleanup(func() {
+		ctx, cancel := context.WithCancel(context.Background())
+		cancel()
+		_ = m.Shutdown(ctx) // a case that cares has closed it
+	})
+	return m
+}
+
+// fragileURL returns a way to the broker, and a function that cuts it, or nil if nothing can.
+func (w *world) fragileURL() (string, func()) {
+	if w.broker.Cut != nil {
+		return w.broker.URL, func() { w.broker.Cut(w.namespace) }
+	}
+	u, err := url.Parse(w.broker.URL)
+	if err != nil || u.Port() == "" {
+		return w.broker.URL, nil
+	}
+	proxy := NewProxy(w, u.Host)
+	u.Host = proxy.Addr()
+	return u.String(), proxy.Cut
+}
+
+// fragileBus starts a process whose connections can be cut.
+func (w *world) fragileBus() (m *mq.MQ, cut func()) {
+	w.Helper()
+	url, cut := w.fragileURL()
+	if cut == nil {
+		w.Skip("there is no connection to cut")
+	}
+	return w.newBus(mq.WithDriver(w.connect(url))), cut
+}
+
+func (w *world) subscribe(m *mq.MQ, pattern string, handler any, opts ...mq.SubscribeOption) *mq.Subscription {
+	w.Helper()
+	sub, err := m.Subscribe(pattern, handler, opts...)
+	require.NoError(w, err, "subscribing to %q", pattern)
+	return sub
+}
+
+func (w *world) publish(m *mq.MQ, topic string, v any, opts ...mq.PublishOption) {
+	w.Helper()
+	require.NoError(w, m.Publish(topic, v, opts...), "publishing on %q", topic)
+}
+
+// until waits for a condition.
+func (w *world) until(what string, met func() bool) {
+	w.Helper()
+	for deadline := time.Now().Add(patience); !met(); time.Sleep(poll) {
+		if time.Now().After(deadline) {
+			w.Fatalf("waited %v in vain until %s", patience, what)
+		}
+	}
+}
+
+// A tape records what handlers see.
+type tape[T any] struct {
+	mu   sync.Mutex
+	seen []T
+}
+
+func (t *tape[T]) add(v T) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.seen = append(t.seen, v)
+}
+
+func (t *tape[T]) all() []T {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.seen)
+}
+
+func (t *tape[T]) len() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.seen)
+}
+
+// await returns all that the tape holds, once that is at least n.
+func (t *tape[T]) await(w *world, n int) []T {
+	w.Helper()
+	for deadline := time.Now().Add(patience); t.len() < n; time.Sleep(poll) {
+		if time.Now().After(deadline) {
+			w.Fatalf("after %v, handlers have seen %d of %d messages", patience, t.len(), n)
+		}
+	}
+	return t.all()
+}
