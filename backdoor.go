@@ -52,3 +52,10 @@ func (b inside) Matches(pattern string) func(topic string) bool {
 	trie.Add(pattern, struct{}{})
 	return func(topic string) bool { return len(trie.Match(topic, nil)) > 0 }
 }
+
+func (inside) Complete(msg any) error { return introduce(msg.(*Message[any])) }
+
+func (inside) Pinned(letter any) bool {
+	source := letter.(*DeadLetter).source
+	return source != nil && source.Locked()
+}

@@ -36,38 +36,45 @@ func payloadOf(p backlog.Payload) payload { return p.(payload) }
 // blockPool keeps blocks with room for 1, 4, 16, 64 and 256 messages.
 type blockPool [5]sync.Pool
 
-const serialRange = 1 << 12
+// fillsPerRange is how often a block can be filled from one range of serials.
+const fillsPerRange = 64
 
 // newBlock returns an empty block with room for at least n messages.
 func newBlock[T any](k *kind, boxed bool, n int) *block[T] {
+	var b *block[T]
 	var home *sync.Pool
 	if n <= backlog.MaxBatch {
 		class := (bits.Len(uint(max(n, 1)-1)) + 1) / 2
 		if home = &k.typed[class]; boxed {
 			home = &k.boxed[class]
 		}
-		if b, ok := home.Get().(*block[T]); ok {
-			return b
-		}
+		b, _ = home.Get().(*block[T])
 		n = 1 << (2 * class)
 	}
-	b := &block[T]{blockInfo: blockInfo{k, boxed, home}, msgs: make([]Message[T], 0, n)}
-	b.Init(b, n)
+	if b == nil {
+		b = &block[T]{blockInfo: blockInfo{k, boxed, home}, msgs: make([]Message[T], 0, n)}
+		b.Init(b, n)
+	}
+	if b.lastSerial-b.serial < uint64(n) {
+		b.lastSerial = serials.Add(uint64(n) * fillsPerRange)
+		b.serial = b.lastSerial - uint64(n)*fillsPerRange
+	}
 	return b
 }
 
 // add appends a message of the given size, and gives it an id if it has none.
-func (b *block[T]) add(msg *Message[T], size int64) {
-	if msg.serial == 0 {
-		if b.serial == b.lastSerial {
-			b.lastSerial = serials.Add(serialRange)
-			b.serial = b.lastSerial - serialRange
-		}
+func (b *block[T]) add(meta *Meta, v *T, size int64) {
+	n := len(b.msgs)
+	b.msgs = b.msgs[:n+1]
+	// Field by field: wide loads of what the publisher has only just stored would stall.
+	msg := &b.msgs[n]
+	msg.Topic, msg.Key, msg.Attempt, msg.typeName, msg.notes = meta.Topic, meta.Key, 1, meta.typeName, meta.notes
+	msg.Value = *v
+	if msg.serial = meta.serial; msg.serial == 0 {
 		b.serial++
 		msg.serial = b.serial
 	}
-	b.msgs = append(b.msgs, *msg)
-	b.Add(size, msg.Key != "")
+	b.Add(size, meta.Key != "")
 }
 
 func (b *block[T]) info() *blockInfo { return &b.blockInfo }
@@ -83,7 +90,7 @@ func (b *block[T]) value(i int) reflect.Value {
 
 func (b *block[T]) Detach(i int, size int64) *backlog.Batch {
 	own := newBlock[T](b.kind, b.boxed, 1)
-	own.add(&b.msgs[i], size)
+	own.add(&b.msgs[i].Meta, &b.msgs[i].Value, size)
 	return &own.Batch
 }
 

@@ -1,6 +1,7 @@
 package mq
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"time"
@@ -39,7 +40,7 @@ func (d *singles) Handle(c *backlog.Claim) {
 func (d *singles) run(c *backlog.Claim, started *time.Time) error {
 	span := c.First()
 	if d.plain && span.Attempts() == 0 && d.cfg.middleware == nil && !d.cfg.sharedValues {
-		if done, err := d.callee.runDirect(&d.ctx, c); done {
+		if done, err := d.callee.runDirect(d.context(), c); done {
 			return err
 		}
 	}
@@ -57,7 +58,7 @@ func (d *singles) run(c *backlog.Claim, started *time.Time) error {
 			return nil
 		}
 		if d.plain {
-			err = d.callee.call(&d.ctx, at.meta(), v)
+			err = d.callee.call(d.context(), at.meta(), v)
 		} else {
 			err = d.attempt(at, v, started)
 		}
@@ -132,16 +133,33 @@ func (s *Subscription) panicked(value any) error {
 
 func (s *Subscription) attemptContext() (context.Context, context.CancelFunc) {
 	if s.cfg.timeout == 0 {
-		return &s.ctx, func() {}
+		return s.context(), func() {}
 	}
-	return context.WithTimeout(&s.ctx, s.cfg.timeout)
+	return context.WithTimeout(s.context(), s.cfg.timeout)
 }
 
 // handlerContext tells the bus, through every context derived from it, whose handler is calling.
 type handlerContext struct {
 	context.Context
-	in   *inbox
-	self context.Context // this very context, for reflected calls
+	in     *inbox
+	cancel context.CancelFunc
+	self   context.Context // this very context, for reflected calls
+}
+
+func (s *Subscription) context() *handlerContext {
+	if c := s.ctx.Load(); c != nil {
+		return c
+	}
+	return s.newContext()
+}
+
+func (s *Subscription) newContext() *handlerContext {
+	c := &handlerContext{in: s.in}
+	c.Context, c.cancel = context.WithCancel(cmp.Or(s.cfg.ctx, context.Background()))
+	if c.self = c; !s.ctx.CompareAndSwap(nil, c) {
+		c.cancel()
+	}
+	return s.ctx.Load()
 }
 
 func (c *handlerContext) Value(key any) any {

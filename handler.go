@@ -59,8 +59,8 @@ func (h typedHandler[T]) runDirect(ctx context.Context, c *backlog.Claim) (bool,
 		}
 	}
 	for _, msg := range msgs {
-		var err error
-		if msg.Value, _, err = deepcopy.Copy(b.kind.plan, msg.Value); err == nil {
+		_, err := deepcopy.Replace(b.kind.plan, &msg.Value)
+		if err == nil {
 			err = h(ctx, msg)
 		}
 		if err != nil || !c.Next() {
@@ -166,9 +166,28 @@ type reflectedHandler struct {
 
 func (h *reflectedHandler) valueType() reflect.Type { return h.arg }
 
-func (*reflectedHandler) runDirect(context.Context, *backlog.Claim) (bool, error) { return false, nil }
+func (h *reflectedHandler) runDirect(ctx context.Context, c *backlog.Claim) (bool, error) {
+	p := payloadOf(c.First().Payload())
+	k := p.info().kind
+	if k.typ != h.arg {
+		return false, nil
+	}
+	for {
+		v, err := k.plan.CopyValue(p.value(c.Index()))
+		if err == nil {
+			err = h.invoke(ctx, v)
+		}
+		if err != nil || !c.Next() {
+			return true, err
+		}
+	}
+}
 
 func (h *reflectedHandler) call(ctx context.Context, _ Meta, v reflect.Value) error {
+	return h.invoke(ctx, v)
+}
+
+func (h *reflectedHandler) invoke(ctx context.Context, v reflect.Value) error {
 	var results []reflect.Value
 	if h.wantsContext {
 		results = h.fn.Call([]reflect.Value{reflectContext(ctx), v})

@@ -16,7 +16,6 @@ type inbox struct {
 	m        *MQ
 	cfg      *settings
 	name     string // "" unless the user gave one
-	number   uint64
 	patterns []string
 	picky    bool
 	target   atomic.Pointer[target] // of its latest member; nil for a group that has had none
@@ -36,7 +35,7 @@ func (in *inbox) Name() string {
 	if in.name != "" {
 		return in.name
 	}
-	return in.patterns[0] + " (" + strconv.FormatUint(in.number, 10) + ")"
+	return in.patterns[0] + " (" + strconv.FormatUint(in.ID(), 10) + ")"
 }
 
 func (in *inbox) isGroup() bool { return in.cfg.group != "" }
@@ -84,8 +83,7 @@ func (m *MQ) newInbox(name string, patterns []string, cfg *settings) (*inbox, er
 	if err := m.checkName(name); err != nil {
 		return nil, err
 	}
-	m.inboxes++
-	in := &inbox{m: m, cfg: cfg, name: name, number: m.inboxes, patterns: patterns, picky: cfg.filter != nil || cfg.sharedValues}
+	in := &inbox{m: m, cfg: cfg, name: name, patterns: patterns, picky: cfg.filter != nil || cfg.sharedValues}
 	in.Owner = in
 	limits := &cfg.queue
 	if m.remote != nil { // the driver keeps them
@@ -159,7 +157,7 @@ func (in *inbox) discard(cause error) {
 	in.Drop()
 	in.currentFeed().stop()
 	for _, s := range members {
-		s.cancel()
+		s.context().cancel()
 	}
 }
 

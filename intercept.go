@@ -116,7 +116,7 @@ func share(msg Message[any]) parcel {
 
 func (p *parcel) batch() *backlog.Batch {
 	b := newBlock[any](p.kind, true, 1)
-	b.add(&p.Message, p.size)
+	b.add(&p.Meta, &p.Value, p.size)
 	return &b.Batch
 }
 
@@ -225,7 +225,7 @@ func (m *MQ) ship(ctx context.Context, s *shipment) (bool, error) {
 	}
 	first := &s.consignments[0]
 	if len(s.consignments) == 1 {
-		return enqueue(ctx, m, first.to, first.kind, true, &first.Message, first.size)
+		return enqueue(ctx, m, first.to, first.kind, true, &first.Meta, &first.Value, first.size)
 	}
 	parts := make(map[*backlog.Queue][]*backlog.Batch)
 	for i := range s.consignments {

@@ -18,6 +18,7 @@ type kind struct {
 	flat    bool
 	pointer bool
 	keyed   bool
+	marker  any // a nil *T, for the cheapest test of a type parameter
 	keyFunc any // its MessageKey as a func(T) string, if T itself has the method
 
 	typed, boxed blockPool
@@ -46,6 +47,7 @@ func newKind(t reflect.Type) *kind {
 	if k.pointer {
 		k.base = t.Elem()
 	}
+	k.marker = reflect.Zero(reflect.PointerTo(t)).Interface()
 	k.plan = deepcopy.For(t)
 	k.flat = k.plan.Flat()
 	k.keyed = reflect.PointerTo(k.base).Implements(reflect.TypeFor[keyer]())
@@ -120,14 +122,14 @@ func pointerTo(v reflect.Value) reflect.Value {
 	return p
 }
 
-// snapshot returns a deep copy of v and its size. T is the type of k, or any.
-func snapshot[T any](k *kind, boxed bool, v T) (T, int, error) {
+// snapshot replaces *v with a deep copy, and returns its size. T is the type of k, or any.
+func snapshot[T any](k *kind, boxed bool, v *T) (size int, err error) {
 	if !boxed {
-		return deepcopy.Copy(k.plan, v)
+		return deepcopy.Replace(k.plan, v)
 	}
-	own, size, err := k.plan.CopyAny(v)
-	v, _ = own.(T)
-	return v, size, err
+	own, size, err := k.plan.CopyAny(*v)
+	*v, _ = own.(T)
+	return size, err
 }
 
 // label names the kind in a message for people.

@@ -31,9 +31,8 @@ type MQ struct {
 	unrouted    atomic.Uint64
 	pastSkipped atomic.Uint64 // by subscriptions that have ended
 
-	mu      sync.Mutex // never held while a queue is changed, since that may call the bus back
-	named   map[string]*inbox
-	inboxes uint64 // made so far
+	mu    sync.Mutex // never held while a queue is changed, since that may call the bus back
+	named map[string]*inbox
 
 	closing  atomic.Bool
 	closed   chan struct{}

@@ -21,79 +21,84 @@ func (m *MQ) Publish(topic string, v any, opts ...PublishOption) error {
 // If a backlog is full it waits for room, until ctx ends or the publish timeout passes, and then
 // returns an error that wraps [ErrFull]. Nothing of ctx reaches the handlers.
 func (m *MQ) PublishContext(ctx context.Context, topic string, v any, opts ...PublishOption) error {
-	msg := Message[any]{Meta{Topic: topic, Attempt: 1}, v}
-	if err := msg.apply(opts); err != nil {
+	meta := Meta{Topic: topic}
+	if err := meta.apply(opts); err != nil {
 		return err
 	}
-	if m.intercepted || v == nil {
-		return m.intercept(ctx, msg)
+	t := reflect.TypeOf(v)
+	if rt := m.routes.cached(topic).of(t); rt != nil {
+		return send(ctx, m, rt, true, &meta, &v)
 	}
-	return publish(ctx, m, reflect.TypeOf(v), true, &msg)
+	if v == nil {
+		return m.intercept(ctx, Message[any]{meta, v})
+	}
+	return resolveAndSend(ctx, m, t, true, &meta, &v)
 }
 
-// publish is the direct way from either door to the backlogs, for a value of type t.
-func publish[T any](ctx context.Context, m *MQ, t reflect.Type, boxed bool, msg *Message[T]) error {
-	if !m.hub.Running() && m.hub.Refuses(ctx) {
-		return ErrMQClosed
-	}
-	slot, rt := m.routes.lookup(msg.Topic, t)
-	if rt != nil {
-		return send(ctx, m, rt, boxed, msg)
-	}
-	scratch, err := m.resolve(slot, msg.Topic, t)
+func resolveAndSend[T any](ctx context.Context, m *MQ, t reflect.Type, boxed bool, meta *Meta, v *T) error {
+	scratch, err := m.resolve(meta.Topic, t)
 	if err != nil {
 		return err
 	}
 	defer scratch.release()
-	return send(ctx, m, &scratch.route, boxed, msg)
+	return send(ctx, m, &scratch.route, boxed, meta, v)
 }
 
-func send[T any](ctx context.Context, m *MQ, rt *route, boxed bool, msg *Message[T]) error {
+// send is the direct way from either door to the backlogs. It overwrites *v.
+func send[T any](ctx context.Context, m *MQ, rt *route, boxed bool, meta *Meta, v *T) error {
 	k := rt.kind
-	if rt.picky {
-		return m.intercept(ctx, Message[any]{msg.Meta, msg.Value})
+	if rt.indirect {
+		return m.intercept(ctx, Message[any]{*meta, *v})
 	}
-	msg.typeName = &k.name
+	if !m.hub.Running() && m.hub.Refuses(ctx) {
+		return ErrMQClosed
+	}
+	meta.typeName = &k.name
 	if k.pointer || k.keyed {
-		if err := describe(k, &msg.Meta, msg.Value); err != nil {
+		if err := describe(k, meta, *v); err != nil {
 			return err
 		}
 	}
 	taken := false
 	if len(rt.to) > 0 {
-		var size int
-		var err error
-		if msg.Value, size, err = snapshot(k, boxed, msg.Value); err != nil {
+		size, err := snapshot(k, boxed, v)
+		if err != nil {
 			return err
 		}
-		if taken, err = enqueue(ctx, m, rt.to, k, boxed, msg, int64(size+msg.size())); err != nil {
+		if taken, err = enqueue(ctx, m, rt.to, k, boxed, meta, v, int64(size+meta.size())); err != nil {
 			return err
 		}
 	}
 	rt.countSkips(1)
 	if !taken {
-		return m.noRoute(&msg.Meta, 1)
+		return m.noRoute(meta, 1)
 	}
 	return nil
 }
 
 // enqueue puts a message that the bus owns into the backlogs, and reports whether any took it.
-func enqueue[T any](ctx context.Context, m *MQ, to []*backlog.Queue, k *kind, boxed bool, msg *Message[T], size int64) (bool, error) {
-	delay := msg.delay()
-	if delay == 0 {
-		if batch := backlog.Join(to, size); batch != nil {
-			b, ok := batch.Payload.(*block[T])
-			if ok = ok && b.kind == k; ok {
-				b.add(msg, size)
-			}
-			if batch.Leave(); ok {
-				return true, nil
-			}
-		}
+func enqueue[T any](ctx context.Context, m *MQ, to []*backlog.Queue, k *kind, boxed bool, meta *Meta, v *T, size int64) (bool, error) {
+	delay := meta.delay()
+	if delay == 0 && join(to, k, meta, v, size) {
+		return true, nil
 	}
 	b := newBlock[T](k, boxed, backlog.Forecast(to, size))
-	b.add(msg, size)
+	b.add(meta, v, size)
 	return m.offer(ctx, to, &backlog.Offer{Batch: &b.Batch, Total: 1, Due: dueAfter(delay)})
+}
+
+// join adds a message to the block that is open for these backlogs, if there is one with room.
+func join[T any](to []*backlog.Queue, k *kind, meta *Meta, v *T, size int64) bool {
+	batch := backlog.Join(to, size)
+	if batch == nil {
+		return false
+	}
+	b, ok := batch.Payload.(*block[T])
+	if ok = ok && b.kind == k; ok {
+		b.add(meta, v, size)
+	}
+	batch.Leave()
+	return ok
 }
 
 func dueAfter(delay time.Duration) time.Time {

@@ -76,7 +76,7 @@ func (s *Subscription) receiveError(err error) error {
 	known := s.unsubscribed || s.err != nil
 	s.in.m.mu.Unlock()
 	if !known { // an eviction, whose notice is on its way
-		<-s.done
+		<-s.Done()
 	}
 	if err := s.Err(); err != nil {
 		return err

@@ -2,7 +2,7 @@ package mq
 
 import (
 	"fmt"
-	"hash/maphash"
+	"math/bits"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -17,7 +17,8 @@ import (
 const (
 	maxTopic = 255
 
-	cachedRoutes    = 1024
+	cacheBits       = 10
+	maxSiblings     = 16
 	maxCachedQueues = 1 << 20 // over all cached routes
 	// A new route evicts a live one on one miss in so many. Topics that never repeat then seldom
 	// allocate, and a hot one still gets in soon.
@@ -26,23 +27,24 @@ const (
 
 // A route is where values of one kind go on one topic.
 type route struct {
-	topic   string
-	kind    *kind
-	version uint64
-	to      []*backlog.Queue // in the engine's order
-	skipped []*inbox         // their patterns match, but they take another type
-	picky   bool             // some have a filter, or share values
+	topic    string
+	kind     *kind
+	version  uint64
+	to       []*backlog.Queue // in the engine's order
+	skipped  []*inbox         // their patterns match, but they take another type
+	indirect bool             // the bus intercepts publishes, or a backlog has a filter or shares values
+	bare     bool             // a value needs no copy and no questions, and every match takes it
+	sibling  *route           // in the cache: for another kind on the same topic
+	siblings int
 }
 
 // router finds routes. It remembers a bounded number until a subscription comes or goes.
 type router struct {
 	trie    *matcher.Trie[*inbox]
 	version atomic.Uint64
-	cache   [cachedRoutes]atomic.Pointer[route]
-	cached  atomic.Int64
+	cache   [1 << cacheBits]atomic.Pointer[route]
+	weight  atomic.Int64
 }
-
-var routeSeed = maphash.MakeSeed()
 
 func checkTopic(what, topic string) error {
 	if len(topic) > maxTopic {
@@ -66,14 +68,46 @@ func (r *router) remove(in *inbox) {
 	r.version.Add(1)
 }
 
-// lookup returns the cache's slot for a route, and the route if the slot holds it.
-func (r *router) lookup(topic string, t reflect.Type) (*atomic.Pointer[route], *route) {
-	hash := maphash.String(routeSeed, topic) ^ uint64(reflect.ValueOf(t).Pointer()>>5)
-	slot := &r.cache[hash%cachedRoutes]
-	if rt := slot.Load(); rt != nil && rt.topic == topic && rt.kind.typ == t && rt.version == r.version.Load() {
+// lookup returns a topic's place in the cache, and the first of its routes if that holds them and
+// they are still right. A collision only costs a miss, so the hash may be cheap.
+func (r *router) lookup(topic string) (*atomic.Pointer[route], *route) {
+	const prime = 0x9e3779b97f4a7c15
+	hash := uint64(len(topic))
+	if len(topic) < 8 {
+		for i := range len(topic) {
+			hash = hash<<8 | uint64(topic[i])
+		}
+	} else {
+		for i := 0; i < len(topic)-8; i += 8 {
+			hash = bits.RotateLeft64((hash^word(topic[i:i+8]))*prime, 29)
+		}
+		hash ^= word(topic[len(topic)-8:])
+	}
+	slot := &r.cache[(hash^hash>>32)*prime>>(64-cacheBits)]
+	if rt := slot.Load(); rt != nil && rt.version == r.version.Load() && rt.topic == topic {
 		return slot, rt
 	}
 	return slot, nil
+}
+
+// word returns the first eight bytes of s, in what compiles to one load.
+func word(s string) uint64 {
+	_ = s[7]
+	return uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
+		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
+}
+
+func (r *router) cached(topic string) *route {
+	_, rt := r.lookup(topic)
+	return rt
+}
+
+// of returns the route for type t among rt and its siblings, or nil.
+func (rt *route) of(t reflect.Type) *route {
+	for rt != nil && rt.kind.typ != t {
+		rt = rt.sibling
+	}
+	return rt
 }
 
 // scratchRoute is a route that is only lent to its user.
@@ -93,19 +127,18 @@ func (s *scratchRoute) release() {
 
 // route returns a route from the cache or the trie, which is valid until release is called.
 func (m *MQ) route(topic string, t reflect.Type) (rt *route, release func(), err error) {
-	slot, rt := m.routes.lookup(topic, t)
-	if rt != nil {
+	if rt := m.routes.cached(topic).of(t); rt != nil {
 		return rt, func() {}, nil
 	}
-	scratch, err := m.resolve(slot, topic, t)
+	scratch, err := m.resolve(topic, t)
 	if err != nil {
 		return nil, nil, err
 	}
 	return &scratch.route, scratch.release, nil
 }
 
-// resolve works out a route that is not in its slot. The caller must release it.
-func (m *MQ) resolve(slot *atomic.Pointer[route], topic string, t reflect.Type) (*scratchRoute, error) {
+// resolve works out a route that is not in the cache. The caller must release it.
+func (m *MQ) resolve(topic string, t reflect.Type) (*scratchRoute, error) {
 	if err := checkTopic("topic", topic); err != nil {
 		return nil, err
 	}
@@ -117,45 +150,51 @@ func (m *MQ) resolve(slot *atomic.Pointer[route], topic string, t reflect.Type) 
 		}
 	}
 	// The version is read first: a change during the match then makes the route stale at once.
-	s.route = route{topic: topic, kind: k, version: m.routes.version.Load(), to: s.to[:0], skipped: s.skipped[:0]}
+	s.route = route{topic: topic, kind: k, indirect: m.intercepted, version: m.routes.version.Load(), to: s.to[:0], skipped: s.skipped[:0]}
 	s.matches = m.routes.trie.Match(topic, s.matches[:0])
 	for _, in := range s.matches {
 		if in.takes(k) {
 			s.to = append(s.to, &in.Queue)
-			s.picky = s.picky || in.picky
+			s.indirect = s.indirect || in.picky
 		} else {
 			s.skipped = append(s.skipped, in)
 		}
 	}
 	slices.SortFunc(s.to, backlog.Compare)
+	s.bare = k.flat && !k.pointer && !k.keyed && !s.indirect && len(s.to) > 0 && len(s.skipped) == 0
 	if len(s.skipped) > 0 {
 		m.warnOfSkips(&s.route)
 	}
-	m.routes.remember(slot, &s.route)
+	m.routes.remember(&s.route)
 	return s, nil
 }
 
-func (r *router) remember(slot *atomic.Pointer[route], rt *route) {
+func (r *router) remember(rt *route) {
+	slot, _ := r.lookup(rt.topic)
 	old := slot.Load()
-	if old != nil && rand.Uint32N(evictionOdds) != 0 && (old.version == rt.version || old.topic != rt.topic) {
-		return
-	}
-	growth := int64(rt.weight() - old.weight())
-	if growth > 0 && r.cached.Load()+growth > maxCachedQueues {
+	sameTopic := old != nil && old.topic == rt.topic
+	if old != nil && !sameTopic && rand.Uint32N(evictionOdds) != 0 {
 		return
 	}
 	own := *rt
+	if sameTopic && old.version == rt.version && old.siblings < maxSiblings {
+		own.sibling, own.siblings = old, old.siblings+1
+	}
+	growth := int64(own.weight() - old.weight())
+	if growth > 0 && r.weight.Load()+growth > maxCachedQueues {
+		return
+	}
 	own.topic, own.to, own.skipped = strings.Clone(rt.topic), slices.Clone(rt.to), slices.Clone(rt.skipped)
-	if slot.CompareAndSwap(old, &own) {
-		r.cached.Add(growth)
+	if slot.CompareAndSwap(old, new(own)) {
+		r.weight.Add(growth)
 	}
 }
 
-func (rt *route) weight() int {
-	if rt == nil {
-		return 0
+func (rt *route) weight() (queues int) {
+	for ; rt != nil; rt = rt.sibling {
+		queues += len(rt.to) + len(rt.skipped)
 	}
-	return len(rt.to) + len(rt.skipped)
+	return queues
 }
 
 // countSkips records n messages that were published along the route.

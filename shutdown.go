@@ -91,7 +91,7 @@ func (m *MQ) abort(cause error) {
 		in := inboxOf(left.Queue)
 		for _, s := range in.currentMembers() {
 			s.setErr(ErrMQClosed)
-			s.cancel()
+			s.context().cancel()
 		}
 		if m.remote != nil && in.isGroup() { // the broker still has them
 			continue

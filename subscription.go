@@ -1,12 +1,12 @@
 package mq
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"reflect"
 	"slices"
+	"sync/atomic"
 
 	"github.com/mq/mq/internal/backlog"
 )
@@ -15,14 +15,13 @@ import (
 type Subscription struct {
 	in       *inbox
 	cfg      *settings
-	target   *target
+	target   target
 	consumer backlog.Consumer
-	ctx      handlerContext
-	cancel   context.CancelFunc
-	done     chan struct{}
-	remote   bool // its messages come from a driver
+	ctx      atomic.Pointer[handlerContext] // made when first needed
+	remote   bool                           // its messages come from a driver
 
 	// Under in.m.mu:
+	done         chan struct{} // made when first asked for
 	unsubscribed bool
 	finished     bool
 	err          error
@@ -68,15 +67,18 @@ func (m *MQ) newSubscription(t reflect.Type, opts []SubscribeOption) (*Subscript
 	if k.err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBadSubscription, k.err)
 	}
-	s := &Subscription{cfg: cfg, target: &target{k, cfg}, done: make(chan struct{}), remote: m.remote != nil}
+	s := &Subscription{cfg: cfg, target: target{k, cfg}, remote: m.remote != nil}
 	s.consumer.Concurrency, s.consumer.Done = cfg.concurrency, s.finish
 	return s, nil
 }
 
 // patternSet returns a subscription's patterns, each once, with the main one first.
 func patternSet(pattern string, cfg *settings) ([]string, error) {
-	more := slices.Compact(slices.Sorted(slices.Values(cfg.patterns)))
-	patterns := append([]string{pattern}, slices.DeleteFunc(more, func(p string) bool { return p == pattern })...)
+	patterns := []string{pattern}
+	if cfg.patterns != nil {
+		more := slices.Compact(slices.Sorted(slices.Values(cfg.patterns)))
+		patterns = append(patterns, slices.DeleteFunc(more, func(p string) bool { return p == pattern })...)
+	}
 	for _, p := range patterns {
 		if err := checkTopic("pattern", p); err != nil {
 			return nil, err
@@ -91,15 +93,12 @@ func (m *MQ) start(s *Subscription, pattern string) (*Subscription, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.ctx.Context, s.cancel = context.WithCancel(cmp.Or(s.cfg.ctx, context.Background()))
-	s.ctx.self = &s.ctx
 	if s.remote {
 		err = m.remote.enrol(s, patterns)
 	} else {
 		err = m.enrol(s, patterns)
 	}
 	if err != nil {
-		s.cancel()
 		return nil, err
 	}
 	m.announceInbox(s.in)
@@ -124,7 +123,6 @@ func (m *MQ) enrol(s *Subscription, patterns []string) (err error) {
 		return err
 	}
 	in := s.in
-	s.ctx.in = in
 	if !in.Attach(&s.consumer) { // attaching leads to no notice, so the lock may be held
 		if m.hub.Running() {
 			return fmt.Errorf("%w: the group %q has just been evicted", ErrBadSubscription, in.name)
@@ -133,7 +131,7 @@ func (m *MQ) enrol(s *Subscription, patterns []string) (err error) {
 	}
 	m.setName(s.cfg.name, in)
 	in.members = append(in.members, s)
-	in.target.Store(s.target)
+	in.target.Store(&s.target)
 	in.open()
 	return nil
 }
@@ -187,13 +185,17 @@ func (s *Subscription) finish() {
 	if len(in.members) == 0 {
 		in.feed.stop()
 	}
-	unwatch := s.unwatch
+	unwatch, done := s.unwatch, s.done
 	in.m.mu.Unlock()
 	if unwatch != nil {
 		unwatch()
 	}
-	s.cancel()
-	close(s.done)
+	if ctx := s.ctx.Load(); ctx != nil {
+		ctx.cancel()
+	}
+	if done != nil {
+		close(done)
+	}
 }
 
 // leaveName frees the own name of a group's member, once. The caller holds the bus's lock.
@@ -232,7 +234,16 @@ func (s *Subscription) Unsubscribe() error {
 
 // Done returns a channel that is closed once the subscription has ended and its last handler call
 // has returned.
-func (s *Subscription) Done() <-chan struct{} { return s.done }
+func (s *Subscription) Done() <-chan struct{} {
+	s.in.m.mu.Lock()
+	defer s.in.m.mu.Unlock()
+	if s.done == nil {
+		if s.done = make(chan struct{}); s.finished {
+			close(s.done)
+		}
+	}
+	return s.done
+}
 
 // Err returns why the subscription ended: its context's cause, an eviction, a deleted group or
 // [ErrMQClosed]. It is nil while the subscription lives, and after Unsubscribe.

@@ -6,6 +6,7 @@ import (
 	"reflect"
 
 	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/deepcopy"
 )
 
 // Topic is a topic to publish values of type T on, or a pattern to subscribe to them. It is the
@@ -16,17 +17,30 @@ type Topic[T any] string
 
 // Publish is [MQ.PublishContext] for a T.
 func (t Topic[T]) Publish(ctx context.Context, m *MQ, v T, opts ...PublishOption) error {
-	typ := reflect.TypeFor[T]()
-	if m.intercepted || typ.Kind() == reflect.Interface {
-		return m.PublishContext(ctx, string(t), v, opts...)
-	}
-	msg := Message[T]{Meta{Topic: string(t), Attempt: 1}, v}
+	var meta Meta
+	meta.Topic = string(t)
 	if len(opts) > 0 {
-		if err := msg.apply(opts); err != nil {
+		if err := meta.apply(opts); err != nil {
 			return err
 		}
 	}
-	return publish(ctx, m, typ, false, &msg)
+	for rt := m.routes.cached(string(t)); rt != nil; rt = rt.sibling {
+		k := rt.kind
+		if _, ok := k.marker.(*T); !ok {
+			continue
+		}
+		if rt.bare && meta.notes == nil && m.hub.Running() { // all that send would do
+			meta.typeName = &k.name
+			if size, err := deepcopy.Replace(k.plan, &v); err != nil || join(rt.to, k, &meta, &v, int64(size+len(meta.Key))) {
+				return err
+			}
+		}
+		return send(ctx, m, rt, false, &meta, &v)
+	}
+	if typ := reflect.TypeFor[T](); typ.Kind() != reflect.Interface {
+		return resolveAndSend(ctx, m, typ, false, &meta, &v)
+	}
+	return m.PublishContext(ctx, string(t), v, opts...)
 }
 
 // Subscribe is [MQ.Subscribe] for a handler of T.
@@ -50,13 +64,13 @@ func (t Topic[T]) PublishBatch(ctx context.Context, m *MQ, values []T, opts ...P
 	if m.hub.Refuses(ctx) {
 		return ErrMQClosed
 	}
-	if typ := reflect.TypeFor[T](); !m.intercepted && typ.Kind() != reflect.Interface && len(values) > 0 {
+	if typ := reflect.TypeFor[T](); typ.Kind() != reflect.Interface && len(values) > 0 {
 		rt, release, err := m.route(meta.Topic, typ)
 		if err != nil {
 			return err
 		}
 		defer release()
-		if !rt.picky {
+		if !rt.indirect {
 			return sendBatch(ctx, m, rt, meta, values)
 		}
 	}
@@ -71,18 +85,19 @@ func sendBatch[T any](ctx context.Context, m *MQ, rt *route, meta Meta, values [
 	k := rt.kind
 	meta.typeName = &k.name
 	b := newBlock[T](k, false, len(values))
+	var v T
+	key := meta.Key
 	for i := range values {
-		msg, size := Message[T]{meta, values[i]}, 0
-		if k.pointer || k.keyed {
-			err = describe(k, &msg.Meta, msg.Value)
+		if v, meta.Key = values[i], key; k.pointer || k.keyed {
+			if err := describe(k, &meta, v); err != nil {
+				return inBatchOf(len(values), i, err)
+			}
 		}
-		if err == nil {
-			msg.Value, size, err = snapshot(k, false, msg.Value)
-		}
+		size, err := snapshot(k, false, &v)
 		if err != nil {
 			return inBatchOf(len(values), i, err)
 		}
-		b.add(&msg, int64(size+msg.size()))
+		b.add(&meta, &v, int64(size+meta.size()))
 	}
 	taken := false
 	if len(rt.to) > 0 {

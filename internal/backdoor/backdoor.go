@@ -16,6 +16,10 @@ type Bus interface {
 	Shuffle(seed uint64)
 	// Pending returns up to limit unsettled messages of each subscription.
 	Pending(limit int) []Pending
+	// Complete gives an *mq.Message[any] the id, key and type name with which it will be published.
+	Complete(msg any) error
+	// Pinned reports whether an *mq.DeadLetter has to stay stored until its key is resumed.
+	Pinned(letter any) bool
 	// Takers returns the names of the subscriptions whose patterns match a topic, oldest first.
 	Takers(topic string) []string
 	// Matches returns a test of topics against a pattern, in the bus's syntax.

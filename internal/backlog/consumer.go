@@ -160,7 +160,7 @@ func (q *Queue) dispatch() {
 	if !q.seeking && q.nextConsumer() != nil {
 		q.seeking = true
 		q.workers++
-		startWorker(q)
+		q.hub.request(q)
 	}
 }
 

@@ -15,6 +15,6 @@
 // progress. That one move serves a second worker, a retry that falls due, a publisher that needs
 // room, a pause and a shutdown.
 //
-// Locks are taken in this order: queues by rising id, then one of a batch's, the hub's or the
-// owner's. None is held across a consumer's handler or [Owner.Notify].
+// Locks are taken in this order: queues by rising id, then one of a batch's, the hub's, the
+// crew's or the owner's. None is held across a consumer's handler or [Owner.Notify].
 package backlog

@@ -2,7 +2,6 @@ package backlog
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -25,18 +24,21 @@ type Hub struct {
 	shuffler atomic.Pointer[shuffler]
 	_        [64]byte // every publish reads the above, and many write the below
 
-	busy    atomic.Int64 // queues with work to do, and reports in progress
+	crew    crew
+	busy    atomic.Int64 // workers, reports in progress, and queues that wait for a timer or a Take
 	awaited atomic.Bool  // idle is set
 	tickets atomic.Uint64
 
 	mu     sync.Mutex
-	queues map[uint64]*Queue
+	mark   uint64 // on the stack during a report
+	lastID uint64
+	newest *Queue
 	past   Counts // of the queues that were forgotten
 	idle   chan struct{}
 }
 
-// queueIDs is shared by all hubs, since ids mark workers' stacks.
-var queueIDs atomic.Uint64
+// marks is shared by all hubs, since one's handler may call another.
+var marks atomic.Uint64
 
 // Add starts q, a zero Queue but for its Owner. It reports false once a shutdown has begun.
 func (h *Hub) Add(q *Queue, cfg *Config) bool {
@@ -45,32 +47,45 @@ func (h *Hub) Add(q *Queue, cfg *Config) bool {
 	if h.phase.Load() != running {
 		return false
 	}
-	q.id, q.hub, q.cfg = queueIDs.Add(1), h, cfg
-	if h.queues == nil {
-		h.queues = make(map[uint64]*Queue)
+	if h.lastID++; h.mark == 0 {
+		h.mark = marks.Add(1)
 	}
-	h.queues[q.id] = q
+	q.id, q.hub, q.cfg = h.lastID, h, cfg
+	if q.older = h.newest; q.older != nil {
+		q.older.newer = q
+	}
+	h.newest = q
 	return true
 }
 
+// ID numbers the queues of a hub from 1.
+func (q *Queue) ID() uint64 { return q.id }
+
 // Forget removes a queue, after its QueueDone notice.
 func (h *Hub) Forget(q *Queue) {
-	counts := q.Stats().Counts
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.past.add(counts)
-	if delete(h.queues, q.id); len(h.queues) == 0 {
-		h.queues = nil // a map never shrinks
+	h.past.add(q.counts) // final by now
+	if q.newer != nil {
+		q.newer.older = q.older
+	} else {
+		h.newest = q.older
 	}
+	if q.older != nil {
+		q.older.newer = q.newer
+	}
+	q.older, q.newer = nil, nil
 }
 
 // Queues returns the hub's queues, oldest first, and the counts of those that it has forgotten.
-func (h *Hub) Queues() ([]*Queue, Counts) {
+func (h *Hub) Queues() (queues []*Queue, past Counts) {
 	h.mu.Lock()
-	queues, past := slices.Collect(maps.Values(h.queues)), h.past
-	h.mu.Unlock()
-	slices.SortFunc(queues, Compare)
-	return queues, past
+	defer h.mu.Unlock()
+	for q := h.newest; q != nil; q = q.older {
+		queues = append(queues, q)
+	}
+	slices.Reverse(queues)
+	return queues, h.past
 }
 
 // Running reports whether no shutdown has begun.
@@ -91,16 +106,22 @@ func (h *Hub) Caller(ctx context.Context) *Queue {
 	if q, ok := ctx.Value(CallerKey{h}).(*Queue); ok {
 		return q
 	}
-	marks := stackmark.Find()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, id := range marks {
-		if q := h.queues[id]; q != nil {
+	var caller *Queue
+	for _, mark := range stackmark.Find() {
+		if q := h.crew.queueOf(mark); q != nil {
 			return q
 		}
+		h.mu.Lock()
+		if mark == h.mark {
+			caller = &someQueue
+		}
+		h.mu.Unlock()
 	}
-	return nil
+	return caller
 }
+
+// someQueue stands for the caller in a report outside any worker.
+var someQueue Queue
 
 // rest ends one count of busy.
 func (h *Hub) rest() {

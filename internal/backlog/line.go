@@ -123,7 +123,7 @@ func (q *Queue) hopeless(need room, handler bool) error {
 		return errNeverFits
 	case q.dead.count > 0 && q.unsettled() == 0 && !capacity.holds(q.dead.plus(need)):
 		return errOnlyLetters
-	case q.hub.phase.Load() == draining && !q.isBusy():
+	case q.hub.phase.Load() == draining && q.workers == 0 && !q.isBusy():
 		return errUnserved
 	}
 	return nil

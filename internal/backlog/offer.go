@@ -38,7 +38,7 @@ type Offer struct {
 
 // attempt is an offer and what has been learnt while placing it.
 type attempt struct {
-	*Offer
+	Offer
 	identified bool
 	caller     *Queue // whose handler is publishing
 	waiter     *waiter
@@ -48,7 +48,7 @@ type attempt struct {
 // for room, holding none elsewhere, and reports whether any queue was still there to take them.
 // Unless it fails, the batches belong to the queues from then on.
 func (h *Hub) Offer(ctx context.Context, to []*Queue, o *Offer) (bool, error) {
-	a := attempt{Offer: o}
+	a := attempt{Offer: *o}
 	var timeout *time.Timer
 	var expired error
 	for {
@@ -56,8 +56,9 @@ func (h *Hub) Offer(ctx context.Context, to []*Queue, o *Offer) (bool, error) {
 		full, err := a.check(h, to)
 		if err == nil && full == nil {
 			a.waiter.leave()
-			taken := a.commit(to)
+			taken, room := a.commit(to)
 			unlockAll(to)
+			h.crew.pace(room)
 			return taken, nil
 		}
 		if !a.identified { // a handler may be let in where others are not
@@ -159,8 +160,10 @@ func (a *attempt) giveUp(s *shortage, expired error) error {
 	return &FullError{s.q, cause}
 }
 
-// commit places the offer in every queue, and leaves its batch open if it can.
-func (a *attempt) commit(to []*Queue) (taken bool) {
+// commit places the offer in every queue, and leaves its batch open if it can. It also returns
+// how many messages that may come to.
+func (a *attempt) commit(to []*Queue) (taken bool, messages int) {
+	messages = a.Total
 	spare := room{MaxBatch, MaxBatchBytes}
 	var route uint64
 	for i, q := range to {
@@ -189,18 +192,19 @@ func (a *attempt) commit(to []*Queue) (taken bool) {
 			for _, q := range to {
 				q.tail.Store(b)
 			}
+			messages = cap(b.ends)
 			b.openTo(to, spare)
 		}
 	}
-	return taken
+	return taken, messages
 }
 
-// learn forecasts the next batch from the last one. Only a route that repeats earns room for more
-// than one message.
+// learn forecasts the next batch from the last one. Only a route that repeats while its messages
+// queue up earns room for more.
 func (q *Queue) learn(route uint64, n int) {
 	forecast := int32(1)
 	if route == q.lastRoute {
-		forecast = int32(min(q.lastLen+1, MaxBatch))
+		forecast = int32(min(q.lastLen+min(q.fifo.n-1, 1), MaxBatch))
 	}
 	if q.forecast.Load() != forecast {
 		q.forecast.Store(forecast)

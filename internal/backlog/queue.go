@@ -76,6 +76,9 @@ type Queue struct {
 	hub *Hub
 	cfg *Config
 
+	older, newer *Queue // under hub.mu
+	nextInLine   *Queue // under the crew's lock
+
 	tail     atomic.Pointer[Batch] // the last span's batch, while that may still grow
 	forecast atomic.Int32
 
@@ -188,7 +191,12 @@ func (q *Queue) sync() {
 	q.trim()
 }
 
-func (q *Queue) notify(n Notice) { q.notices = append(q.notices, n) }
+func (q *Queue) notify(n Notice) {
+	if q.notices == nil {
+		q.notices = make([]Notice, 0, 2)
+	}
+	q.notices = append(q.notices, n)
+}
 
 // unlock ends every change to a queue: it starts what the change made possible, and tells the owner.
 func (q *Queue) unlock() {
@@ -228,12 +236,11 @@ func (q *Queue) release() []Notice {
 	return notices
 }
 
-// isBusy reports whether Wait, or a shutdown that has begun, has to wait for this queue.
+// isBusy reports whether Wait, or a shutdown that has begun, has to wait for this queue even though
+// no worker does, whose goroutine would count instead.
 func (q *Queue) isBusy() bool {
 	switch {
-	case q.workers > 0:
-		return true
-	case q.unsettled() == 0 || q.stepped():
+	case q.workers > 0 || q.unsettled() == 0 || q.stepped():
 		return false
 	case q.hub.phase.Load() == running:
 		return q.claims != nil || q.pushers+q.pullers > 0
@@ -251,7 +258,7 @@ func (q *Queue) report(notices []Notice) {
 		}
 		q.hub.rest()
 	}()
-	stackmark.Run(q.id, func() {
+	stackmark.Run(q.hub.mark, func() {
 		for len(notices) > 0 {
 			n := notices[0]
 			if notices = notices[1:]; n.done != nil {

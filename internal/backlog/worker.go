@@ -3,31 +3,22 @@ package backlog
 import (
 	"math"
 	"runtime"
-	"sync"
 
 	"github.com/mq/mq/internal/stackmark"
 )
 
-// A worker is a goroutine that takes claims for whichever consumer's turn it is. It ends when
-// there are none.
+// A worker is a goroutine that serves one queue after another, until none wants it. In each it
+// takes claims for whichever consumer's turn it is.
 type worker struct {
 	Claim
+	serving bool // it is counted among the workers of Claim.q
 	handled bool // the claim awaits settling, not its handler
 	seeker  bool // it is the worker that Queue.seeking stands for
 
-	start, loop func() // bound once, so that starting allocates nothing
-}
-
-var idleWorkers sync.Pool
-
-func startWorker(q *Queue) {
-	w, _ := idleWorkers.Get().(*worker)
-	if w == nil {
-		w = new(worker)
-		w.start, w.loop = w.live, w.work
-	}
-	w.q, w.seeker = q, true
-	go w.start()
+	hub          *Hub
+	mark         uint64  // on its stack
+	older, newer *worker // in the crew
+	start, loop  func()  // bound once, so that starting allocates nothing
 }
 
 func (w *worker) live() {
@@ -37,19 +28,43 @@ func (w *worker) live() {
 			go w.start()
 		}
 	}()
-	stackmark.Run(w.q.id, w.loop)
+	growStack(0)
+	stackmark.Run(w.mark, w.loop)
 	returned = true
 
-	q := w.q
-	w.q = nil
+	h := w.hub
+	w.hub = nil
 	idleWorkers.Put(w)
-	q.unlock()
+	h.rest()
 }
 
-// work returns with the queue locked and the worker struck off its books.
+// growStack makes the runtime enlarge a new goroutine's stack while there is one frame to move. It
+// would cost several times as much from within the first handler.
+//
+//go:noinline
+func growStack(i int) byte {
+	if i == 0 {
+		return 0
+	}
+	var frame [4 << 10]byte
+	return frame[i]
+}
+
 func (w *worker) work() {
-	q := w.q
-	for {
+	for w.serving || w.arrive() {
+		w.serve()
+	}
+}
+
+func (w *worker) arrive() bool {
+	w.serving = w.hub.assign(w)
+	w.seeker = w.serving
+	return w.serving
+}
+
+// serve handles claims until the queue has none for it.
+func (w *worker) serve() {
+	for q := w.q; w.serving; q.unlock() {
 		if w.consumer != nil && !w.handled {
 			w.handled = true
 			w.consumer.Handler.Handle(&w.Claim)
@@ -59,13 +74,10 @@ func (w *worker) work() {
 			w.handled = false
 			q.settle(&w.Claim)
 		}
-		found := w.seek()
-		w.stopSeeking()
-		if !found {
+		if w.serving = w.seek(); !w.serving {
 			q.workers--
-			return
 		}
-		q.unlock()
+		w.stopSeeking()
 	}
 }
 

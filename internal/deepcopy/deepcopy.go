@@ -86,15 +86,9 @@ func For(t reflect.Type) *Plan {
 // mutable but handles.
 func (p *Plan) Flat() bool { return p.value.node.flat }
 
-// Copy returns a copy of v and its size in bytes. p must be the plan for T, and nothing may
-// write to what v refers to meanwhile.
-func Copy[T any](p *Plan, v T) (_ T, size int, err error) {
-	size, err = replace(p, &v) // kept to one call, so that Copy is inlined
-	return v, size, err
-}
-
-// replace sets *v to a copy of itself.
-func replace[T any](p *Plan, v *T) (int, error) {
+// Replace sets *v to a copy of itself, and returns its size in bytes. p must be the plan for T, and
+// nothing may write to what *v refers to meanwhile.
+func Replace[T any](p *Plan, v *T) (int, error) {
 	if p.trivial {
 		if size := p.size + textSize(p.strings, unsafe.Pointer(v)); size <= MaxSize {
 			return size, nil
@@ -106,7 +100,7 @@ func replace[T any](p *Plan, v *T) (int, error) {
 	return replaceFrom(&p.value, v)
 }
 
-// CopyAny is [Copy] for a value in an interface, whose dynamic type must be the plan's. A flat
+// CopyAny copies a value in an interface, whose dynamic type must be the plan's. A flat
 // value is returned as it is.
 func (p *Plan) CopyAny(v any) (any, int, error) {
 	words := unpack(v)
@@ -125,7 +119,7 @@ func (p *Plan) CopyAny(v any) (any, int, error) {
 	return pack(words.typ, words.data), size, nil
 }
 
-// CopyValue is [Copy] for a reflected value, which must not come from an unexported field. The
+// CopyValue copies a reflected value, which must not come from an unexported field. The
 // result is for reading, or for passing to a call: that of a flat value is v itself.
 func (p *Plan) CopyValue(v reflect.Value) (reflect.Value, error) {
 	var boxed any

@@ -1,0 +1,122 @@
+package backlog
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// The crew is a hub's goroutines. Queues that want a worker stand in one line, and one spare
+// goroutine is always on its way to it. A worker that takes a queue and leaves others behind starts
+// the next spare. So quick handlers share a goroutine, while one that blocks holds nobody up.
+type crew struct {
+	mu          sync.Mutex
+	first, last *Queue // linked by nextInLine
+	spare       *worker
+	working     *worker // all that are alive
+
+	late atomic.Bool  // there is a spare, which has not reached the line yet
+	lead atomic.Int64 // messages admitted meanwhile
+}
+
+// maxLead is how far publishers run ahead of a worker that is short of a processor. Within it,
+// messages are still in the processor's cache when they are handled.
+const maxLead = 1024
+
+// request has a worker come to q, which is locked.
+func (h *Hub) request(q *Queue) {
+	c := &h.crew
+	c.mu.Lock()
+	if c.last == nil {
+		c.first = q
+	} else {
+		c.last.nextInLine = q
+	}
+	c.last = q
+	if c.spare == nil {
+		h.startSpare()
+	}
+	c.mu.Unlock()
+}
+
+var idleWorkers sync.Pool
+
+func (h *Hub) startSpare() {
+	w, _ := idleWorkers.Get().(*worker)
+	if w == nil {
+		w = &worker{mark: marks.Add(1)}
+		w.start, w.loop = w.live, w.work
+	}
+	c := &h.crew
+	if w.hub, w.older = h, c.working; w.older != nil {
+		w.older.newer = w
+	}
+	c.working = w
+	c.setSpare(w)
+	h.busy.Add(1)
+	go w.start()
+}
+
+func (c *crew) setSpare(w *worker) {
+	c.spare = w
+	c.late.Store(w != nil)
+}
+
+// assign gives w the next queue in line, or strikes it off the crew and reports false. A worker
+// that has just been busy first lets others run once, since more is often about to come.
+func (h *Hub) assign(w *worker) bool {
+	c := &h.crew
+	c.mu.Lock()
+	if w.q != nil && c.first == nil && c.spare == nil {
+		w.q = nil
+		c.setSpare(w)
+		c.mu.Unlock()
+		runtime.Gosched()
+		c.mu.Lock()
+	}
+	if c.spare == w {
+		c.setSpare(nil)
+	}
+	q := c.first
+	if w.q = q; q == nil {
+		c.remove(w)
+	} else if c.first, q.nextInLine = q.nextInLine, nil; c.first == nil {
+		c.last = nil
+	} else if c.spare == nil {
+		h.startSpare()
+	}
+	c.mu.Unlock()
+	return q != nil
+}
+
+func (c *crew) remove(w *worker) {
+	if w.newer != nil {
+		w.newer.older = w.older
+	} else {
+		c.working = w.older
+	}
+	if w.older != nil {
+		w.older.newer = w.newer
+	}
+	w.older, w.newer = nil, nil
+}
+
+// queueOf returns the queue that the worker with this mark is serving, or nil.
+func (c *crew) queueOf(mark uint64) *Queue {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for w := c.working; w != nil; w = w.older {
+		if w.mark == mark {
+			return w.q
+		}
+	}
+	return nil
+}
+
+// pace is called by a publisher that has made room for n messages, and holds no lock.
+func (c *crew) pace(n int) {
+	if c.late.Load() && c.lead.Add(int64(n)) > maxLead {
+		c.lead.Store(0)
+		runtime.Gosched()
+	}
+}
