@@ -58,23 +58,26 @@ func (m *MQ) newBulkSubscription(t reflect.Type, opts []SubscribeOption) (*Subsc
 	return s, err
 }
 
-// collect calls yield with the consumer's own copy of each message of a claim, or with the verdict
-// on one that it cannot be given.
-func collect[T any](s *Subscription, c *backlog.Claim, yield func(backlog.Ref, *Message[T], *backlog.Verdict)) {
+// collect goes through a claim in order. It calls give with stretches of messages that share
+// nothing once they are assigned, and refuse for one that the consumer cannot be given.
+func collect[T any](s *Subscription, c *backlog.Claim, give func(backlog.Ref, []Message[T]), refuse func(backlog.Ref, backlog.Verdict)) {
 	var ref backlog.Ref
+	var one []Message[T]
 	for n, span := range c.Spans() {
-		ref.Span = int32(n)
+		ref.Span, ref.Index = int32(n), int32(span.From)
+		if b, ok := typedBlock[T](span.Payload()); ok && b.kind.flat && span.Attempts() == 0 {
+			give(ref, b.msgs[span.From:span.To])
+			ref = ref.Plus(span.To - span.From)
+			continue
+		}
 		p := payloadOf(span.Payload())
 		rel := s.target.relate(p.info().kind)
-		b, direct := typedBlock[T](span.Payload())
-		direct = direct && b.kind.flat && span.Attempts() == 0
-		for i := span.From; i < span.To; i, ref.Position = i+1, ref.Position+1 {
-			if ref.Index = int32(i); direct {
-				yield(ref, &b.msgs[i], nil)
-			} else if v, err := s.target.obtain(p, i, rel); err != nil {
-				yield(ref, nil, new(unfit(rel, err)))
+		for i := span.From; i < span.To; i, ref = i+1, ref.Plus(1) {
+			if v, err := s.target.obtain(p, i, rel); err != nil {
+				refuse(ref, unfit(rel, err))
 			} else {
-				yield(ref, &Message[T]{position{p, i, span.Attempts() + 1}.meta(), valueAs[T](v)}, nil)
+				one = append(one[:0], Message[T]{position{p, i, span.Attempts() + 1}.meta(), valueAs[T](v)})
+				give(ref, one)
 			}
 		}
 	}
@@ -101,13 +104,19 @@ func (d *batches[T]) Handle(c *backlog.Claim) {
 		return
 	}
 	msgs := make([]Message[T], 0, c.Len())
-	collect(d.Subscription, c, func(ref backlog.Ref, msg *Message[T], v *backlog.Verdict) {
-		if v != nil || call.withheld != nil && call.follows(ref) {
-			call.withhold(ref, v)
-		} else {
-			msgs = append(msgs, *msg)
+	collect(d.Subscription, c, func(ref backlog.Ref, stretch []Message[T]) {
+		if len(call.stopped) == 0 {
+			msgs = append(msgs, stretch...)
+			return
 		}
-	})
+		for i, msg := range stretch {
+			if call.stopped[call.lane(msg.Key)] {
+				call.withhold(ref.Plus(i), backlog.Verdict{Outcome: backlog.Return})
+			} else {
+				msgs = append(msgs, msg)
+			}
+		}
+	}, call.withhold)
 	var err error
 	if len(msgs) > 0 {
 		call.begin()
@@ -136,18 +145,12 @@ func (b *batchCall) lane(key string) string {
 	return key
 }
 
-func (b *batchCall) laneAt(ref backlog.Ref) string {
-	return b.lane(b.claim.Spans()[ref.Span].Payload().Key(int(ref.Index)))
-}
-
-func (b *batchCall) follows(ref backlog.Ref) bool { return b.stopped[b.laneAt(ref)] }
-
-func (b *batchCall) withhold(ref backlog.Ref, v *backlog.Verdict) {
+func (b *batchCall) withhold(ref backlog.Ref, v backlog.Verdict) {
 	if b.withheld == nil {
 		b.withheld, b.stopped = make(map[int]backlog.Verdict), make(map[string]bool)
 	}
-	b.withheld[int(ref.Position)] = *cmp.Or(v, &backlog.Verdict{Outcome: backlog.Return})
-	if lane := b.laneAt(ref); lane != "" && b.cfg.queue.FailKey {
+	b.withheld[int(ref.Position)] = v
+	if lane := b.lane(b.claim.Spans()[ref.Span].Payload().Key(int(ref.Index))); lane != "" && b.cfg.queue.FailKey {
 		b.stopped[lane] = true
 	}
 }

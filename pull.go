@@ -89,15 +89,13 @@ func (p *Puller[T]) lend(claim *backlog.Claim) []*Delivery[T] {
 	n := claim.Len()
 	l := &lease{sub: p.Subscription, claim: claim, loans: make([]loan, 0, n)}
 	store, deliveries := make([]Delivery[T], n), make([]*Delivery[T], 0, n)
-	collect(p.Subscription, claim, func(ref backlog.Ref, msg *Message[T], v *backlog.Verdict) {
-		if v != nil {
-			claim.Settle(ref, *v)
-			return
+	collect(p.Subscription, claim, func(ref backlog.Ref, stretch []Message[T]) {
+		for i := range stretch {
+			d := &store[len(deliveries)]
+			d.Message, d.lease, d.loan = stretch[i], l, len(l.loans)
+			l.loans, deliveries = append(l.loans, loan{ref: ref.Plus(i)}), append(deliveries, d)
 		}
-		d := &store[len(deliveries)]
-		d.Message, d.lease, d.loan = *msg, l, len(l.loans)
-		l.loans, deliveries = append(l.loans, loan{ref: ref}), append(deliveries, d)
-	})
+	}, func(ref backlog.Ref, v backlog.Verdict) { claim.Settle(ref, v) })
 	if len(deliveries) > 0 {
 		l.begin()
 	}

@@ -29,6 +29,9 @@ type Ref struct {
 	Position int32 // among all the claim's messages
 }
 
+// Plus returns the place n messages further on in the same span.
+func (r Ref) Plus(n int) Ref { return Ref{r.Span, r.Index + int32(n), r.Position + int32(n)} }
+
 // Settle gives the verdict on one message of a claim from Take, once. It reports false if the queue
 // has handed the message back or dropped it meanwhile.
 func (c *Claim) Settle(at Ref, v Verdict) bool {
