@@ -78,6 +78,9 @@ func publish(m *mq.MQ, in io.Reader) error {
 	lines.Buffer(nil, maxLine)
 	number := 1
 	for ; lines.Scan(); number++ {
+		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
+			continue
+		}
 		e := parse(lines.Bytes())
 		if err := m.Publish(e.topic(), e); err != nil {
 			return fmt.Errorf("line %d: %w", number, err)

@@ -51,6 +51,7 @@ func TestReport(t *testing.T) {
 		"as recorded":        {sample, report},
 		"BOM and CRLF":       {"\uFEFF" + strings.ReplaceAll(sample, "\n", "\r\n"), report},
 		"no final newline":   {strings.TrimSpace(sample), report},
+		"blank lines":        {strings.ReplaceAll(sample, "\n", "\n \n\n"), report},
 		"other lines":        {notEvents + sample, notEvents + report},
 		"long package paths": replace("/shop", strings.Repeat("/é.v2", 100)),
 		"a very long line":   replace("giving up", strings.Repeat("x", 1<<20)),
