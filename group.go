@@ -137,8 +137,12 @@ func (in *inbox) agrees(patterns []string, cfg *settings) error {
 		return errors.New("no WithDiscardDeadLetters")
 	case cfg.sharedValues && !in.cfg.sharedValues:
 		return errors.New("no WithSharedValues")
-	case cfg.filter != nil && reflect.ValueOf(cfg.filter).Pointer() != reflect.ValueOf(in.cfg.filter).Pointer():
+	case cfg.filter != nil && !sameFunc(cfg.filter, in.cfg.filter):
 		return errors.New("another WithFilter; only its creator needs to give one")
 	}
 	return nil
 }
+
+// sameFunc reports whether f and g are one function value. Their code pointers would not tell, since
+// closures over different variables share those.
+func sameFunc(f, g func(Meta) bool) bool { return reflect.ValueOf(f) == reflect.ValueOf(g) }

@@ -132,11 +132,12 @@ func newCallee(handler any) (callee, error) {
 		return nil, badHandler(fmt.Sprintf("is a %v", t))
 	}
 	arg := t.In(t.NumIn() - 1)
+	if arg.Kind() == reflect.Pointer && exactMessage(arg.Elem()) != nil {
+		return nil, badHandler(fmt.Sprintf("takes a pointer to a Message, %v", arg))
+	}
 	b := commonBinders[arg]
-	if arg.Implements(binderType) {
-		if b = exactMessage(arg); b == nil {
-			return nil, badHandler(fmt.Sprintf("takes %v, which is not exactly a Message", arg))
-		}
+	if b == nil {
+		b = exactMessage(arg)
 	}
 	if b == nil {
 		return &reflectedHandler{fn, arg, wantsContext}, nil
@@ -147,12 +148,12 @@ func newCallee(handler any) (callee, error) {
 	return b.bind(handler), nil
 }
 
-// exactMessage returns the binder of t, or nil if t only points to a Message or embeds one.
+// exactMessage returns the binder of t, or nil unless t is a Message. One that embeds a Message is not.
 func exactMessage(t reflect.Type) binder {
-	if t.Kind() != reflect.Struct || t.PkgPath() != reflect.TypeFor[Meta]().PkgPath() {
+	if t.Kind() != reflect.Struct || t.NumField() != 2 || !t.Implements(binderType) {
 		return nil
 	}
-	if b := reflect.Zero(t).Interface().(binder); b.messageType() == t {
+	if b := reflect.Zero(t).Interface().(binder); t.Field(0).Type == reflect.TypeFor[Meta]() && b.messageType() == t {
 		return b
 	}
 	return nil

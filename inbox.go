@@ -161,6 +161,10 @@ func (in *inbox) discard(cause error) {
 	}
 }
 
+func (in *inbox) errEvicted() error {
+	return fmt.Errorf("%w: subscription %q was evicted", ErrFull, in.Name())
+}
+
 func (in *inbox) currentMembers() []*Subscription {
 	in.m.mu.Lock()
 	defer in.m.mu.Unlock()
@@ -173,6 +177,9 @@ func (in *inbox) Stored(l *backlog.Letter) { in.m.letters.add(l) }
 // Removed implements backlog.Owner.
 func (in *inbox) Removed(l *backlog.Letter) { in.m.letters.remove(l) }
 
+// Releasing implements backlog.Owner.
+func (in *inbox) Releasing() bool { return in.m.letters.hasRoomFor(in) }
+
 // Notify implements backlog.Owner.
 func (in *inbox) Notify(n backlog.Notice) {
 	switch n.Kind {
@@ -183,7 +190,7 @@ func (in *inbox) Notify(n backlog.Notice) {
 	case backlog.Buried:
 		in.buried(n.Letter)
 	case backlog.Evicted:
-		in.discard(fmt.Errorf("%w: subscription %q was evicted", ErrFull, in.Name()))
+		in.discard(in.errEvicted())
 	case backlog.QueueDone:
 		in.unroute()
 		in.m.letters.endOutlet(in)

@@ -2,11 +2,13 @@ package mq
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 
 	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/deepcopy"
 )
 
 // This file is the general way from a door to the backlogs. It serves what the direct way leaves
@@ -197,6 +199,9 @@ func (m *MQ) consign(s *shipment, msg Message[any]) error {
 
 	own := share(msg)
 	if sharing != nil {
+		if own.size > deepcopy.MaxSize {
+			return fmt.Errorf("%w: it has %d bytes, and the limit is 64 MiB", ErrTooLarge, own.size)
+		}
 		s.consignments = append(s.consignments, consignment{own, sharing})
 	}
 	if copying != nil || refusals != nil || sharing == nil && m.intercepted {

@@ -54,6 +54,7 @@ func (l *lease) begin() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.timer = time.AfterFunc(l.next-time.Since(l.start), l.expire)
+		l.claim.StopWhenAbandoned(l.timer)
 	}()
 	if l.sub.cfg.observers != nil {
 		for _, loan := range l.loans {

@@ -107,6 +107,14 @@ func (s *letterStore) list(subscription string, limit int) []*backlog.Letter {
 	return letters
 }
 
+// hasRoomFor reports whether the letters of in have a channel to go into now.
+func (s *letterStore) hasRoomFor(in *inbox) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	o := s.outletOf(in)
+	return o != nil && len(o.ch) < cap(o.ch)
+}
+
 func (s *letterStore) count() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()

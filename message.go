@@ -71,7 +71,7 @@ func (m Meta) Headers() iter.Seq2[string, string] {
 
 // WithHeader returns a copy of m that has the header set.
 func (m Meta) WithHeader(name, value string) Meta {
-	m.notes = m.notes.with(WithHeader(name, value))
+	m.notes = &note{WithHeader(name, value), m.notes}
 	return m
 }
 
@@ -93,11 +93,12 @@ func (m Meta) headerMap() map[string]string {
 // restoreMeta describes a message that comes from outside this bus.
 func restoreMeta(id, topic, key, typeName string, headers map[string]string) Meta {
 	meta := Meta{Topic: topic, Key: key, Attempt: 1, serial: serials.Add(1), typeName: &typeName}
+	room := make([]note, 0, 1+len(headers))
 	if id != "" {
-		meta.notes = meta.notes.with(WithID(id))
+		meta.addNote(&room, WithID(id))
 	}
 	for name, value := range headers {
-		meta = meta.WithHeader(name, value)
+		meta.addNote(&room, WithHeader(name, value))
 	}
 	return meta
 }
@@ -133,25 +134,8 @@ func (n *note) find(kind optionKind, name string) *note {
 	return n
 }
 
-// Small notes are cut from shared slabs, so that options cost no allocation of their own. A note
-// keeps its whole slab alive, which is why large ones stay out.
-const (
-	slabNotes    = 16
-	maxSlabbable = 256
-)
-
-var slabs = sync.Pool{New: func() any { return new([]note) }}
-
-func (n *note) with(opt PublishOption) *note {
-	if len(opt.name)+len(opt.value) > maxSlabbable || n != nil && n.large {
-		opt.large = true
-		return &note{opt, n}
-	}
-	slab := slabs.Get().(*[]note)
-	defer slabs.Put(slab)
-	if len(*slab) == cap(*slab) {
-		*slab = make([]note, 0, slabNotes)
-	}
-	*slab = append(*slab, note{opt, n})
-	return &(*slab)[len(*slab)-1]
+// addNote adds a note, which it stores in the spare capacity of room.
+func (m *Meta) addNote(room *[]note, opt PublishOption) {
+	*room = append(*room, note{opt, m.notes})
+	m.notes = &(*room)[len(*room)-1]
 }

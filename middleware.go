@@ -2,6 +2,7 @@ package mq
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -37,25 +38,27 @@ func checkMiddleware(mw []Middleware) error {
 	return demand(!slices.ContainsFunc(mw, func(m Middleware) bool { return m == nil }), "a middleware is nil")
 }
 
-func chain(mw []Middleware, h Handler) Handler {
-	for _, wrap := range slices.Backward(mw) {
-		h = wrap(h)
-	}
-	return h
+func chain(mw []Middleware, h Handler) (Handler, error) {
+	err := guard(func() error {
+		for _, wrap := range slices.Backward(mw) {
+			if h = wrap(h); h == nil {
+				return errors.New("a middleware returned a nil Handler")
+			}
+		}
+		return nil
+	})
+	return h, err
 }
 
 // wrapCallee puts middleware around a handler.
-func wrapCallee(inner callee, mw []Middleware) (outer callee, err error) {
+func wrapCallee(inner callee, mw []Middleware) (callee, error) {
 	want := inner.valueType()
-	err = guard(func() error {
-		outer = typedHandler[any](chain(mw, func(ctx context.Context, msg Message[any]) error {
-			v := reflect.ValueOf(msg.Value)
-			if !v.IsValid() || v.Type() != want && (want.Kind() != reflect.Interface || !v.Type().Implements(want)) {
-				return Reject(fmt.Errorf("middleware passed %T to a handler of %v", msg.Value, want))
-			}
-			return inner.call(ctx, msg.Meta, v)
-		}))
-		return nil
+	outer, err := chain(mw, func(ctx context.Context, msg Message[any]) error {
+		v := reflect.ValueOf(msg.Value)
+		if !v.IsValid() || v.Type() != want && (want.Kind() != reflect.Interface || !v.Type().Implements(want)) {
+			return Reject(fmt.Errorf("middleware passed %T to a handler of %v", msg.Value, want))
+		}
+		return inner.call(ctx, msg.Meta, v)
 	})
-	return outer, err
+	return typedHandler[any](outer), err
 }

@@ -71,7 +71,10 @@ func NewMQ(opts ...Option) *MQ {
 	}
 	m.routes.trie = matcher.New[*inbox](m.syntax)
 	if len(m.publishMiddleware) > 0 {
-		m.publishChain = chain(m.publishMiddleware, m.afterMiddleware)
+		var err error
+		if m.publishChain, err = chain(m.publishMiddleware, m.afterMiddleware); err != nil {
+			panic(fmt.Errorf("mq: NewMQ: WithPublishMiddleware: %w", err))
+		}
 	}
 	m.intercepted = m.publishChain != nil || m.codec != nil || len(m.defaults.observers) > 0
 	return m

@@ -3,13 +3,13 @@ package mq
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 )
 
 // A PublishOption describes one publish. Of two of a kind, the last wins.
 type PublishOption struct {
 	kind        optionKind
-	large       bool // as a note, it or an older one is too large for a slab
 	name, value string
 	delay       time.Duration
 }
@@ -55,7 +55,9 @@ func (o *PublishOption) validate() error {
 	return nil
 }
 
+// apply gives a new message its options.
 func (m *Meta) apply(opts []PublishOption) error {
+	notes, size := 0, 0
 	for i := range opts {
 		switch opt := &opts[i]; opt.kind {
 		case 0:
@@ -65,10 +67,43 @@ func (m *Meta) apply(opts []PublishOption) error {
 			if err := opt.validate(); err != nil {
 				return fmt.Errorf("%w: %w", ErrBadValue, err)
 			}
-			m.notes = m.notes.with(*opt)
+			notes, size = notes+1, size+len(opt.name)+len(opt.value)
+		}
+	}
+	if notes > 0 {
+		room := noteRoom(notes, size)
+		for _, opt := range opts {
+			if opt.kind > keyOption {
+				m.addNote(&room, opt)
+			}
 		}
 	}
 	return nil
+}
+
+// The notes of small messages are cut from shared slabs, so that options cost no allocation of
+// their own. A note keeps its whole slab alive, which is why large ones stay out.
+const (
+	slabNotes    = 32
+	maxSlabbable = 256 // bytes of text
+)
+
+var slabs = sync.Pool{New: func() any { return new([]note) }}
+
+// noteRoom returns room for the n notes of one message. They never straddle slabs, which would
+// chain those together.
+func noteRoom(n, size int) []note {
+	if n > slabNotes/4 || size > maxSlabbable {
+		return make([]note, 0, n)
+	}
+	slab := slabs.Get().(*[]note)
+	defer slabs.Put(slab)
+	if len(*slab) < n {
+		*slab = make([]note, slabNotes)
+	}
+	room := (*slab)[:0:n]
+	*slab = (*slab)[n:]
+	return room
 }
 
 func (m *Meta) delay() time.Duration {

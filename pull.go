@@ -72,11 +72,8 @@ func (s *Subscription) receiveError(err error) error {
 	if !errors.Is(err, backlog.ErrGone) {
 		return err
 	}
-	s.in.m.mu.Lock()
-	known := s.unsubscribed || s.err != nil
-	s.in.m.mu.Unlock()
-	if !known { // an eviction, whose notice is on its way
-		<-s.Done()
+	if s.in.Evicted() {
+		return s.in.errEvicted()
 	}
 	if err := s.Err(); err != nil {
 		return err

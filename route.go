@@ -23,6 +23,8 @@ const (
 	// A new route evicts a live one on one miss in so many. Topics that never repeat then seldom
 	// allocate, and a hot one still gets in soon.
 	evictionOdds = 64
+	// Stale routes keep ended subscriptions alive, until so many have ended.
+	sweepEvery = 64
 )
 
 // A route is where values of one kind go on one topic.
@@ -40,10 +42,11 @@ type route struct {
 
 // router finds routes. It remembers a bounded number until a subscription comes or goes.
 type router struct {
-	trie    *matcher.Trie[*inbox]
-	version atomic.Uint64
-	cache   [1 << cacheBits]atomic.Pointer[route]
-	weight  atomic.Int64
+	trie     *matcher.Trie[*inbox]
+	version  atomic.Uint64
+	cache    [1 << cacheBits]atomic.Pointer[route]
+	weight   atomic.Int64
+	removals int // under the bus's lock
 }
 
 func checkTopic(what, topic string) error {
@@ -66,6 +69,13 @@ func (r *router) remove(in *inbox) {
 		r.trie.Remove(pattern, in)
 	}
 	r.version.Add(1)
+	if r.removals++; r.removals%sweepEvery == 0 {
+		for i := range r.cache {
+			if r.cache[i].Load() != nil {
+				r.weight.Add(-int64(r.cache[i].Swap(nil).weight()))
+			}
+		}
+	}
 }
 
 // lookup returns a topic's place in the cache, and the first of its routes if that holds them and

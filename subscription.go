@@ -174,7 +174,11 @@ func (s *Subscription) setErr(cause error) {
 func (s *Subscription) finish() {
 	in := s.in
 	in.m.mu.Lock()
-	if s.err == nil && !s.unsubscribed && !in.m.hub.Running() {
+	switch {
+	case s.err != nil:
+	case in.Evicted():
+		s.err = in.errEvicted()
+	case !s.unsubscribed && !in.m.hub.Running():
 		s.err = ErrMQClosed
 	}
 	s.finished = true

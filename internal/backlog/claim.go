@@ -29,8 +29,9 @@ type Claim struct {
 	first  Span         // a run as it was taken; spans changes when it is trimmed
 	cursor atomic.Int64 // index, for the others
 
-	verdicts []Verdict // from a Handler; none means that all are acknowledged
-	settled  []bool    // by position, in a claim from Take
+	verdicts []Verdict   // from a Handler; none means that all are acknowledged
+	timer    *time.Timer // stopped if the claim is abandoned
+	settled  []bool      // by position, in a claim from Take
 }
 
 // First returns the span of a run. How much of it the consumer gets is for Next to say.

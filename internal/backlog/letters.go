@@ -14,7 +14,7 @@ type Letter struct {
 	Reason string // of the verdict; "" for a message that followed an earlier one of its key
 	Pinned bool   // it belongs to a failed key, and stays stored until the key is resumed
 
-	// Redriven is for the owner, to put a letter back only once however many hold it.
+	// Redriven is set by whoever puts the letter back, which happens once however many hold it.
 	Redriven atomic.Bool
 
 	span    Span
@@ -139,6 +139,7 @@ func (q *Queue) ResumeKey(key string) error {
 			continue
 		}
 		q.unstore(letter)
+		letter.Redriven.Store(true)
 		again := letter.span
 		again.past = nil
 		q.used = q.used.plus(again.load())

@@ -82,10 +82,15 @@ func (w *waiter) summon() {
 	}
 }
 
+// admitsFirst reports whether the first waiter would get in now.
+func (q *Queue) admitsFirst() bool {
+	w := q.line.waiters[0]
+	return q.admits(w.need, w.class == handlers, w)
+}
+
 // callNext wakes the first waiter once it has something to learn.
 func (q *Queue) callNext() {
-	w := q.line.waiters[0]
-	if handler := w.class == handlers; !w.called && (q.admits(w.need, handler, w) || q.hopeless(w.need, handler) != nil) {
+	if w := q.line.waiters[0]; !w.called && (q.admitsFirst() || q.hopeless(w.need, w.class == handlers) != nil) {
 		w.summon()
 	}
 }
@@ -121,7 +126,7 @@ func (q *Queue) hopeless(need room, handler bool) error {
 	switch capacity := q.capacity(handler); {
 	case need.count > 1 && !capacity.holds(need):
 		return errNeverFits
-	case q.dead.count > 0 && q.unsettled() == 0 && !capacity.holds(q.dead.plus(need)):
+	case q.dead.count > 0 && q.unsettled() == 0 && !capacity.holds(q.dead.plus(need)) && (q.cfg.FailKey || !q.Owner.Releasing()):
 		return errOnlyLetters
 	case q.hub.phase.Load() == draining && q.workers == 0 && !q.isBusy():
 		return errUnserved

@@ -5,6 +5,7 @@ import "time"
 // overflow admits the messages of b one by one, dropping as the policy says.
 func (q *Queue) overflow(b *Batch, due time.Time) {
 	if q.cfg.Overflow == Evict && q.state == accepting {
+		q.evicted.Store(true)
 		q.notify(Notice{Kind: Evicted})
 		q.dropAll()
 	}
@@ -46,3 +47,6 @@ func (q *Queue) drop(s Span) {
 	q.counts.Dropped++
 	q.notify(Notice{Kind: Dropped, Item: s.item()})
 }
+
+// Evicted reports whether the queue has overflowed under Evict. It may know before the notice comes.
+func (q *Queue) Evicted() bool { return q.evicted.Load() }

@@ -35,6 +35,8 @@ type Owner interface {
 	// they must not call it, block, or run users' code.
 	Stored(*Letter)
 	Removed(*Letter)
+	// Releasing reports, on the same terms, whether stored letters are about to be released.
+	Releasing() bool
 	// Notify reports what has happened. No lock is held, and the hub does not count as idle.
 	Notify(Notice)
 }
@@ -81,6 +83,7 @@ type Queue struct {
 
 	tail     atomic.Pointer[Batch] // the last span's batch, while that may still grow
 	forecast atomic.Int32
+	evicted  atomic.Bool
 
 	mu        sync.Mutex
 	state     queueState
@@ -207,6 +210,9 @@ func (q *Queue) unlock() {
 
 // release is unlock for a caller that holds other locks. It must report any notices after them.
 func (q *Queue) release() []Notice {
+	if q.line.waiters != nil && q.run != nil && q.run.open > 1 && !q.admitsFirst() {
+		q.trim() // a run frees its room only as it ends
+	}
 	q.dispatch()
 	if q.aside != nil {
 		q.armTimer()

@@ -139,3 +139,18 @@ func (c *Claim) Abandoned() bool {
 	defer c.q.mu.Unlock()
 	return c.abandoned
 }
+
+// StopWhenAbandoned ties a timer to a claim from Take.
+func (c *Claim) StopWhenAbandoned(t *time.Timer) {
+	c.q.mu.Lock()
+	defer c.q.mu.Unlock()
+	if c.timer = t; c.abandoned {
+		c.stopTimer()
+	}
+}
+
+func (c *Claim) stopTimer() {
+	if c.timer != nil {
+		c.timer.Stop()
+	}
+}

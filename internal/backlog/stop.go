@@ -72,6 +72,7 @@ func (q *Queue) abandonClaims(calls bool) (all []Span) {
 		if pulled := c.consumer.Handler == nil; pulled || calls {
 			all = c.appendUnsettled(all)
 			if c.abandoned = true; pulled {
+				c.stopTimer()
 				q.dismiss(c)
 			}
 		}

@@ -154,8 +154,8 @@ func (q *Queue) budget(c *Consumer) room {
 	switch {
 	case c.Batching != nil:
 		return room{c.Batching.Count, c.Batching.Bytes}
-	case q.line.waiters != nil && !q.line.waiters[0].called:
-		return room{1, unlimited} // a run frees its room only as it ends
+	case q.line.waiters != nil && !q.admitsFirst():
+		return room{1, unlimited} // a longer run would be trimmed at once
 	default:
 		return room{math.MaxInt32, unlimited}
 	}
