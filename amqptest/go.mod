@@ -1,0 +1,11 @@
+module github.com/mq/mq/amqptest
+
+go 1.26.0
+
+require (
+	github.com/rabbitmq/amqp091-go v1.17.0
+	github.com/mq/mq v0.0.0-20270102092638-41f737d9a441
+	github.com/stretchr/testify v1.12.1
+)
+
+require go.yaml.in/yaml/v3 v3.0.5 // indirect

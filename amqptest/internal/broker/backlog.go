@@ -1,0 +1,120 @@
+package broker
+
+import (
+	"container/heap"
+	"slices"
+	"time"
+
+	"github.com/mq/mq/amqptest/internal/wire"
+)
+
+// entry is a message's place in one queue.
+type entry struct {
+	message  *Message
+	arrival  uint64
+	expires  time.Time // zero for never
+	returns  int64     // how often it was requeued
+	failures int64     // how often a quorum queue saw it rejected or abandoned
+}
+
+func (e *entry) size() int64     { return int64(len(e.message.Body)) }
+func (e *entry) priority() uint8 { return wire.Or(e.message.Priority) }
+func (e *entry) expired() bool   { return !e.expires.IsZero() && !time.Now().Before(e.expires) }
+
+// backlog orders a queue's ready messages, new and requeued. Only a non-empty one may be
+// peeked at or popped.
+type backlog interface {
+	Len() int
+	push(*entry)
+	peek() *entry
+	pop() *entry
+	clone() backlog
+}
+
+func newBacklog(s settings) backlog {
+	if s.Type == Quorum {
+		return &quorumBacklog{}
+	}
+	return &classicBacklog{maxPriority: s.maxPriority}
+}
+
+// classicBacklog is a heap by priority and then arrival, so a requeued message regains its place.
+type classicBacklog struct {
+	entries     []*entry
+	maxPriority uint8
+}
+
+func (b *classicBacklog) push(e *entry) { heap.Push(b, e) }
+func (b *classicBacklog) peek() *entry  { return b.entries[0] }
+func (b *classicBacklog) pop() *entry   { return heap.Pop(b).(*entry) }
+
+func (b *classicBacklog) clone() backlog {
+	return &classicBacklog{slices.Clone(b.entries), b.maxPriority}
+}
+
+func (b *classicBacklog) Len() int      { return len(b.entries) }
+func (b *classicBacklog) Swap(i, j int) { b.entries[i], b.entries[j] = b.entries[j], b.entries[i] }
+func (b *classicBacklog) Push(e any)    { b.entries = append(b.entries, e.(*entry)) }
+
+func (b *classicBacklog) Less(i, j int) bool {
+	x, y := b.entries[i], b.entries[j]
+	if px, py := min(x.priority(), b.maxPriority), min(y.priority(), b.maxPriority); px != py {
+		return px > py
+	}
+	return x.arrival < y.arrival
+}
+
+func (b *classicBacklog) Pop() any {
+	last := len(b.entries) - 1
+	e := b.entries[last]
+	b.entries = slices.Delete(b.entries, last, last+1)
+	return e
+}
+
+// quorumBacklog serves requeued messages first, in the order they came back. Of the rest, those
+// of high priority go first, except that every third turn is for the oldest of all.
+type quorumBacklog struct {
+	returned, high, normal []*entry
+	turns                  int
+}
+
+const highestNormalPriority = 4
+
+func (b *quorumBacklog) Len() int     { return len(b.returned) + len(b.high) + len(b.normal) }
+func (b *quorumBacklog) peek() *entry { return (*b.next())[0] }
+
+func (b *quorumBacklog) push(e *entry) {
+	switch {
+	case e.returns > 0:
+		b.returned = append(b.returned, e)
+	case e.priority() > highestNormalPriority:
+		b.high = append(b.high, e)
+	default:
+		b.normal = append(b.normal, e)
+	}
+}
+
+func (b *quorumBacklog) pop() *entry {
+	lane := b.next()
+	if lane != &b.returned {
+		b.turns++
+	}
+	e := (*lane)[0]
+	(*lane)[0], *lane = nil, (*lane)[1:]
+	return e
+}
+
+func (b *quorumBacklog) next() *[]*entry {
+	switch {
+	case len(b.returned) > 0:
+		return &b.returned
+	case len(b.high) == 0,
+		len(b.normal) > 0 && b.turns%3 == 2 && b.normal[0].arrival < b.high[0].arrival:
+		return &b.normal
+	}
+	return &b.high
+}
+
+func (b *quorumBacklog) clone() backlog {
+	return &quorumBacklog{slices.Clone(b.returned), slices.Clone(b.high), slices.Clone(b.normal), b.turns}
+}
