@@ -1,0 +1,55 @@
+package simulation
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"runtime"
+	"runtime/pprof"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+var (
+	seeds    = flag.Uint64("seeds", 400, "how many seeds to simulate; a tenth of them also run in real time")
+	onlySeed = flag.Uint64("seed", 0, "simulate only this seed")
+)
+
+func TestInFakeTime(t *testing.T) { simulate(t, *seeds, inFakeTime) }
+func TestInRealTime(t *testing.T) { simulate(t, *seeds/10, inRealTime) }
+
+func simulate(t *testing.T, count uint64, play func(*testing.T, *scenario) *history) {
+	t.Setenv("GODEBUG", "tracebacklabels=1") // so that a crash or a hang on any goroutine prints its seed
+	from, to := uint64(1), count
+	if *onlySeed != 0 {
+		from, to = *onlySeed, *onlySeed
+	}
+	for seed := from; seed <= to; seed++ {
+		pprof.Do(t.Context(), pprof.Labels("seed", fmt.Sprint(seed)), func(context.Context) {
+			s := draw(seed)
+			if faults := check(s, play(t, s)); len(faults) > 0 {
+				t.Fatalf("seed %d has %d faults:\n%s\nrepeat it with -run %s -seed %[1]d -count 1000",
+					seed, len(faults), strings.Join(faults[:min(len(faults), 10)], "\n"), t.Name())
+			}
+		})
+	}
+}
+
+// inFakeTime plays s in a bubble, which panics on a deadlock or a goroutine that is left behind.
+func inFakeTime(t *testing.T, s *scenario) (h *history) {
+	synctest.Test(t, func(*testing.T) { h = drive(s, true, synctest.Wait) })
+	return h
+}
+
+func inRealTime(_ *testing.T, s *scenario) *history {
+	goroutines := runtime.NumGoroutine()
+	return drive(s, false, func() {
+		for deadline := time.Now().Add(ample); runtime.NumGoroutine() > goroutines; time.Sleep(beat) {
+			if time.Now().After(deadline) {
+				panic("a goroutine was left behind")
+			}
+		}
+	})
+}
