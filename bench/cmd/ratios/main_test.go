@@ -1,0 +1,69 @@
+package main
+
+import (
+	"errors"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mq/mq/bench"
+)
+
+// scripted reports a fixed time, multiplied by the number of cores that it was given.
+func scripted(name string, time float64) bench.Contender {
+	return bench.Contender{Name: name, Run: func(b *testing.B) error {
+		b.ReportMetric(time*float64(runtime.GOMAXPROCS(0)), string(bench.Time))
+		b.ReportMetric(0, string(bench.Allocs))
+		b.ReportMetric(time*10, string(bench.Memory))
+		return nil
+	}}
+}
+
+func testRows() []bench.Row {
+	fail := func(*testing.B) error { return errors.New("lost one") }
+	return []bench.Row{
+		{Name: "faulty", Subject: bench.Contender{Name: "mq", Run: fail}},
+		{
+			Name:      "sound",
+			Subject:   scripted("mq", 40),
+			Baselines: []bench.Contender{scripted("slow", 400), scripted("fast", 100)},
+			Others:    []bench.Contender{scripted("shown", 5)},
+			Targets:   []bench.Target{{Metric: bench.Time, Most: 0.5}, {Metric: bench.Memory, Most: 300, Absolute: true}},
+		},
+	}
+}
+
+func TestTableGoesOnPastAFailure(t *testing.T) {
+	var out strings.Builder
+	err := run([]string{"-rounds=2", "-benchtime=1ns"}, testRows(), &out)
+	require.ErrorContains(t, err, "faulty/mq at -cpu 1: lost one")
+
+	_, lines, _ := strings.Cut(out.String(), tableHeader)
+	assert.Equal(t, `| sound | 1 | ns/op | 40.0 | fast 100 | 0.40 | ≤ 0.50 | yes | 0.00 | slow 400, shown 5.00 |
+| sound | 1 | live-B | 400 | fast 1000 |  | ≤ 300 live-B | **no** | 0.00 | slow 4000, shown 50.0 |
+| sound | 2 | ns/op | 80.0 | fast 200 | 0.40 | ≤ 0.50 |  | 0.00 | slow 800, shown 10.0 |
+| sound | 2 | live-B | 400 | fast 1000 |  | ≤ 300 live-B |  | 0.00 | slow 4000, shown 50.0 |
+`, lines)
+}
+
+func TestMedian(t *testing.T) {
+	var r result
+	for _, step := range [][2]float64{{9, 9}, {1, 5}, {2, 2}, {4, 3}} {
+		r.samples = append(r.samples, bench.Sample{Metrics: map[bench.Metric]float64{bench.Time: step[0]}})
+		assert.Equal(t, step[1], r.median(bench.Time))
+	}
+}
+
+func TestBadArguments(t *testing.T) {
+	for arg, want := range map[string]string{
+		"-rounds=0":  "must be positive",
+		"-cpu=1,x":   `"x" is not a positive number`,
+		"-rows=none": `no row matches "none"`,
+		"sound":      "choose rows with -rows",
+	} {
+		assert.ErrorContains(t, run([]string{arg}, testRows(), new(strings.Builder)), want)
+	}
+}
