@@ -53,7 +53,8 @@ func (h typedHandler[T]) runDirect(ctx context.Context, c *backlog.Claim) (bool,
 	msgs := b.msgs[c.Index():c.First().To]
 	if b.kind.flat {
 		for i := range msgs {
-			if err := h(ctx, msgs[i]); err != nil || !c.Next() {
+			msg := &msgs[i]
+			if err := h(ctx, *msg); err != nil || !c.Next() {
 				return true, err
 			}
 		}

@@ -17,15 +17,15 @@ type inbox struct {
 	cfg      *settings
 	name     string // "" unless the user gave one
 	patterns []string
-	picky    bool
 	target   atomic.Pointer[target] // of its latest member; nil for a group that has had none
 	skipped  atomic.Uint64
+	picky    bool
 
+	routed  bool            // under m.mu
+	ended   bool            // under m.letters.mu
 	members []*Subscription // under m.mu
 	feed    *feed           // under m.mu; the latest, if a driver fills the backlog
-	routed  bool            // under m.mu
 	outlet  *outlet         // under m.letters.mu; nil unless it diverts its dead letters
-	ended   bool            // under m.letters.mu
 }
 
 func inboxOf(q *backlog.Queue) *inbox { return q.Owner.(*inbox) }

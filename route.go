@@ -44,6 +44,7 @@ type route struct {
 type router struct {
 	trie     *matcher.Trie[*inbox]
 	version  atomic.Uint64
+	busiest  atomic.Pointer[route] // one of the cache's
 	cache    [1 << cacheBits]atomic.Pointer[route]
 	weight   atomic.Int64
 	removals int // under the bus's lock
@@ -70,6 +71,7 @@ func (r *router) remove(in *inbox) {
 	}
 	r.version.Add(1)
 	if r.removals++; r.removals%sweepEvery == 0 {
+		r.busiest.Store(nil)
 		for i := range r.cache {
 			if r.cache[i].Load() != nil {
 				r.weight.Add(-int64(r.cache[i].Swap(nil).weight()))
@@ -94,7 +96,7 @@ func (r *router) lookup(topic string) (*atomic.Pointer[route], *route) {
 		hash ^= word(topic[len(topic)-8:])
 	}
 	slot := &r.cache[(hash^hash>>32)*prime>>(64-cacheBits)]
-	if rt := slot.Load(); rt != nil && rt.version == r.version.Load() && rt.topic == topic {
+	if rt := slot.Load(); r.serves(rt, topic) {
 		return slot, rt
 	}
 	return slot, nil
@@ -107,9 +109,24 @@ func word(s string) uint64 {
 		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
 }
 
+// cached returns the first of a topic's routes, or nil.
 func (r *router) cached(topic string) *route {
-	_, rt := r.lookup(topic)
+	rt := r.busiest.Load()
+	if !r.serves(rt, topic) {
+		_, rt = r.lookup(topic)
+	}
 	return rt
+}
+
+func (r *router) serves(rt *route, topic string) bool {
+	return rt != nil && rt.topic == topic && rt.version == r.version.Load()
+}
+
+// noteBurst spares the next publishes on a topic the hashing, if they seem to be coming in a burst.
+func (r *router) noteBurst(first, rt *route) {
+	if r.busiest.Load() != first && backlog.Forecast(rt.to, 0) > 1 {
+		r.busiest.Store(first)
+	}
 }
 
 // of returns the route for type t among rt and its siblings, or nil.

@@ -24,7 +24,8 @@ func (t Topic[T]) Publish(ctx context.Context, m *MQ, v T, opts ...PublishOption
 			return err
 		}
 	}
-	for rt := m.routes.cached(string(t)); rt != nil; rt = rt.sibling {
+	first := m.routes.cached(string(t))
+	for rt := first; rt != nil; rt = rt.sibling {
 		k := rt.kind
 		if _, ok := k.marker.(*T); !ok {
 			continue
@@ -34,6 +35,7 @@ func (t Topic[T]) Publish(ctx context.Context, m *MQ, v T, opts ...PublishOption
 			if size, err := deepcopy.Replace(k.plan, &v); err != nil || join(rt.to, k, &meta, &v, int64(size+len(meta.Key))) {
 				return err
 			}
+			m.routes.noteBurst(first, rt)
 		}
 		return send(ctx, m, rt, false, &meta, &v)
 	}

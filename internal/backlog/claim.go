@@ -9,8 +9,8 @@ import (
 
 const (
 	unlimited = math.MaxInt64 / 4
-	// trimmed is where a trim leaves a run's cursor: past the end of any span.
-	trimmed = math.MaxInt32
+	// trimmed is added to a run's cursor by a trim, and puts it past the end of any span.
+	trimmed = 1 << 62
 )
 
 // A Claim is the messages that a consumer has taken and not yet settled.
@@ -25,9 +25,8 @@ type Claim struct {
 	open       int  // messages not yet settled
 	abandoned  bool // the queue has given up on it, so verdicts no longer count
 
-	index  int          // the run's message in progress, for its handler alone
 	first  Span         // a run as it was taken; spans changes when it is trimmed
-	cursor atomic.Int64 // index, for the others
+	cursor atomic.Int64 // the index of the run's message in progress
 
 	verdicts []Verdict   // from a Handler; none means that all are acknowledged
 	timer    *time.Timer // stopped if the claim is abandoned
@@ -38,13 +37,10 @@ type Claim struct {
 func (c *Claim) First() *Span { return &c.first }
 
 // Next acknowledges the run's message in progress, and reports whether to start the one after.
-func (c *Claim) Next() bool {
-	c.index++
-	return c.cursor.Add(1) < int64(c.first.To)
-}
+func (c *Claim) Next() bool { return c.cursor.Add(1) < int64(c.first.To) }
 
 // Index returns where the run's message in progress is in its payload.
-func (c *Claim) Index() int { return c.index }
+func (c *Claim) Index() int { return int(c.cursor.Load() &^ trimmed) }
 
 // Spans returns the messages of a batch, or of a Take, oldest first.
 func (c *Claim) Spans() []Span { return c.spans }
@@ -71,7 +67,7 @@ func (q *Queue) trim() {
 	}
 	q.run = nil
 	s := &c.spans[0]
-	done := int(c.cursor.Swap(trimmed)) - s.From
+	done := int(c.cursor.Add(trimmed)-trimmed) - s.From
 	q.acknowledge(room{done, s.batch.size(s.From, s.From+done)})
 	s.skip(done)
 	if s.len() > 1 {
@@ -139,8 +135,7 @@ func (q *Queue) takeRun(c *Claim, limit int) {
 		}
 	}
 	c.first = c.spans[0]
-	c.index = c.first.From
-	c.cursor.Store(int64(c.index))
+	c.cursor.Store(int64(c.first.From))
 }
 
 // freeKeys returns how many of the first n messages of s can start one after the other.
@@ -149,7 +144,7 @@ func (q *Queue) freeKeys(s *Span, n int) int {
 		return n
 	}
 	// The stride spares checking a long run that the next worker would trim at once.
-	n = min(n, max(1, q.stride))
+	n = min(n, max(1, q.aside.stride))
 	for i := range n {
 		if q.laneOf(s, s.From+i) != nil {
 			return i

@@ -190,7 +190,7 @@ func (q *Queue) gathering(b *Batching) bool {
 	q.closeTail()
 	a := q.setAside()
 	moreCanCome := q.state == accepting && q.hub.phase.Load() == running &&
-		q.line.waiters == nil && q.used.count < q.cfg.Messages
+		q.line == nil && q.used.count < q.cfg.Messages
 	if a.gathered || !moreCanCome || q.hasReady() || q.fresh.count >= b.Count || q.fresh.bytes >= b.Bytes {
 		return false
 	}

@@ -14,8 +14,8 @@ const (
 
 // line is the publishers that wait for room in one queue, in the order of their turns.
 type line struct {
-	waiters []*waiter // nil if there are none
-	need    [2]room   // of the waiters in each class and in those ahead of it
+	waiters []*waiter
+	need    [2]room // of the waiters in each class and in those ahead of it
 }
 
 // A waiter stands in one line at a time, and keeps its ticket when it moves to another.
@@ -48,6 +48,9 @@ func compareTurns(a, b *waiter) int {
 func (w *waiter) join(q *Queue, need room) {
 	w.leave()
 	w.q, w.need, w.called = q, need, false
+	if q.line == nil {
+		q.line = new(line)
+	}
 	i, _ := slices.BinarySearchFunc(q.line.waiters, w, compareTurns)
 	q.line.waiters = slices.Insert(q.line.waiters, i, w)
 	for class := w.class; class <= outsiders; class++ {
@@ -59,10 +62,10 @@ func (w *waiter) leave() {
 	if w == nil || w.q == nil {
 		return
 	}
-	l := &w.q.line
+	l := w.q.line
 	switch i, _ := slices.BinarySearchFunc(l.waiters, w, compareTurns); {
 	case len(l.waiters) == 1:
-		l.waiters = nil
+		w.q.line = nil
 	case i == 0:
 		l.waiters[0], l.waiters = nil, l.waiters[1:]
 	default:
@@ -96,6 +99,9 @@ func (q *Queue) callNext() {
 }
 
 func (q *Queue) callAll() {
+	if q.line == nil {
+		return
+	}
 	for _, w := range q.line.waiters {
 		w.summon()
 	}
@@ -115,7 +121,7 @@ func (q *Queue) capacity(handler bool) room {
 // Out of turn, it fits only beside all that wait: that starves nobody and forms no convoy.
 func (q *Queue) admits(need room, handler bool, w *waiter) bool {
 	used := q.used
-	if ws := q.line.waiters; ws != nil && (w == nil || compareTurns(ws[0], w) < 0) {
+	if q.line != nil && (w == nil || compareTurns(q.line.waiters[0], w) < 0) {
 		used = used.plus(q.line.need[classOf(handler)])
 	}
 	return used.count == 0 && need.count == 1 || q.capacity(handler).holds(used.plus(need))

@@ -217,7 +217,11 @@ func (q *Queue) spare() room {
 	if q.aside != nil && !q.aside.gatherUntil.IsZero() {
 		return room{}
 	}
-	return q.capacity(false).minus(q.used).minus(q.line.need[outsiders])
+	free := q.capacity(false).minus(q.used)
+	if q.line != nil {
+		return free.minus(q.line.need[outsiders])
+	}
+	return free
 }
 
 // place adds a batch to the queue, or applies the overflow policy and reports false.

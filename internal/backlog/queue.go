@@ -87,10 +87,9 @@ type Queue struct {
 
 	mu        sync.Mutex
 	state     queueState
-	busy      bool   // counted in hub.busy
-	seeking   bool   // a worker is on its way to look for a claim
-	permit    bool   // a shuffler allows one claim
-	withdrawn uint64 // messages before this seq are not tried again
+	busy      bool // counted in hub.busy
+	seeking   bool // a worker is on its way to look for a claim
+	permit    bool // a shuffler allows one claim
 	lastRoute uint64
 	lastLen   int
 	nextSeq   uint64
@@ -108,9 +107,8 @@ type Queue struct {
 	workers   int
 	claims    *Claim // all that are unsettled
 	run       *Claim // the one claim whose keys have no lanes
-	stride    int    // the most keys to check for one run
 
-	line    line
+	line    *line // nil unless a publisher waits
 	notices []Notice
 	counts  Counts
 }
@@ -119,6 +117,7 @@ type Queue struct {
 type aside struct {
 	lanes     map[string]*lane
 	peakLanes int
+	stride    int    // the most keys to check for one run
 	takes     uint64 // numbers the claims, so that a lane knows the one being built
 	ready     pile
 	timers    pile
@@ -128,6 +127,7 @@ type aside struct {
 	armedFor    time.Time
 	gatherUntil time.Time // when a short batch stops waiting for more
 	gathered    bool      // that time has come
+	withdrawn   uint64    // messages before this seq are not tried again
 	demand      *demand
 }
 
@@ -210,7 +210,7 @@ func (q *Queue) unlock() {
 
 // release is unlock for a caller that holds other locks. It must report any notices after them.
 func (q *Queue) release() []Notice {
-	if q.line.waiters != nil && q.run != nil && q.run.open > 1 && !q.admitsFirst() {
+	if q.line != nil && q.run != nil && q.run.open > 1 && !q.admitsFirst() {
 		q.trim() // a run frees its room only as it ends
 	}
 	q.dispatch()
@@ -220,7 +220,7 @@ func (q *Queue) release() []Notice {
 			q.answerDemand()
 		}
 	}
-	if q.line.waiters != nil {
+	if q.line != nil {
 		q.callNext()
 	}
 	if q.state != accepting {

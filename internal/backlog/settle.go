@@ -55,7 +55,9 @@ func (c *Claim) Settle(at Ref, v Verdict) bool {
 func (q *Queue) settle(c *Claim) {
 	if q.run == c {
 		q.trim()
-		q.stride = min(2*q.stride+1, MaxBatch)
+		if a := q.aside; a != nil {
+			a.stride = min(2*a.stride+1, MaxBatch)
+		}
 	}
 	if !c.abandoned {
 		q.applyAll(c)
@@ -107,7 +109,7 @@ func (q *Queue) apply(s Span, v *Verdict, now *time.Time) {
 	switch {
 	case v.Outcome == Ack:
 		q.acknowledge(s.load())
-	case s.seq < q.withdrawn:
+	case q.aside != nil && s.seq < q.aside.withdrawn:
 		q.handBack(&s)
 	case v.Outcome == Bury:
 		q.buryLeader(&s, l, v.Reason)

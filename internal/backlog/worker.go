@@ -106,7 +106,7 @@ func (w *worker) seek() bool {
 				w.yield()
 				continue
 			}
-			q.stride = 1
+			q.setAside().stride = 1
 		}
 		if q.take(&w.Claim, c, q.budget(c)) {
 			q.turn++
@@ -154,7 +154,7 @@ func (q *Queue) budget(c *Consumer) room {
 	switch {
 	case c.Batching != nil:
 		return room{c.Batching.Count, c.Batching.Bytes}
-	case q.line.waiters != nil && !q.admitsFirst():
+	case q.line != nil && !q.admitsFirst():
 		return room{1, unlimited} // a longer run would be trimmed at once
 	default:
 		return room{math.MaxInt32, unlimited}

@@ -1,6 +1,7 @@
 package deepcopy
 
 import (
+	"maps"
 	"reflect"
 	"sync"
 	"unsafe"
@@ -19,12 +20,28 @@ func (c *copier) copyMap(n *node, src unsafe.Pointer) unsafe.Pointer {
 	if !c.count(mapOverhead + length*(n.key.size+n.elem.size)) {
 		return nil
 	}
+	if n.key.kind == reflect.String && n.elem.kind == reflect.String && !c.tracking {
+		return c.copyTextMap(src)
+	}
 	dst := src
 	if !c.measuring {
 		dst = reflect.MakeMapWithSize(n.typ, length).UnsafePointer()
 	}
 	c.finish(original, dst)
 	return dst
+}
+
+// copyTextMap clones the commonest map's table as it is, which spares hashing its keys again.
+func (c *copier) copyTextMap(src unsafe.Pointer) unsafe.Pointer {
+	m := *(*map[string]string)(unsafe.Pointer(&src))
+	text := 0
+	for key, elem := range m {
+		text += len(key) + len(elem)
+	}
+	if !c.count(text) || c.measuring {
+		return src
+	}
+	return reflect.ValueOf(maps.Clone(m)).UnsafePointer()
 }
 
 func (n *node) mapValue(m unsafe.Pointer) reflect.Value {
