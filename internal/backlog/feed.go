@@ -77,7 +77,7 @@ func (q *Queue) Withdraw() {
 	q.mu.Lock()
 	defer q.unlock()
 	q.sync()
-	q.withdrawn = q.nextSeq
+	q.setAside().withdrawn = q.nextSeq
 	all, delayed := q.evacuateWaiting(nil)
 	for _, s := range append(all, delayed...) {
 		q.handBack(&s)
