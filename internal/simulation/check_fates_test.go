@@ -20,6 +20,8 @@ func (a *audit) checkTries() {
 				a.fault("message %d came as attempt %d, not %d", t.id, r.attempt, r.expected)
 			case r.begin.time < due && (n == 0 || r.expected > 1 || !a.b.pins(t.message)):
 				a.fault("message %d came at %v, and was due at %v", t.id, r.begin.time, due)
+			case a.closing.end.before(r.end) && t.handBacks == 0 && r.outcome != loseLease:
+				a.fault("message %d was in a call when the bus closed, and was not handed back", t.id)
 			case r.consumer.shape == puller && r.end.time > r.leaseEnd:
 				a.fault("message %d was settled after its lease had ended", t.id)
 			}

@@ -78,7 +78,7 @@ func (c *checker) checkWaitingPublishers() {
 }
 
 func (c *checker) lacksRoom(p *publish, s snapshot) bool {
-	return slices.ContainsFunc(c.scenario.backlogs, func(b *backlog) bool {
+	return slices.ContainsFunc(c.backlogs, func(b *backlog) bool {
 		f := s.of(b)
 		used := f.Backlog + f.DeadLetters
 		return p.mayWaitFor(b) && used > 0 && (b.bytes < plenty || used+len(p.messages) > b.capacity)

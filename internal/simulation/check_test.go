@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -31,7 +32,7 @@ func check(s *scenario, h *history) []string {
 	c.checkTotals()
 	c.checkWaitingPublishers()
 	for _, b := range s.backlogs {
-		a := &audit{c, h.backlogs[b], b, h.trace(b, s.messages)}
+		a := &audit{c, h.lives[b], b, h.trace(b, s.messages)}
 		a.checkTries()
 		a.checkFates()
 		a.checkOrder()
@@ -55,6 +56,9 @@ func (a *audit) fault(format string, args ...any) {
 func (c *checker) checkPublishes() {
 	for p, result := range c.publishes {
 		id := p.messages[0].id
+		if took := result.end.time - result.begin.time; c.fakeTime && took > min(c.bus.publishTimeout, cmp.Or(p.patience, ample)) {
+			c.fault("the publish of message %d took %v", id, took)
+		}
 		fromHandler := result.byConsumer != nil && result.byConsumer.shape != puller
 		switch err := result.err; {
 		case err == nil:
@@ -66,7 +70,7 @@ func (c *checker) checkPublishes() {
 				c.fault("message %d was refused by a bus that should have been open to it", id)
 			}
 		case errors.Is(err, mq.ErrFull):
-			if !slices.ContainsFunc(c.scenario.backlogs, p.mayWaitFor) {
+			if !slices.ContainsFunc(c.backlogs, p.mayWaitFor) {
 				c.fault("message %d has nothing to wait for, but: %v", id, err)
 			}
 		case errors.Is(err, mq.ErrNoRoute):
@@ -80,8 +84,8 @@ func (c *checker) checkPublishes() {
 }
 
 func (c *checker) routed(m *message, during interval) bool {
-	return slices.ContainsFunc(c.scenario.backlogs, func(b *backlog) bool {
-		return b.wants(m) && c.history.backlogs[b].isOpen(during) == yes
+	return slices.ContainsFunc(c.backlogs, func(b *backlog) bool {
+		return b.wants(m) && c.lives[b].isOpen(during) == yes
 	})
 }
 
@@ -117,7 +121,7 @@ func (c *checker) checkTotals() {
 			accepted += uint64(len(p.messages))
 		}
 	}
-	for _, life := range c.history.backlogs {
+	for _, life := range c.lives {
 		handedBack += uint64(len(life.handedBack))
 		stored += len(life.stored)
 	}

@@ -51,7 +51,7 @@ func TestCheckerNoticesAForgedHistory(t *testing.T) {
 			s := threeInARow()
 			h := inFakeTime(t, s)
 			require.Empty(t, check(s, h))
-			forge(h, h.backlogs[s.backlogs[0]])
+			forge(h, h.lives[s.backlogs[0]])
 			assert.Contains(t, strings.Join(check(s, h), "\n"), fault)
 		})
 	}

@@ -41,7 +41,7 @@ func draw(seed uint64) *scenario {
 	}
 	d.actors = append(d.actors, d.janitor(), d.inspector())
 	for d.chance(35) {
-		d.actors = append(d.actors, []step{d.sleep(40), d.shutdown()})
+		d.actors = append(d.actors, []step{d.sleep(oneOf(d, 10, 40)), d.shutdown()})
 	}
 	return d.scenario
 }
@@ -132,6 +132,10 @@ func (d *drawer) consumer(b *backlog) *consumer {
 		lease:       ample,
 	}
 	switch c.shape {
+	case reflectedHandler:
+		if b.failKey { // only the attempt tells that a message has followed its key out, and back
+			c.shape = untypedHandler
+		}
 	case batchHandler:
 		c.batchSize, c.batchWait, c.failsWhole = oneOf(d, 1, 3, 10, 100), oneOf(d, 0, d.beats(4)), d.chance(30)
 		c.batchBytes = d.bytes(200)

@@ -37,7 +37,7 @@ func (d *driver) backlogOptions(b *backlog) []mq.SubscribeOption {
 func hasKey(meta mq.Meta) bool { return meta.Key != "" }
 
 func (d *driver) recordOf(b *backlog, write func(*backlogHistory)) {
-	d.record(func(h *history) { write(h.backlogs[b]) })
+	d.record(func(h *history) { write(h.lives[b]) })
 }
 
 func (h *backlogHistory) open(during interval)  { h.opened = first(h.opened, during) }
@@ -60,7 +60,7 @@ func (d *driver) subscribe(c *consumer) {
 	d.record(func(h *history) {
 		d.members[c] = member{sub, cancel}
 		h.consumers[c].subscribed = during.end
-		h.backlogs[c.backlog].open(during)
+		h.lives[c.backlog].open(during)
 	})
 	d.helpers.Go(func() {
 		<-sub.Done()
@@ -88,7 +88,7 @@ func (d *driver) unsubscribe(c *consumer, sub member) {
 		if c.backlog.group {
 			h.consumers[c].stop(during)
 		} else {
-			h.backlogs[c.backlog].close(during)
+			h.lives[c.backlog].close(during)
 		}
 	})
 }
@@ -97,8 +97,8 @@ func (d *driver) cancel(c *consumer, sub member) {
 	during := d.timed(sub.cancel)
 	d.record(func(h *history) {
 		if h.consumers[c].stop(during); !c.backlog.group {
-			h.backlogs[c.backlog].close(interval{during.begin, never})
-			h.backlogs[c.backlog].dropped = true
+			h.lives[c.backlog].close(interval{during.begin, never})
+			h.lives[c.backlog].dropped = true
 		}
 	})
 }
@@ -130,8 +130,8 @@ func (d *driver) deleteGroup(ctx context.Context, b *backlog) {
 		return
 	}
 	d.record(func(h *history) {
-		h.backlogs[b].close(during)
-		h.backlogs[b].dropped = true
+		h.lives[b].close(during)
+		h.lives[b].dropped = true
 		for _, c := range b.consumers {
 			h.consumers[c].stop(during)
 		}

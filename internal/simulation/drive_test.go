@@ -227,18 +227,18 @@ func (d *driver) takeStock(closeErr error) {
 	}
 	for _, l := range undelivered {
 		b, l := d.open(l)
-		d.h.backlogs[b].handedBack = append(d.h.backlogs[b].handedBack, l.message)
+		d.h.lives[b].handedBack = append(d.h.lives[b].handedBack, l.message)
 	}
 	for _, l := range d.storedLetters(context.Background(), "") {
 		b, l := d.open(l)
-		d.h.backlogs[b].stored = append(d.h.backlogs[b].stored, l)
+		d.h.lives[b].stored = append(d.h.lives[b].stored, l)
 	}
 	for c, sub := range d.members {
-		d.h.backlogs[c.backlog].figures = new(sub.Stats().Figures)
+		d.h.lives[c.backlog].figures = new(sub.Stats().Figures)
 		d.h.consumers[c].err = sub.Err()
 		sub.cancel()
 	}
-	for b, h := range d.h.backlogs {
+	for b, h := range d.h.lives {
 		// A group without members has nobody to tell, so the sign of an eviction is what it drops.
 		h.evicted = b.overflow == mq.Evict && (h.figures == nil || h.figures.Dropped > 0)
 	}

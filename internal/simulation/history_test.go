@@ -38,7 +38,7 @@ type history struct {
 	fakeTime bool // so code took no time, and timers were punctual
 
 	publishes map[*publish]published
-	backlogs  map[*backlog]*backlogHistory
+	lives     map[*backlog]*backlogHistory
 	consumers map[*consumer]*consumerHistory
 	snapshots []snapshot
 	idles     []interval // calls of Wait that returned nil
@@ -113,11 +113,11 @@ func newHistory(s *scenario, fakeTime bool) *history {
 	h := &history{
 		fakeTime:  fakeTime,
 		publishes: make(map[*publish]published, len(s.messages)),
-		backlogs:  make(map[*backlog]*backlogHistory),
+		lives:     make(map[*backlog]*backlogHistory),
 		consumers: make(map[*consumer]*consumerHistory),
 	}
 	for _, b := range s.backlogs {
-		h.backlogs[b] = &backlogHistory{opened: notYet, closed: notYet}
+		h.lives[b] = &backlogHistory{opened: notYet, closed: notYet}
 		for _, c := range b.consumers {
 			h.consumers[c] = &consumerHistory{subscribed: never, stopped: notYet, done: never}
 		}

@@ -59,7 +59,7 @@ func (h *backlogHistory) isOpen(during interval) certainty {
 // takes says whether b took m.
 func (h *history) takes(b *backlog, m *message) certainty {
 	if p, sent := h.publishes[m.publish]; sent && p.err == nil && b.wants(m) {
-		return h.backlogs[b].isOpen(p.interval)
+		return h.lives[b].isOpen(p.interval)
 	}
 	return no
 }
@@ -100,7 +100,7 @@ func (h *history) trace(b *backlog, messages []*message) []trail {
 	for i, m := range messages {
 		trails[i] = trail{message: m, sent: h.publishes[m.publish].interval, taken: h.takes(b, m)}
 	}
-	life := h.backlogs[b]
+	life := h.lives[b]
 	slices.SortFunc(life.calls, func(a, b call) int { return cmp.Compare(a[0].begin.tick, b[0].begin.tick) })
 	for _, c := range life.calls {
 		b.rule(c, trails)

@@ -17,24 +17,34 @@ var (
 	onlySeed = flag.Uint64("seed", 0, "simulate only this seed")
 )
 
+type player func(*testing.T, *scenario) *history
+
 func TestInFakeTime(t *testing.T) { simulate(t, *seeds, inFakeTime) }
 func TestInRealTime(t *testing.T) { simulate(t, *seeds/10, inRealTime) }
 
-func simulate(t *testing.T, count uint64, play func(*testing.T, *scenario) *history) {
+func simulate(t *testing.T, count uint64, play player) {
 	t.Setenv("GODEBUG", "tracebacklabels=1") // so that a crash or a hang on any goroutine prints its seed
 	from, to := uint64(1), count
 	if *onlySeed != 0 {
 		from, to = *onlySeed, *onlySeed
 	}
 	for seed := from; seed <= to; seed++ {
-		pprof.Do(t.Context(), pprof.Labels("seed", fmt.Sprint(seed)), func(context.Context) {
-			s := draw(seed)
-			if faults := check(s, play(t, s)); len(faults) > 0 {
-				t.Fatalf("seed %d has %d faults:\n%s\nrepeat it with -run %s -seed %[1]d -count 1000",
-					seed, len(faults), strings.Join(faults[:min(len(faults), 10)], "\n"), t.Name())
-			}
-		})
+		pprof.Do(t.Context(), pprof.Labels("seed", fmt.Sprint(seed)), func(context.Context) { simulateSeed(t, seed, play) })
 	}
+}
+
+func simulateSeed(t *testing.T, seed uint64, play player) {
+	passed := false
+	defer func() {
+		if !passed { // a bubble's panic, too
+			t.Logf("seed %d failed; repeat it with -run %s -seed %[1]d -count 1000", seed, t.Name())
+		}
+	}()
+	s := draw(seed)
+	if faults := check(s, play(t, s)); len(faults) > 0 {
+		t.Fatalf("%d faults:\n%s", len(faults), strings.Join(faults[:min(len(faults), 10)], "\n"))
+	}
+	passed = true
 }
 
 // inFakeTime plays s in a bubble, which panics on a deadlock or a goroutine that is left behind.
