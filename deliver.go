@@ -1,8 +1,6 @@
 package mq
 
 import (
-	"cmp"
-	"context"
 	"reflect"
 	"time"
 
@@ -129,55 +127,4 @@ func (s *Subscription) panicked(value any) error {
 	err := newPanicError(value)
 	s.in.m.logPanic("handler", s.Name(), err)
 	return err
-}
-
-func (s *Subscription) attemptContext() (context.Context, context.CancelFunc) {
-	if s.cfg.timeout == 0 {
-		return s.context(), func() {}
-	}
-	return context.WithTimeout(s.context(), s.cfg.timeout)
-}
-
-// handlerContext tells the bus, through every context derived from it, whose handler is calling.
-type handlerContext struct {
-	context.Context
-	in     *inbox
-	cancel context.CancelFunc
-	self   context.Context // this very context, for reflected calls
-}
-
-func (s *Subscription) context() *handlerContext {
-	if c := s.ctx.Load(); c != nil {
-		return c
-	}
-	return s.newContext()
-}
-
-func (s *Subscription) newContext() *handlerContext {
-	c := &handlerContext{in: s.in}
-	c.Context, c.cancel = context.WithCancel(cmp.Or(s.cfg.ctx, context.Background()))
-	if c.self = c; !s.ctx.CompareAndSwap(nil, c) {
-		c.cancel()
-	}
-	return s.ctx.Load()
-}
-
-func (c *handlerContext) Value(key any) any {
-	if key == (backlog.CallerKey{Hub: &c.in.m.hub}) {
-		return &c.in.Queue
-	}
-	if key == (inboxKey{}) {
-		return c.in
-	}
-	return c.Context.Value(key)
-}
-
-type inboxKey struct{}
-
-// SubscriptionName returns the [Subscription.Name] of the handler from whose context ctx derives, or "".
-func SubscriptionName(ctx context.Context) string {
-	if in, ok := ctx.Value(inboxKey{}).(*inbox); ok {
-		return in.Name()
-	}
-	return ""
 }

@@ -81,7 +81,7 @@ func (m *MQ) group(patterns []string, cfg *settings) (*inbox, error) {
 	if !m.hub.Running() {
 		return nil, ErrMQClosed
 	}
-	in := m.named[cfg.group]
+	in := m.named.Get(cfg.group)
 	if in == nil || in.cfg.group != cfg.group {
 		return m.newInbox(cfg.group, patterns, cfg)
 	}

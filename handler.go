@@ -205,7 +205,7 @@ func (h *reflectedHandler) invoke(ctx context.Context, v reflect.Value) error {
 // reflectContext returns ctx as a value of the interface type, for which Call checks no methods.
 func reflectContext(ctx context.Context) reflect.Value {
 	if own, ok := ctx.(*handlerContext); ok {
-		return reflect.ValueOf(&own.self).Elem()
+		return reflect.ValueOf(&own.ctx.self).Elem()
 	}
 	boxed := ctx
 	return reflect.ValueOf(&boxed).Elem()

@@ -98,34 +98,28 @@ func (m *MQ) newInbox(name string, patterns []string, cfg *settings) (*inbox, er
 }
 
 func (m *MQ) checkName(name string) error {
-	if m.named[name] != nil {
+	if m.named.Get(name) != nil {
 		return fmt.Errorf("%w: the name %q belongs to a live subscription or group", ErrBadSubscription, name)
 	}
 	return nil
 }
 
 func (m *MQ) setName(name string, in *inbox) {
-	if name == "" {
-		return
+	if name != "" {
+		m.named.Set(name, in)
 	}
-	if m.named == nil {
-		m.named = make(map[string]*inbox)
-	}
-	m.named[name] = in
 }
 
 func (m *MQ) freeName(name string, in *inbox) {
-	if name != "" && m.named[name] == in {
-		if delete(m.named, name); len(m.named) == 0 {
-			m.named = nil // a map never shrinks
-		}
+	if m.named.Get(name) == in {
+		m.named.Delete(name)
 	}
 }
 
 func (m *MQ) inboxNamed(name string) *inbox {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.named[name]
+	return m.named.Get(name)
 }
 
 // open lets messages in. The caller holds m.mu.

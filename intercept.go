@@ -155,15 +155,18 @@ func (m *MQ) submit(ctx context.Context, msgs ...Message[any]) error {
 	if err != nil {
 		return err
 	}
+	if !taken && s.routed > 0 { // its takers have all ended meanwhile
+		if err := m.needsRoute(&s.messages[0].Meta); err != nil {
+			return err
+		}
+	}
 	for _, in := range s.skipped {
 		in.skipped.Add(1)
 	}
 	for i := range s.messages {
 		msg, event := &s.messages[i], EventPublished
 		if !taken || !msg.routed {
-			if err := m.noRoute(&msg.Meta, 1); err != nil {
-				return err
-			}
+			m.unrouted.Add(1)
 			event = EventUnrouted
 		}
 		m.emit(m.defaults.observers, Event{Kind: event, Meta: msg.Meta, value: msg.Value})
@@ -193,8 +196,10 @@ func (m *MQ) consign(s *shipment, msg Message[any]) error {
 		}
 	}
 	routed := len(copying)+len(sharing)+len(refusals) > 0
-	if !routed && msg.mandatory() {
-		return errNoTaker(&msg.Meta)
+	if !routed {
+		if err := m.needsRoute(&msg.Meta); err != nil {
+			return err
+		}
 	}
 
 	own := share(msg)

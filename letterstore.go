@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/elastic"
 )
 
 const letterBuffer = 1024
@@ -14,7 +15,7 @@ const letterBuffer = 1024
 type letterStore struct {
 	mu      sync.Mutex
 	all     list.List // of *record, oldest first
-	records map[*backlog.Letter]*record
+	records elastic.Map[*backlog.Letter, *record]
 	main    *outlet
 	outlets map[*outlet]struct{} // those that are open
 	closed  bool
@@ -43,11 +44,9 @@ type outlet struct {
 func (s *letterStore) add(l *backlog.Letter) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.records == nil {
-		s.records = make(map[*backlog.Letter]*record)
-	}
 	r := &record{Letter: l}
-	r.inAll, s.records[l] = s.all.PushBack(r), r
+	r.inAll = s.all.PushBack(r)
+	s.records.Set(l, r)
 	r.lineUp(s.outletOf(inboxOf(l.Queue)))
 }
 
@@ -58,12 +57,10 @@ func (s *letterStore) remove(l *backlog.Letter) {
 }
 
 func (s *letterStore) forget(l *backlog.Letter) {
-	if r := s.records[l]; r != nil {
+	if r := s.records.Get(l); r != nil {
 		r.lineUp(nil)
 		s.all.Remove(r.inAll)
-		if delete(s.records, l); len(s.records) == 0 {
-			s.records = nil // a map never shrinks
-		}
+		s.records.Delete(l)
 	}
 }
 
@@ -118,7 +115,7 @@ func (s *letterStore) hasRoomFor(in *inbox) bool {
 func (s *letterStore) count() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return len(s.records)
+	return s.records.Len()
 }
 
 // channel returns the channel of in, or for nil the bus's own, and makes it if need be.

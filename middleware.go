@@ -15,7 +15,8 @@ type Handler func(context.Context, Message[any]) error
 type Middleware func(Handler) Handler
 
 // WithMiddleware wraps handlers of single messages, the first outermost, and a bus's outside a
-// subscription's. It runs on every attempt and sees the handler's own copy of the value.
+// subscription's. It runs on every attempt and sees the handler's own copy of the value. Batch
+// handlers and pullers refuse it, and go without their bus's.
 func WithMiddleware(mw ...Middleware) DefaultOption {
 	return setting("WithMiddleware", func(s *settings) error {
 		s.middleware = slices.Concat(s.middleware, mw)

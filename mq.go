@@ -11,6 +11,7 @@ import (
 
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/elastic"
 	"github.com/mq/mq/matcher"
 )
 
@@ -32,7 +33,7 @@ type MQ struct {
 	pastSkipped atomic.Uint64 // by subscriptions that have ended
 
 	mu    sync.Mutex // never held while a queue is changed, since that may call the bus back
-	named map[string]*inbox
+	named elastic.Map[string, *inbox]
 
 	closing  atomic.Bool
 	closed   chan struct{}

@@ -123,13 +123,20 @@ func (m *MQ) offer(ctx context.Context, to []*backlog.Queue, o *backlog.Offer) (
 
 // noRoute settles n messages that nobody took.
 func (m *MQ) noRoute(meta *Meta, n int) error {
-	if meta.mandatory() {
-		return errNoTaker(meta)
+	if err := m.needsRoute(meta); err != nil {
+		return err
 	}
 	m.unrouted.Add(uint64(n))
 	return nil
 }
 
-func errNoTaker(meta *Meta) error {
-	return fmt.Errorf("%w: no subscription takes this value on %q", ErrNoRoute, meta.Topic)
+// needsRoute returns why a message that nobody takes cannot be accepted, or nil.
+func (m *MQ) needsRoute(meta *Meta) error {
+	switch {
+	case m.hub.Closed(): // which may be why nobody does
+		return ErrMQClosed
+	case meta.mandatory():
+		return fmt.Errorf("%w: no subscription takes this value on %q", ErrNoRoute, meta.Topic)
+	}
+	return nil
 }

@@ -12,7 +12,8 @@ import (
 const closeTimeout = 30 * time.Second
 
 // UndeliveredError holds what a shutdown could not deliver. The messages can be saved as JSON, and
-// given to [MQ.Redrive] on the next bus.
+// given to [MQ.Redrive] on the next bus. Stored dead letters are not among them; see
+// [MQ.ListDeadLetters].
 type UndeliveredError struct {
 	// Messages is in key order. It includes the messages of calls that were still running.
 	Messages []*DeadLetter

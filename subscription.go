@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"sync/atomic"
 
 	"github.com/mq/mq/internal/backlog"
 )
@@ -17,15 +16,16 @@ type Subscription struct {
 	cfg      *settings
 	target   target
 	consumer backlog.Consumer
-	ctx      atomic.Pointer[handlerContext] // made when first needed
-	remote   bool                           // its messages come from a driver
+	ctx      contextState
 
 	// Under in.m.mu:
 	done         chan struct{} // made when first asked for
-	unsubscribed bool
-	finished     bool
 	err          error
 	unwatch      func() bool // stops watching the context of WithContext
+	unsubscribed bool
+	finished     bool
+
+	remote bool // its messages come from a driver
 }
 
 // Subscribe has handler called with each value published on a topic that matches pattern, from the
@@ -68,6 +68,7 @@ func (m *MQ) newSubscription(t reflect.Type, opts []SubscribeOption) (*Subscript
 		return nil, fmt.Errorf("%w: %w", ErrBadSubscription, k.err)
 	}
 	s := &Subscription{cfg: cfg, target: target{k, cfg}, remote: m.remote != nil}
+	s.ctx.self = s.context()
 	s.consumer.Concurrency, s.consumer.Done = cfg.concurrency, s.finish
 	return s, nil
 }
@@ -194,9 +195,7 @@ func (s *Subscription) finish() {
 	if unwatch != nil {
 		unwatch()
 	}
-	if ctx := s.ctx.Load(); ctx != nil {
-		ctx.cancel()
-	}
+	s.context().cancel()
 	if done != nil {
 		close(done)
 	}

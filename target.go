@@ -68,8 +68,12 @@ func (t *target) concrete(name string) reflect.Type {
 	if !t.abstract() {
 		return t.typ
 	}
-	if typ := t.cfg.types[name]; typ != nil && typ.Implements(t.typ) {
-		return typ
+	if typ := t.cfg.types[name]; typ != nil {
+		for _, form := range []reflect.Type{typ, reflect.PointerTo(typ)} {
+			if form.Implements(t.typ) {
+				return form
+			}
+		}
 	}
 	if t.typ.NumMethod() == 0 {
 		return anyType

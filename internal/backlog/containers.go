@@ -7,7 +7,7 @@ import (
 )
 
 // keptSlots is the most slots that an empty container keeps for its next use.
-const keptSlots = 128
+const keptSlots = 16
 
 // deque is a ring of spans whose length is a power of two.
 type deque struct {

@@ -91,6 +91,9 @@ func (h *Hub) Queues() (queues []*Queue, past Counts) {
 // Running reports whether no shutdown has begun.
 func (h *Hub) Running() bool { return h.phase.Load() == running }
 
+// Closed reports whether a shutdown has stopped waiting, and so has ended the queues or is about to.
+func (h *Hub) Closed() bool { return h.phase.Load() == closed }
+
 // Refuses reports whether a shutdown keeps the caller from publishing.
 func (h *Hub) Refuses(ctx context.Context) bool {
 	phase := h.phase.Load()
@@ -105,6 +108,9 @@ type CallerKey struct{ Hub *Hub }
 func (h *Hub) Caller(ctx context.Context) *Queue {
 	if q, ok := ctx.Value(CallerKey{h}).(*Queue); ok {
 		return q
+	}
+	if h.busy.Load() == 0 { // no worker or report is running
+		return nil
 	}
 	var caller *Queue
 	for _, mark := range stackmark.Find() {
@@ -152,13 +158,7 @@ func (h *Hub) Wait(ctx context.Context) error {
 
 func (h *Hub) awaitIdle(ctx context.Context) error {
 	for !h.isIdle() {
-		h.mu.Lock()
-		if h.idle == nil {
-			h.idle = make(chan struct{})
-			h.awaited.Store(true)
-		}
-		idle := h.idle
-		h.mu.Unlock()
+		idle := h.nextIdle()
 		if h.isIdle() {
 			break
 		}

@@ -24,14 +24,14 @@ func (q *Queue) keyOf(s *Span, i int) string {
 	return s.batch.Payload.Key(i)
 }
 
-func (q *Queue) hasLanes() bool { return q.aside != nil && len(q.aside.lanes) > 0 }
+func (q *Queue) hasLanes() bool { return q.aside != nil && q.aside.lanes.Len() > 0 }
 
 // laneOf returns the lane of message i, or nil.
 func (q *Queue) laneOf(s *Span, i int) *lane {
 	if !q.keyed(s) || !q.hasLanes() {
 		return nil
 	}
-	return q.aside.lanes[q.keyOf(s, i)]
+	return q.aside.lanes.Get(q.keyOf(s, i))
 }
 
 // pin gives message i, whose key has no lane, one in which it is out.
@@ -41,11 +41,7 @@ func (q *Queue) pin(s *Span, i int) {
 		return
 	}
 	a := q.setAside()
-	if a.lanes == nil {
-		a.lanes = make(map[string]*lane)
-	}
-	a.lanes[key] = &lane{key: key, out: 1, take: a.takes}
-	a.peakLanes = max(a.peakLanes, len(a.lanes))
+	a.lanes.Set(key, &lane{key: key, out: 1, take: a.takes})
 }
 
 // advance lets the lane's next message out if none is, or frees the lane.
@@ -60,11 +56,7 @@ func (q *Queue) advance(l *lane) {
 		q.schedule(h)
 		return
 	}
-	a := q.aside
-	delete(a.lanes, l.key)
-	if len(a.lanes) == 0 && a.peakLanes > keptSlots { // a map never shrinks
-		a.lanes, a.peakLanes = nil, 0
-	}
+	q.aside.lanes.Delete(l.key)
 }
 
 // hold sets the first message of s aside until due, behind the earlier ones of its lane l.
@@ -115,7 +107,7 @@ func (q *Queue) unhold(h *held) {
 // piles returns every pile that holds messages, the lanes' first.
 func (a *aside) piles() []*pile {
 	var piles []*pile
-	for _, l := range a.lanes {
+	for l := range a.lanes.Values() {
 		piles = append(piles, &l.waiting)
 	}
 	return append(piles, &a.ready, &a.timers)

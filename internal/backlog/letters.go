@@ -127,11 +127,11 @@ func (q *Queue) ResumeKey(key string) error {
 	case q.cfg.Strict:
 		key = strictKey
 	}
-	if !q.hasLanes() || q.aside.lanes[key] == nil || q.aside.lanes[key].failure == nil {
+	l := q.setAside().lanes.Get(key)
+	if l == nil || l.failure == nil {
 		return nil
 	}
 	q.trim()
-	l := q.aside.lanes[key]
 	letters := l.failure.letters
 	l.failure.letters, l.failure = nil, nil
 	for _, letter := range letters {

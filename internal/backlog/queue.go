@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/mq/mq/internal/elastic"
 	"github.com/mq/mq/internal/stackmark"
 )
 
@@ -115,13 +116,12 @@ type Queue struct {
 
 // aside is the part of a queue that holds messages outside its FIFO.
 type aside struct {
-	lanes     map[string]*lane
-	peakLanes int
-	stride    int    // the most keys to check for one run
-	takes     uint64 // numbers the claims, so that a lane knows the one being built
-	ready     pile
-	timers    pile
-	elders    pile // every held message, under DropOldest
+	lanes  elastic.Map[string, *lane]
+	stride int    // the most keys to check for one run
+	takes  uint64 // numbers the claims, so that a lane knows the one being built
+	ready  pile
+	timers pile
+	elders pile // every held message, under DropOldest
 
 	timer       *time.Timer
 	armedFor    time.Time

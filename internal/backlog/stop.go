@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/mq/mq/internal/elastic"
 )
 
 // Retire stops admissions. The queue delivers what it has, and then finishes.
@@ -57,7 +59,7 @@ func (q *Queue) evacuate(calls bool) []Span {
 	all, delayed := q.evacuateWaiting(q.abandonClaims(calls))
 	slices.SortFunc(all, compareSeq)
 	if q.aside != nil {
-		q.aside.lanes = nil
+		q.aside.lanes = elastic.Map[string, *lane]{}
 	}
 	q.dismissConsumers()
 	return append(all, delayed...)
