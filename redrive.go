@@ -93,7 +93,7 @@ func (m *MQ) repack(l *DeadLetter) (parcel, error) {
 }
 
 func (r *redrive) run(ctx context.Context) error {
-	if r.source != nil && r.source.Redriven.Swap(true) {
+	if r.source != nil && !r.source.Redriven.TryLock() {
 		return nil
 	}
 	b := r.batch()
@@ -109,7 +109,7 @@ func (r *redrive) run(ctx context.Context) error {
 	case err == nil:
 		r.source.Release()
 	default:
-		r.source.Redriven.Store(false)
+		r.source.Redriven.Unlock()
 	}
 	return err
 }

@@ -85,6 +85,12 @@ func (m *MQ) finishShutdown(ctx context.Context) error {
 
 func (m *MQ) abort(cause error) {
 	defer close(m.closed)
+	queues, _ := m.hub.Queues()
+	for _, q := range queues {
+		for _, s := range inboxOf(q).currentMembers() {
+			s.cancelled() // its watcher may not have run yet, and such a backlog is not to come back
+		}
+	}
 	var messages []*DeadLetter
 	now := time.Now()
 	// Messages are taken back before contexts are cancelled, or a cancelled call would spend an attempt.

@@ -2,7 +2,7 @@ package backlog
 
 import (
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 )
 
@@ -14,8 +14,9 @@ type Letter struct {
 	Reason string // of the verdict; "" for a message that followed an earlier one of its key
 	Pinned bool   // it belongs to a failed key, and stays stored until the key is resumed
 
-	// Redriven is set by whoever puts the letter back, which happens once however many hold it.
-	Redriven atomic.Bool
+	// Redriven is locked for good by whoever puts the letter back, so that happens once however many
+	// hold it. As a lock it also makes a deep copy of a user's letter refer to this very record.
+	Redriven sync.Mutex
 
 	span    Span
 	stored  bool
@@ -139,7 +140,7 @@ func (q *Queue) ResumeKey(key string) error {
 			continue
 		}
 		q.unstore(letter)
-		letter.Redriven.Store(true)
+		letter.Redriven.TryLock()
 		again := letter.span
 		again.past = nil
 		q.used = q.used.plus(again.load())
