@@ -81,3 +81,6 @@ func (s *Subscription) attemptContext() (context.Context, context.CancelFunc) {
 	}
 	return context.WithTimeout(s.context(), s.cfg.timeout)
 }
+
+// ended reports whether ctx, which may be nil, has ended.
+func ended(ctx context.Context) bool { return ctx != nil && ctx.Err() != nil }

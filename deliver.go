@@ -1,6 +1,7 @@
 package mq
 
 import (
+	"errors"
 	"reflect"
 	"time"
 
@@ -15,9 +16,11 @@ type singles struct {
 }
 
 func newSingles(s *Subscription, c callee) *singles {
-	cfg := s.cfg
-	return &singles{s, c, cfg.ctx == nil && cfg.timeout == 0 && s.unwatched()}
+	return &singles{s, c, s.cfg.timeout == 0 && s.unwatched()}
 }
+
+// errCancelled ends a run before a call, because the context of WithContext has ended.
+var errCancelled = errors.New("cancelled")
 
 // Handle implements backlog.Handler.
 func (d *singles) Handle(c *backlog.Claim) {
@@ -45,9 +48,8 @@ func (d *singles) run(c *backlog.Claim, started *time.Time) error {
 	p := payloadOf(span.Payload())
 	rel := d.target.relate(p.info().kind)
 	for more := true; more; more = c.Next() {
-		if d.cancelled() {
-			c.Judge(backlog.Verdict{Outcome: backlog.Return})
-			return nil
+		if ended(d.cfg.ctx) {
+			return errCancelled
 		}
 		at := position{p, c.Index(), span.Attempts() + 1}
 		v, err := d.target.obtain(p, at.index, rel)
@@ -81,6 +83,11 @@ func (d *singles) attempt(at position, v reflect.Value, started *time.Time) erro
 }
 
 func (d *singles) fail(c *backlog.Claim, err error, started time.Time) {
+	if err == errCancelled { //nolint:errorlint // it is never wrapped
+		c.Judge(backlog.Verdict{Outcome: backlog.Return})
+		d.cancelled()
+		return
+	}
 	at := position{payloadOf(c.First().Payload()), c.Index(), c.First().Attempts() + 1}
 	c.Judge(d.verdict(at.attempt, err, defaultSettings.backoff)) // stands if the user's backoff calls Goexit
 	v := d.verdict(at.attempt, err, d.cfg.backoff)

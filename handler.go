@@ -17,7 +17,7 @@ type callee interface {
 	call(ctx context.Context, meta Meta, v reflect.Value) error
 	// runDirect takes a run of first attempts straight from its block, up to the first error. It
 	// reports false, having done nothing, if the block is not of its own type.
-	runDirect(ctx context.Context, c *backlog.Claim) (bool, error)
+	runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error)
 }
 
 func badHandler(problem string) error {
@@ -45,21 +45,23 @@ func typedBlock[T any](p backlog.Payload) (*block[T], bool) {
 	return b, ok && !b.boxed
 }
 
-func (h typedHandler[T]) runDirect(ctx context.Context, c *backlog.Claim) (bool, error) {
+func (h typedHandler[T]) runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error) {
 	b, ok := typedBlock[T](c.First().Payload())
 	if !ok {
 		return false, nil
 	}
-	msgs := b.msgs[c.Index():c.First().To]
-	if b.kind.flat {
+	msgs, watched := b.msgs[c.Index():c.First().To], ctx.cfg.ctx
+	if b.kind.flat && watched == nil {
 		for i := range msgs {
-			msg := &msgs[i]
-			if err := h(ctx, *msg); err != nil || !c.Next() {
+			if err := h(ctx, msgs[i]); err != nil || !c.Next() {
 				return true, err
 			}
 		}
 	}
 	for _, msg := range msgs {
+		if ended(watched) {
+			return true, errCancelled
+		}
 		_, err := deepcopy.Replace(b.kind.plan, &msg.Value)
 		if err == nil {
 			err = h(ctx, msg)
@@ -168,13 +170,16 @@ type reflectedHandler struct {
 
 func (h *reflectedHandler) valueType() reflect.Type { return h.arg }
 
-func (h *reflectedHandler) runDirect(ctx context.Context, c *backlog.Claim) (bool, error) {
+func (h *reflectedHandler) runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error) {
 	p := payloadOf(c.First().Payload())
 	k := p.info().kind
 	if k.typ != h.arg {
 		return false, nil
 	}
 	for {
+		if ended(ctx.cfg.ctx) {
+			return true, errCancelled
+		}
 		v, err := k.plan.CopyValue(p.value(c.Index()))
 		if err == nil {
 			err = h.invoke(ctx, v)

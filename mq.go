@@ -70,7 +70,7 @@ func NewMQ(opts ...Option) *MQ {
 			m.codec = Msgpack
 		}
 	}
-	m.routes.trie = matcher.New[*inbox](m.syntax)
+	m.routes.trie, m.routes.syntax = matcher.New[*inbox](m.syntax), m.syntax
 	if len(m.publishMiddleware) > 0 {
 		var err error
 		if m.publishChain, err = chain(m.publishMiddleware, m.afterMiddleware); err != nil {

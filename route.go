@@ -1,8 +1,8 @@
 package mq
 
 import (
+	"cmp"
 	"fmt"
-	"math/bits"
 	"math/rand/v2"
 	"reflect"
 	"slices"
@@ -31,7 +31,8 @@ const (
 type route struct {
 	topic    string
 	kind     *kind
-	version  uint64
+	epoch    *atomic.Uint64
+	version  uint64           // of epoch, when the route was found
 	to       []*backlog.Queue // in the engine's order
 	skipped  []*inbox         // their patterns match, but they take another type
 	indirect bool             // the bus intercepts publishes, or a backlog has a filter or shares values
@@ -40,10 +41,12 @@ type route struct {
 	siblings int
 }
 
-// router finds routes. It remembers a bounded number until a subscription comes or goes.
+// router finds routes. It remembers a bounded number until a subscription that could affect them
+// comes or goes.
 type router struct {
 	trie     *matcher.Trie[*inbox]
-	version  atomic.Uint64
+	syntax   matcher.Syntax
+	epochs   [64]atomic.Uint64     // by first word; each counts the changes that could affect its topics
 	busiest  atomic.Pointer[route] // one of the cache's
 	cache    [1 << cacheBits]atomic.Pointer[route]
 	weight   atomic.Int64
@@ -61,15 +64,15 @@ func checkTopic(what, topic string) error {
 func (r *router) add(in *inbox) {
 	for _, pattern := range in.patterns {
 		r.trie.Add(pattern, in)
+		r.outdate(pattern)
 	}
-	r.version.Add(1)
 }
 
 func (r *router) remove(in *inbox) {
 	for _, pattern := range in.patterns {
 		r.trie.Remove(pattern, in)
+		r.outdate(pattern)
 	}
-	r.version.Add(1)
 	if r.removals++; r.removals%sweepEvery == 0 {
 		r.busiest.Store(nil)
 		for i := range r.cache {
@@ -80,46 +83,47 @@ func (r *router) remove(in *inbox) {
 	}
 }
 
-// lookup returns a topic's place in the cache, and the first of its routes if that holds them and
-// they are still right. A collision only costs a miss, so the hash may be cheap.
-func (r *router) lookup(topic string) (*atomic.Pointer[route], *route) {
-	const prime = 0x9e3779b97f4a7c15
-	hash := uint64(len(topic))
-	if len(topic) < 8 {
-		for i := range len(topic) {
-			hash = hash<<8 | uint64(topic[i])
-		}
-	} else {
-		for i := 0; i < len(topic)-8; i += 8 {
-			hash = bits.RotateLeft64((hash^word(topic[i:i+8]))*prime, 29)
-		}
-		hash ^= word(topic[len(topic)-8:])
+// outdate makes stale every route that the pattern could match.
+func (r *router) outdate(pattern string) {
+	if first := r.firstWord(pattern); r.syntax.IsLiteral(first) {
+		r.epochOf(first).Add(1)
+		return
 	}
-	slot := &r.cache[(hash^hash>>32)*prime>>(64-cacheBits)]
-	if rt := slot.Load(); r.serves(rt, topic) {
+	for i := range r.epochs {
+		r.epochs[i].Add(1)
+	}
+}
+
+func (r *router) firstWord(topic string) string {
+	first, _, _ := strings.Cut(topic, cmp.Or(r.syntax.Delimiter, "."))
+	return first
+}
+
+func (r *router) epochOf(firstWord string) *atomic.Uint64 {
+	return &r.epochs[hash(firstWord)>>58]
+}
+
+// lookup returns a topic's place in the cache, and the first of its routes if that holds them and
+// they are still right.
+func (r *router) lookup(topic string) (*atomic.Pointer[route], *route) {
+	slot := &r.cache[hash(topic)>>(64-cacheBits)]
+	if rt := slot.Load(); rt.serves(topic) {
 		return slot, rt
 	}
 	return slot, nil
 }
 
-// word returns the first eight bytes of s, in what compiles to one load.
-func word(s string) uint64 {
-	_ = s[7]
-	return uint64(s[0]) | uint64(s[1])<<8 | uint64(s[2])<<16 | uint64(s[3])<<24 |
-		uint64(s[4])<<32 | uint64(s[5])<<40 | uint64(s[6])<<48 | uint64(s[7])<<56
-}
-
 // cached returns the first of a topic's routes, or nil.
 func (r *router) cached(topic string) *route {
 	rt := r.busiest.Load()
-	if !r.serves(rt, topic) {
+	if !rt.serves(topic) {
 		_, rt = r.lookup(topic)
 	}
 	return rt
 }
 
-func (r *router) serves(rt *route, topic string) bool {
-	return rt != nil && rt.topic == topic && rt.version == r.version.Load()
+func (rt *route) serves(topic string) bool {
+	return rt != nil && rt.topic == topic && rt.version == rt.epoch.Load()
 }
 
 // noteBurst spares the next publishes on a topic the hashing, if they seem to be coming in a burst.
@@ -177,7 +181,8 @@ func (m *MQ) resolve(topic string, t reflect.Type) (*scratchRoute, error) {
 		}
 	}
 	// The version is read first: a change during the match then makes the route stale at once.
-	s.route = route{topic: topic, kind: k, indirect: m.intercepted, version: m.routes.version.Load(), to: s.to[:0], skipped: s.skipped[:0]}
+	epoch := m.routes.epochOf(m.routes.firstWord(topic))
+	s.route = route{topic: topic, kind: k, epoch: epoch, indirect: m.intercepted, version: epoch.Load(), to: s.to[:0], skipped: s.skipped[:0]}
 	s.matches = m.routes.trie.Match(topic, s.matches[:0])
 	for _, in := range s.matches {
 		if in.takes(k) {

@@ -151,7 +151,7 @@ func (s *Subscription) watchContext() {
 // cancelled reports whether the context of WithContext has ended, and then ends the subscription.
 // Deliveries ask it too, since a watcher would hear of the end a little late.
 func (s *Subscription) cancelled() bool {
-	if s.cfg.ctx == nil || s.cfg.ctx.Err() == nil {
+	if !ended(s.cfg.ctx) {
 		return false
 	}
 	if cause := context.Cause(s.cfg.ctx); s.in.isGroup() {

@@ -58,6 +58,9 @@ func (q *Queue) settle(c *Claim) {
 		if a := q.aside; a != nil {
 			a.stride = min(2*a.stride+1, MaxBatch)
 		}
+		if len(c.verdicts) > 0 { // the keys beyond a failure were checked in vain
+			q.setAside().stride = c.Index() - c.first.From + 1
+		}
 	}
 	if !c.abandoned {
 		q.applyAll(c)
