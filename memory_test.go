@@ -1,0 +1,172 @@
+//go:build !race
+
+// The race detector changes what is allocated, and makes pools forget.
+
+package mq_test
+
+import (
+	"context"
+	"runtime"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mq/mq"
+)
+
+const mebibyte = 1 << 20
+
+func liveHeap() int {
+	runtime.GC()
+	runtime.GC() // pools take two cycles to empty
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+// growth returns how many more bytes are in use after f than before.
+func growth(f func()) int {
+	before := liveHeap()
+	f()
+	return liveHeap() - before
+}
+
+func TestTheTypedDoorAllocatesNothing(t *testing.T) {
+	type tick struct {
+		Symbol string
+		Price  float64
+		At     time.Time
+	}
+	const ticks mq.Topic[tick] = "ticks.eu"
+	ctx := context.Background()
+	for name, publish := range map[string]func(*mq.MQ) error{
+		"no option": func(m *mq.MQ) error { return ticks.Publish(ctx, m, tick{Symbol: "a"}) },
+		"a key":     func(m *mq.MQ) error { return ticks.Publish(ctx, m, tick{}, mq.WithKey("k")) },
+		"all options": func(m *mq.MQ) error {
+			return ticks.Publish(ctx, m, tick{}, mq.WithKey("k"), mq.WithID("id"), mq.WithHeader("h", "v"), mq.WithMandatory())
+		},
+	} {
+		for _, subscribers := range []int{1, 10} {
+			t.Run(name+" to "+strconv.Itoa(subscribers), func(t *testing.T) {
+				m := newBus(t, roomFor(1000))
+				for range subscribers {
+					_, err := mq.Topic[tick]("ticks.*").Subscribe(m.MQ, func(context.Context, mq.Message[tick]) error { return nil })
+					require.NoError(t, err)
+				}
+				assert.Zero(t, testing.AllocsPerRun(20_000, func() {
+					if err := publish(m.MQ); err != nil {
+						t.Fatal(err)
+					}
+				}))
+			})
+		}
+	}
+}
+
+func TestAnIdleSubscriptionTakesUnder1KiB(t *testing.T) {
+	for name, messages := range map[string]int{"new": 0, "after a message": 1} {
+		t.Run(name, func(t *testing.T) {
+			const n = 10_000
+			m := newBus(t)
+			assert.Less(t, growth(func() {
+				for i := range n {
+					topic := "room." + strconv.Itoa(i)
+					m.subscribe(topic, func(userCreated) {})
+					for range messages {
+						m.publish(topic, userCreated{})
+					}
+				}
+				m.settle()
+			})/n, 1024)
+		})
+	}
+}
+
+func TestSubscriptionsThatComeAndGoLeaveNothing(t *testing.T) {
+	for name, atOnce := range map[string]int{"in waves": 10, "all at once": 100_000} {
+		inBubble(t, name, func(t *testing.T) {
+			m := newBus(t)
+			listen[int](m, "resident", mq.WithName("resident"))
+			assert.Less(t, growth(func() {
+				for first := 0; first < 100_000; first += atOnce {
+					var subs []*mq.Subscription
+					for i := first; i < first+atOnce; i++ {
+						name := strconv.Itoa(i)
+						sub, err := m.Subscribe("room."+name+".#", func(int) {}, mq.WithName(name), mq.WithPatterns("all"))
+						if err != nil {
+							t.Fatal(err)
+						}
+						subs = append(subs, sub)
+					}
+					m.publish("all", 1)
+					for _, sub := range subs {
+						assert.NoError(t, sub.Unsubscribe())
+					}
+				}
+				m.settle()
+			}), 2*mebibyte)
+			assert.Zero(t, busGoroutines())
+			assert.EqualValues(t, 100_000, m.Stats().Acknowledged)
+		})
+	}
+}
+
+func TestLargeValuesStayWithinTheCapacity(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const capacity = 8 * mebibyte
+		m := newBus(t, mq.WithCapacity(plenty, capacity))
+		m.subscribe("a", func([]byte) { time.Sleep(time.Second) })
+		value := make([]byte, mebibyte)
+		assert.Less(t, growth(func() {
+			for range 64 {
+				m.publish("a", value)
+			}
+		}), capacity+mebibyte, "the handler has its own copy of one")
+		runtime.KeepAlive(value)
+	})
+}
+
+func TestTrafficLeavesTheHeapFlat(t *testing.T) {
+	for name, publish := range map[string]func(m *testBus, unique string){
+		"topics":  func(m *testBus, unique string) { m.publish(unique, 1) },
+		"keys":    func(m *testBus, unique string) { m.publish("n", 1, mq.WithKey(unique)) },
+		"retries": func(m *testBus, unique string) { m.publish("n", -1, mq.WithKey(unique)) },
+		"delays":  func(m *testBus, _ string) { m.publish("n", 1, mq.WithDelay(time.Second)) },
+		"letters": func(m *testBus, unique string) { m.publish("n", uint64(1<<63), mq.WithKey(unique)) },
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			m := newBus(t, mq.WithConcurrency(4), mq.WithDiscardDeadLetters(), retryEvery(time.Second))
+			m.subscribe("#", func(msg mq.Message[int]) error {
+				if msg.Value < 0 && msg.Attempt == 1 {
+					return errBoom
+				}
+				return nil
+			})
+			assert.Less(t, growth(func() {
+				for i := range 30_000 {
+					publish(m, strconv.Itoa(i))
+				}
+				m.settle()
+			}), mebibyte/2)
+		})
+	}
+}
+
+func TestHeadersLeaveTheHeapFlat(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	for oddOnes := range 2 {
+		m := newBus(t)
+		var last mq.Meta // one message that is kept must not keep the others
+		m.subscribe("n", func(msg mq.Message[int]) { last = msg.Meta })
+		assert.Less(t, growth(func() {
+			m.count("n", oddOnes, mq.WithHeader("a", "1"))
+			m.count("n", 50_000, mq.WithHeader("a", "1"), mq.WithHeader("b", "2"))
+			m.settle()
+		}), mebibyte/2)
+		assert.Equal(t, "2", last.Header("b"))
+	}
+}
