@@ -1,7 +1,6 @@
 package backlog
 
 import (
-	"runtime"
 	"sync"
 	"sync/atomic"
 )
@@ -67,11 +66,11 @@ func (c *crew) setSpare(w *worker) {
 func (h *Hub) assign(w *worker) bool {
 	c := &h.crew
 	c.mu.Lock()
-	if w.q != nil && c.first == nil && c.spare == nil {
+	if w.q != nil && c.first == nil && c.spare == nil && courtesy.allows(1) {
 		w.q = nil
 		c.setSpare(w)
 		c.mu.Unlock()
-		runtime.Gosched()
+		courtesy.yield()
 		c.mu.Lock()
 	}
 	if c.spare == w {
@@ -116,7 +115,8 @@ func (c *crew) queueOf(mark uint64) *Queue {
 // pace is called by a publisher that has made room for n messages, and holds no lock.
 func (c *crew) pace(n int) {
 	if c.late.Load() && c.lead.Add(int64(n)) > maxLead {
-		c.lead.Store(0)
-		runtime.Gosched()
+		if c.lead.Store(0); courtesy.allows(maxLead) {
+			courtesy.yield()
+		}
 	}
 }
