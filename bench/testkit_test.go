@@ -32,6 +32,10 @@ func BenchmarkTestKit(b *testing.B) {
 	run("nats-in-process", func(b *testing.B) kitOrder {
 		return testOnNATS(b, &server.Options{DontListen: true, NoSystemAccount: true})
 	})
+	store := b.TempDir()
+	run("nats-jetstream", func(b *testing.B) kitOrder {
+		return testOnNATS(b, &server.Options{DontListen: true, JetStream: true, StoreDir: store})
+	})
 }
 
 func testOnKit(b *testing.B) (got kitOrder) {
@@ -64,7 +68,7 @@ func testOnNATS(b *testing.B, opts *server.Options) (got kitOrder) {
 	succeed(b, err)
 	defer conn.Close()
 
-	sub, err := conn.SubscribeSync("orders.*")
+	sub, err := subscribeOnNATS(conn, opts.JetStream)
 	succeed(b, err)
 	data, err := json.Marshal(kitOrder{7})
 	succeed(b, err)
@@ -72,7 +76,25 @@ func testOnNATS(b *testing.B, opts *server.Options) (got kitOrder) {
 	msg, err := sub.NextMsg(time.Minute)
 	succeed(b, err)
 	succeed(b, json.Unmarshal(msg.Data, &got))
+	if opts.JetStream {
+		succeed(b, msg.AckSync())
+	}
 	return got
+}
+
+// subscribeOnNATS may go through a stream in memory, which acknowledgements and retries need.
+func subscribeOnNATS(conn *nats.Conn, stream bool) (*nats.Subscription, error) {
+	if !stream {
+		return conn.SubscribeSync("orders.*")
+	}
+	js, err := conn.JetStream()
+	if err != nil {
+		return nil, err
+	}
+	if _, err := js.AddStream(&nats.StreamConfig{Name: "orders", Subjects: []string{"orders.*"}, Storage: nats.MemoryStorage}); err != nil {
+		return nil, err
+	}
+	return js.SubscribeSync("orders.*")
 }
 
 // succeed is require.NoError without its call of Helper, which would be timed.

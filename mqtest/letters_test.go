@@ -118,6 +118,13 @@ func TestTakenLettersOfAFailedKeyCanBeResumed(t *testing.T) {
 	assert.Equal(t, []int{1, 1, 2}, got)
 }
 
+func TestFollowerOfAFailedKeySaysSo(t *testing.T) {
+	runBus(t, func(bus *mqtest.Bus) {
+		must(bus.Subscribe("orders", reject, mq.WithFailKey()))
+		check(mq.Topic[Order]("orders").PublishBatch(context.Background(), bus.MQ, make([]Order, 2), mq.WithKey("k")))
+	}).failedWith(t, "2 dead letters", "an earlier message of its key failed", "dead-lettered: key failed")
+}
+
 func TestRedrivenLetterThatFailsAgainIsReported(t *testing.T) {
 	runBus(t, func(bus *mqtest.Bus) {
 		must(bus.Subscribe("orders", reject))

@@ -31,7 +31,7 @@ type Bus struct {
 	history   history
 	letters   letterTray
 	origins   origins
-	pulse     pulse
+	alarms    alarms
 
 	seed   atomic.Pointer[uint64]          // nil unless shuffled
 	stuck  atomic.Bool                     // Settle has given up, and has said on what
@@ -64,7 +64,7 @@ func (b *Bus) observe(e mq.Event) {
 		b.published.confirm(e, b.history.now())
 		return
 	case mq.EventStarted:
-		b.pulse.count()
+		b.alarms.check()
 	case mq.EventDeadLettered:
 		defer b.letters.add(e.DeadLetter()) // after its step, which taking it builds on
 	}

@@ -2,6 +2,7 @@ package mqtest
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -45,33 +46,40 @@ func realNow() time.Time {
 	return time.Unix(0, now.Nano())
 }
 
-// A pulse lets a wait look at the real clock while handlers keep a bubble's clock from moving, so
-// that no timer fires.
-type pulse struct {
-	mu    sync.Mutex
-	calls int
-	ctx   context.Context // nil unless somebody listens
-	beat  context.CancelFunc
+// alarms ends contexts by the real clock while handlers keep a bubble's clock from moving, so that
+// no timer fires.
+type alarms struct {
+	mu  sync.Mutex
+	set []*alarm
 }
 
-const callsPerBeat = 256
+type alarm struct {
+	at     time.Time
+	cancel context.CancelFunc
+}
 
-// count notes that a handler call starts.
-func (p *pulse) count() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.calls++; p.calls%callsPerBeat == 0 && p.ctx != nil {
-		p.beat()
-		p.ctx = nil
+// timeout returns a context that ends after d by the test's clock, or after realD by the real one.
+func (a *alarms) timeout(d, realD time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(context.Background(), d)
+	own := &alarm{realNow().Add(realD), cancel}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.set = append(a.set, own)
+	return ctx, func() {
+		cancel()
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		a.set = slices.DeleteFunc(a.set, func(other *alarm) bool { return other == own })
 	}
 }
 
-// next returns a context that ends with the next beat.
-func (p *pulse) next() context.Context {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.ctx == nil {
-		p.ctx, p.beat = context.WithCancel(context.Background())
+// check runs before each handler call.
+func (a *alarms) check() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, alarm := range a.set {
+		if realNow().After(alarm.at) {
+			alarm.cancel()
+		}
 	}
-	return p.ctx
 }

@@ -1,7 +1,6 @@
 package mqtest
 
 import (
-	"context"
 	"errors"
 	"math"
 	"time"
@@ -20,7 +19,7 @@ func (b *Bus) Settle() {
 	p := newPatience(realLimit)
 	lowest, callsThen := math.MaxInt, 0 // at the last sign of progress
 	for !p.exhausted() {
-		ctx, cancel := context.WithTimeout(b.pulse.next(), p.stride())
+		ctx, cancel := b.alarms.timeout(p.stride(), realLimit/16)
 		err := b.Wait(ctx)
 		interrupted := errors.Is(err, ctx.Err())
 		cancel()
@@ -44,41 +43,41 @@ func (b *Bus) cleanUp() {
 	b.t.Helper()
 	defer b.log.close()
 	before := b.survey()
-	err := b.shutDown()
+	cutShort, err := b.shutDown()
 	if letters := b.letters.take(); len(letters) > 0 {
 		b.t.Errorf("%s", b.letterReport(letters))
 	}
-	if left := b.letters.takeLeftovers(err); len(left) > 0 && !b.stuck.Load() {
-		b.t.Errorf("%s", b.leftoverReport(left, before))
+	var hint string
+	if cutShort {
+		hint = b.loopHint(b.history.callCount() - before.calls - before.backlog)
 	}
-	if _, undelivered := errors.AsType[*mq.UndeliveredError](err); undelivered {
-		b.awaitCancelledCalls()
-	} else if err != nil {
+	_, undelivered := errors.AsType[*mq.UndeliveredError](err)
+	switch left := b.letters.takeLeftovers(err); {
+	case b.stuck.Load():
+	case len(left) > 0:
+		b.t.Errorf("%s", b.leftoverReport(left, before, hint))
+	case hint != "": // a circle leaves nothing behind if the closing bus refuses its last publish
+		b.t.Errorf("mqtest: the test ended with handlers that were still at work after %v.%s", realLimit, hint)
+	case err != nil && !undelivered:
 		b.t.Errorf("mqtest: shutting down: %v", err)
+	}
+	if cutShort || undelivered {
+		b.awaitCancelledCalls()
 	}
 	if seed := b.seed.Load(); seed != nil && b.t.Failed() {
 		b.t.Logf("mqtest: the test failed under Shuffle(%d); the same seed gives the same order.\n%s", *seed, b.callList())
 	}
 }
 
-// shutDown is Shutdown within realLimit, by the test's clock and by the real one.
-func (b *Bus) shutDown() error {
-	ctx, cancel := context.WithTimeout(context.Background(), realLimit)
+func (b *Bus) shutDown() (cutShort bool, err error) {
+	ctx, cancel := b.alarms.timeout(realLimit, realLimit)
 	defer cancel()
 	if b.stuck.Load() {
 		cancel()
 	}
 	b.ending.Store(&ctx)
-	go func() {
-		defer cancel()
-		for p := newPatience(realLimit); ctx.Err() == nil && !p.outOfRealTime(); {
-			select {
-			case <-b.pulse.next().Done():
-			case <-ctx.Done():
-			}
-		}
-	}()
-	return b.Shutdown(ctx)
+	err = b.Shutdown(ctx)
+	return ctx.Err() != nil, err
 }
 
 // awaitCancelledCalls gives handlers a moment to return. They may still use t, and a bubble panics

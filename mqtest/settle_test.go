@@ -119,7 +119,7 @@ func TestRealTimeBoundsEveryWait(t *testing.T) {
 			runBus(t, func(bus *mqtest.Bus) { circle(bus); bus.Settle() }).
 				failedWith(t, "gave up after 5s", "publish in a circle", `"ping (1)" got "ping": int(`)
 		},
-		"circle at the end": func(t *testing.T) { runBus(t, circle).failedWith(t, "undelivered", "publish in a circle") },
+		"circle at the end": func(t *testing.T) { runBus(t, circle).failedWith(t, "the test ended with", "publish in a circle") },
 		"slow progress is not stuck": func(t *testing.T) {
 			outside(t, func(bus *mqtest.Bus) {
 				must(bus.Subscribe("n", func(int) {}))

@@ -24,6 +24,9 @@ type survey struct {
 func (b *Bus) survey() survey {
 	stats := b.Stats()
 	s := survey{backlog: stats.Backlog, calls: b.history.callCount(), closed: stats.HandedBack > 0}
+	if stats.Backlog == 0 {
+		return s
+	}
 	s.subscriptions = make(map[string]mq.SubscriptionStats)
 	for _, sub := range stats.Subscriptions {
 		s.subscriptions[sub.Name] = sub
@@ -70,7 +73,7 @@ func (b *Bus) loopHint(calls int) string {
 }
 
 // leftoverReport describes what a shutdown has handed back, given the survey from before it.
-func (b *Bus) leftoverReport(left []*mq.DeadLetter, before survey) string {
+func (b *Bus) leftoverReport(left []*mq.DeadLetter, before survey, hint string) string {
 	due := make(map[delivery]time.Time)
 	for _, p := range before.pending {
 		due[delivery{p.Subscription, p.ID}] = p.Due
@@ -97,8 +100,7 @@ func (b *Bus) leftoverReport(left []*mq.DeadLetter, before survey) string {
 	}
 	headline := fmt.Sprintf("the test ended with %s. If that is expected, call Close and then TakeDeadLetters.",
 		count(len(left), "undelivered message"))
-	extraCalls := b.history.callCount() - before.calls - before.backlog
-	return b.report(headline+b.loopHint(extraCalls), b.diagnose(pending, before), totals)
+	return b.report(headline+hint, b.diagnose(pending, before), totals)
 }
 
 // diagnose returns a finding for each message that holds things up. Those that only wait behind
