@@ -1,0 +1,47 @@
+package wire
+
+import (
+	"fmt"
+
+	"github.com/mq/mq/internal/deepcopy"
+)
+
+const (
+	// maxDecoded bounds the memory of a decoded value. It exceeds the limit on what is encoded,
+	// because a value grows when it is decoded into interfaces or wider numbers.
+	maxDecoded = 4 * deepcopy.MaxSize
+	// maxHops bounds the pointers on one path, which use stack without adding a level.
+	maxHops = 4 * deepcopy.MaxDepth
+)
+
+var (
+	errTooDeep = fmt.Errorf("%w: more than %d levels deep", deepcopy.ErrTooLarge, deepcopy.MaxDepth)
+	errTooBig  = fmt.Errorf("%w: more than %d MiB", deepcopy.ErrTooLarge, deepcopy.MaxSize>>20)
+)
+
+// A budget is what one walk over a value may still use. An error ends the walk, so nothing is
+// given back on the way out of one.
+type budget struct {
+	depth int // arrays, maps and structs that are open
+	room  int // bytes of memory left
+}
+
+// enter opens a level, which the caller closes with leave.
+func (b *budget) enter() error {
+	if b.depth++; b.depth > deepcopy.MaxDepth {
+		return errTooDeep
+	}
+	return nil
+}
+
+func (b *budget) leave() { b.depth-- }
+
+// spend accounts for n values of the given size. Empty values cost a byte, since they cost time.
+func (b *budget) spend(n, size int) error {
+	cost := uint64(n) * uint64(max(size, 1))
+	if n > b.room || size > maxDecoded && n > 0 || cost > uint64(b.room) {
+		return errTooBig
+	}
+	b.room -= int(cost)
+	return nil
+}

@@ -1,0 +1,129 @@
+package wire_test
+
+import (
+	"errors"
+	"io"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+// Tagged is generic, and has only the marshalers that it embeds.
+type Tagged[T any] struct {
+	time.Time
+	Tag T
+}
+
+// Leaf has a marshaler so small that it is inlined into the methods promoted from it. Its
+// unmarshaler keeps the bytes that it is given.
+type Leaf []byte
+
+func (l Leaf) MarshalText() ([]byte, error)     { return l, nil }
+func (l *Leaf) UnmarshalText(text []byte) error { *l = text; return nil }
+
+type WithLeaf struct {
+	Leaf
+	N int
+}
+
+// Zone overrides the marshalers that it embeds.
+type Zone struct {
+	Leaf
+	Name string
+}
+
+func (z Zone) MarshalText() ([]byte, error) { return []byte(string(z.Leaf) + "@" + z.Name), nil }
+
+func (z *Zone) UnmarshalText(text []byte) error {
+	leaf, name, _ := strings.Cut(string(text), "@")
+	*z = Zone{Leaf(leaf), name}
+	return nil
+}
+
+// Boxed does the same, and is generic.
+type Boxed[T any] struct {
+	Leaf
+	Unused T
+}
+
+func (b Boxed[T]) MarshalText() ([]byte, error) { return append([]byte("#"), b.Leaf...), nil }
+
+func (b *Boxed[T]) UnmarshalText(text []byte) error { b.Leaf = text[1:]; return nil }
+
+func TestDeclaredMarshalersAreUsed(t *testing.T) {
+	eachCodec(t, func(t *testing.T, c codec) {
+		for text, v := range map[string]any{"a@b": Zone{Leaf("a"), "b"}, "#a": Boxed[int]{Leaf: Leaf("a")}, "a": Leaf("a")} {
+			assert.Equal(t, text, mustRecode[any](t, c, v))
+			assertRoundTrip(t, c, v)
+		}
+	})
+}
+
+type secret string
+
+func (secret) MarshalText() ([]byte, error) { return []byte("hidden"), nil }
+
+func TestAMarshalerWithoutItsUnmarshalerIsUsed(t *testing.T) {
+	eachCodec(t, func(t *testing.T, c codec) {
+		assert.Equal(t, []secret{"hidden"}, mustRecode[[]secret](t, c, []secret{"swordfish"}))
+	})
+}
+
+// A faulty value does what its text says.
+type faulty string
+
+func (f faulty) act() ([]byte, error) {
+	switch f {
+	case "panic":
+		panic("boom")
+	case "fail":
+		return nil, io.ErrClosedPipe
+	}
+	return []byte(f), nil
+}
+
+func (f faulty) MarshalJSON() ([]byte, error)    { return f.act() }
+func (f faulty) MarshalMsgpack() ([]byte, error) { return f.act() }
+func (*faulty) UnmarshalJSON([]byte) error       { panic("bang") }
+func (*faulty) UnmarshalMsgpack([]byte) error    { panic("bang") }
+
+type unsure struct{ N int }
+
+func (unsure) IsZero() bool { panic(errors.New("unsure")) }
+
+func TestFaultyMarshalersGiveErrors(t *testing.T) {
+	type Holder struct{ F faulty }
+	eachCodec(t, func(t *testing.T, c codec) {
+		assertRefused(t, c, Holder{"panic"}, "Holder.F: the marshaler of wire_test.faulty panicked: boom")
+		assertRefused(t, c, Holder{""}, "Holder.F: the marshaler of wire_test.faulty wrote a bad value")
+		assertRefused(t, c, Holder{"1,2"}, "wrote a bad value")
+		assertRefused(t, c, Leaf("\xff"), "not valid UTF-8")
+		assertRefused(t, c, struct {
+			U unsure `json:",omitzero"`
+		}{unsure{1}}, "struct.U: the IsZero method of wire_test.unsure panicked")
+		_, err := c.marshal(Holder{"fail"})
+		assert.ErrorIs(t, err, io.ErrClosedPipe)
+		_, err = recode[Holder](t, c, map[string]int{"F": 1})
+		assert.ErrorContains(t, err, "Holder.F: the unmarshaler of wire_test.faulty panicked: bang")
+		_, err = recode[[]netip.Addr](t, c, []string{"nowhere"})
+		assert.ErrorContains(t, err, "[0]: the unmarshaler of netip.Addr failed")
+	})
+}
+
+type extension struct{ payload string }
+
+func (e *extension) MarshalMsgpack() ([]byte, error)    { return []byte(e.payload), nil }
+func (e *extension) UnmarshalMsgpack(data []byte) error { e.payload = string(data); return nil }
+
+func TestRegisteredExtensions(t *testing.T) {
+	msgpack.RegisterExt(9, (*extension)(nil))
+	defer msgpack.UnregisterExt(9)
+	assertRoundTrip(t, msgpackCodec, []extension{{"abc"}})
+	assertRoundTrip(t, msgpackCodec, []msgpack.RawMessage{{0x91, 1}})
+	_, err := recode[any](t, msgpackCodec, extension{"abc"})
+	assert.ErrorContains(t, err, "cannot put a msgpack extension into")
+}
