@@ -33,7 +33,7 @@ func Convert(src reflect.Value, to reflect.Type) (reflect.Value, error) {
 // with string and int, or a slice and a struct.
 func Convertible(from, to reflect.Type) bool {
 	source, target := msgpackFormat.planOf(from).inner(), msgpackFormat.planOf(to).inner()
-	return source.writes()&target.reads() != 0 && !wouldParse(source, target)
+	return source.typ == target.typ || source.writes()&target.reads() != 0 && !wouldParse(source, target)
 }
 
 // wouldParse reports whether source is plain bytes, which target would parse rather than hold.

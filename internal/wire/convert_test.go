@@ -109,6 +109,11 @@ func TestConvertSharesNothing(t *testing.T) {
 	assert.Equal(t, Order{Blob: []byte{1}, Items: []Item{{SKU: "a"}}, Labels: map[string]string{"k": "v"}, Next: &Order{ID: 1}}, got)
 }
 
+// A level is written as text, and cannot read it back.
+type level int
+
+func (level) MarshalText() ([]byte, error) { return []byte("high"), nil }
+
 func TestKindsThatNeverConvert(t *testing.T) {
 	for _, pair := range [][2]any{
 		{"", 0}, {0, ""}, {true, 0}, {[]int{}, Base{}}, {&Base{}, []int{}}, {map[string]int{}, 0},
@@ -117,6 +122,7 @@ func TestKindsThatNeverConvert(t *testing.T) {
 	} {
 		assert.False(t, wire.Convertible(reflect.TypeOf(pair[0]), reflect.TypeOf(pair[1])), "%T to %T", pair[0], pair[1])
 	}
+	assert.True(t, wire.Convertible(reflect.TypeFor[level](), reflect.TypeFor[*level]()), "to fail aloud, not be skipped")
 	assert.True(t, wire.Convertible(reflect.TypeFor[any](), reflect.TypeFor[int]()))
 	assert.True(t, wire.Convertible(reflect.TypeFor[[]string](), reflect.TypeFor[[]int]()), "only the outermost kinds count")
 }

@@ -82,7 +82,9 @@ func (e *encoder) dynamic(x any, target *plan) error {
 }
 
 func (e *encoder) value(v reflect.Value, p, target *plan) error {
-	if p.marshal != 0 {
+	// The library writes a nil slice or map as nil without asking its marshaler, and RawMessage's
+	// would write nothing.
+	if p.marshal != 0 && (p.marshal != viaNative || e.textual || !p.nilable() || !v.IsNil()) {
 		return e.marshaler(v, p)
 	}
 	switch p.shape {

@@ -18,7 +18,7 @@ type choice struct {
 func (e *encoder) structure(v reflect.Value, p, target *plan) error {
 	for _, f := range p.hidden {
 		held := f.get(v)
-		if held.IsValid() && !held.IsZero() && (!target.picksFields() || target.wants(f, &p.structure)) {
+		if held.IsValid() && !isEmpty(held) && (!target.picksFields() || target.wants(f, &p.structure)) {
 			return inField(f.flaw, f)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 type structure struct {
 	fields []*field
 	byName map[string]*field
-	hidden []*field // cannot be written, so must be zero
+	hidden []*field // cannot be written, so must be empty
 	fixed  bool     // every field is always written
 }
 
@@ -209,12 +209,20 @@ func (f *field) clear(v reflect.Value) {
 	}
 }
 
+// isEmpty reports whether v holds no data.
+func isEmpty(v reflect.Value) bool {
+	if v.Kind() == reflect.Slice || v.Kind() == reflect.Map {
+		return v.Len() == 0
+	}
+	return v.IsZero()
+}
+
 // omits reports whether the field's tag leaves its value v out.
 func (f *field) omits(v reflect.Value) (omit bool, err error) {
 	if !f.omitEmpty && !f.omitZero {
 		return false, nil
 	}
-	if v.IsZero() || f.omitEmpty && (v.Kind() == reflect.Slice || v.Kind() == reflect.Map) && v.Len() == 0 {
+	if f.omitEmpty && isEmpty(v) || f.omitZero && v.IsZero() {
 		return true, nil
 	}
 	if !f.omitZero {

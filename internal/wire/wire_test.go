@@ -170,11 +170,11 @@ func TestWhatHoldsNoDataIsNotRefused(t *testing.T) {
 		Err   error
 		N     int
 	}
-	v := &Guarded{memo: 1, N: 2}
+	v := &Guarded{cache: map[string]int{}, memo: 1, N: 2}
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	eachCodec(t, func(t *testing.T, c codec) {
-		assert.Equal(t, &Guarded{N: 2, cache: nil}, mustRecode[*Guarded](t, c, v))
+		assert.Equal(t, &Guarded{N: 2}, mustRecode[*Guarded](t, c, v))
 	})
 }
 

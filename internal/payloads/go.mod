@@ -1,0 +1,18 @@
+module github.com/mq/mq/internal/payloads
+
+go 1.26.0
+
+require (
+	github.com/google/uuid v1.6.0
+	github.com/mq/mq v0.0.0-20270102100525-e16645dfa231
+	github.com/shopspring/decimal v1.6.0
+	github.com/stretchr/testify v1.12.1
+	google.golang.org/protobuf v1.36.12
+)
+
+require (
+	github.com/vmihailenco/msgpack/v5 v5.4.1 // indirect
+	github.com/vmihailenco/tagparser/v2 v2.0.0 // indirect
+	go.yaml.in/yaml/v3 v3.0.5 // indirect
+	golang.org/x/sync v0.25.0 // indirect
+)

@@ -1,0 +1,149 @@
+// Package payloads_test sends values from popular libraries through the bus. It is a module of its
+// own, so that those libraries stay out of users' builds.
+package payloads_test
+
+import (
+	"math/big"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/shopspring/decimal"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/types/gofeaturespb"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/mq/mq"
+)
+
+var noon = time.Date(2024, 2, 29, 12, 0, 0, 123456789, time.UTC)
+
+type Invoice struct {
+	uuid.UUID // must not swallow its siblings
+
+	Payer    uuid.NullUUID
+	Total    decimal.Decimal
+	Discount decimal.NullDecimal
+	Lines    map[uuid.UUID]*decimal.Decimal
+	Wei      *big.Int
+	From     netip.Addr `json:",omitempty"`
+	Issued   time.Time
+}
+
+func newInvoice() Invoice {
+	id := uuid.MustParse("f47ac10b-58cc-4372-a567-0e02b2c3d479")
+	return Invoice{
+		UUID:   id,
+		Payer:  uuid.NullUUID{UUID: id, Valid: true},
+		Total:  decimal.RequireFromString("12345678901234567890.123456789"),
+		Lines:  map[uuid.UUID]*decimal.Decimal{id: new(decimal.New(-199, -2))},
+		Wei:    new(big.Int).Lsh(big.NewInt(3), 200),
+		From:   netip.MustParseAddr("fe80::1%eth0"),
+		Issued: noon,
+	}
+}
+
+func TestInvoice(t *testing.T) {
+	sendEveryWay(t, newInvoice,
+		func(v Invoice) {
+			v.Wei.Bits()[0]++
+			for id := range v.Lines {
+				*v.Lines[id] = decimal.Zero
+			}
+			clear(v.Lines)
+		},
+		func(t *testing.T, want, got Invoice) { assert.Equal(t, want, got) })
+}
+
+func TestBareValues(t *testing.T) {
+	invoice := newInvoice()
+	t.Run("uuid", func(t *testing.T) { sendImmutable(t, invoice.UUID) })
+	t.Run("decimal", func(t *testing.T) { sendImmutable(t, invoice.Total) })
+	t.Run("address", func(t *testing.T) { sendImmutable(t, invoice.From) })
+	t.Run("time", func(t *testing.T) { sendImmutable(t, invoice.Issued) })
+}
+
+func sendImmutable[T any](t *testing.T, v T) {
+	sendEveryWay(t, func() T { return v }, func(T) {}, func(t *testing.T, want, got T) { assert.Equal(t, want, got) })
+}
+
+func TestProtobuf(t *testing.T) {
+	t.Run("flat", func(t *testing.T) {
+		sendProtobuf(t, timestamppb.New(noon), func(m *timestamppb.Timestamp) { m.Seconds++ })
+	})
+	t.Run("bytes", func(t *testing.T) {
+		packed, err := anypb.New(timestamppb.New(noon))
+		require.NoError(t, err)
+		sendProtobuf(t, packed, func(m *anypb.Any) { m.Value[0]++ })
+	})
+	t.Run("empty optional bytes", func(t *testing.T) {
+		sendProtobuf(t, &descriptorpb.UninterpretedOption{StringValue: []byte{}},
+			func(m *descriptorpb.UninterpretedOption) { m.StringValue = nil })
+	})
+	t.Run("nested", func(t *testing.T) {
+		sendProtobuf(t, protodesc.ToFileDescriptorProto(structpb.File_google_protobuf_struct_proto),
+			func(m *descriptorpb.FileDescriptorProto) { *m.MessageType[0].Field[0].Name = "changed" })
+	})
+	t.Run("oneofs", func(t *testing.T) {
+		document, err := structpb.NewStruct(map[string]any{
+			"null": nil, "zero": 0, "false": false, "text": "é", "list": []any{1.5, map[string]any{}},
+		})
+		require.NoError(t, err)
+		sendProtobuf(t, document, func(m *structpb.Struct) {
+			m.Fields["list"].GetListValue().Values[0].Kind.(*structpb.Value_NumberValue).NumberValue++
+		})
+	})
+}
+
+func sendProtobuf[M proto.Message](t *testing.T, message M, scribble func(M)) {
+	build := func() M {
+		m := proto.CloneOf(message)
+		proto.Size(m) // fills the bookkeeping fields
+		return m
+	}
+	sendEveryWay(t, build, scribble, func(t *testing.T, want, got M) {
+		assert.True(t, proto.Equal(want, got), "want %v\ngot  %v", want, got)
+	})
+}
+
+// plainValue is structpb.Value without its JSON methods, as most generated messages are.
+type plainValue structpb.Value
+
+func (v *plainValue) ProtoReflect() protoreflect.Message { return (*structpb.Value)(v).ProtoReflect() }
+
+func TestOneofWithoutMarshalers(t *testing.T) {
+	sendEveryWay(t,
+		func() *plainValue { return (*plainValue)(structpb.NewNumberValue(0)) },
+		func(v *plainValue) { v.Kind.(*structpb.Value_NumberValue).NumberValue++ },
+		func(t *testing.T, want, got *plainValue) { assert.Equal(t, want.Kind, got.Kind) })
+}
+
+func TestOneofMembersAreFields(t *testing.T) {
+	data, err := mq.Msgpack.Marshal(structpb.NewBoolValue(false))
+	require.NoError(t, err)
+	assert.Equal(t, "\x81\xaabool_value\xc2", string(data))
+
+	data, err = mq.Msgpack.Marshal(map[string]any{"bool_value": true, "string_value": "x"})
+	require.NoError(t, err)
+	assert.ErrorContains(t, mq.Msgpack.Unmarshal(data, new(structpb.Value)), "another member of the oneof is set")
+}
+
+func TestProtobufThatWouldNotSurviveIsRefused(t *testing.T) {
+	extended := &descriptorpb.FeatureSet{}
+	proto.SetExtension(extended, gofeaturespb.E_Go, &gofeaturespb.GoFeatures{})
+	for _, codec := range []mq.Codec{mq.Msgpack, mq.JSON} {
+		err := newBus(t, mq.WithCodec(codec)).Publish(topic, extended)
+		assert.ErrorIs(t, err, mq.ErrBadValue)
+		assert.ErrorContains(t, err, "FeatureSet.extensionFields")
+	}
+	_, err := mq.JSON.Marshal([]*structpb.Value{structpb.NewNullValue()})
+	assert.ErrorContains(t, err, "would come back as a nil pointer")
+}
