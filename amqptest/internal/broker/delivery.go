@@ -87,6 +87,9 @@ func Settle(deliveries []*Delivery, outcome Outcome) {
 	slices.SortStableFunc(deliveries, func(a, b *Delivery) int { return level(b) - level(a) })
 	for _, d := range deliveries {
 		d.settle(outcome)
+		if !d.Pushed() && outcome == Requeue { // each basic.get is undone on its own
+			d.queue.run()
+		}
 	}
 }
 
