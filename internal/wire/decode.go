@@ -226,6 +226,13 @@ func (d *decoder) array(v reflect.Value, p *plan) error {
 	return err
 }
 
+func (d *decoder) string() (string, error) {
+	if d.token.kind&(tokenString|tokenBytes) == 0 {
+		return "", d.token.mismatch(reflect.TypeFor[string]())
+	}
+	return string(d.token.data), d.spend(len(d.token.data), 1)
+}
+
 func (d *decoder) bytes(v reflect.Value, p *plan) (err error) {
 	data := d.token.data
 	switch {

@@ -3,7 +3,6 @@ package wire
 import (
 	"bytes"
 	"fmt"
-	"reflect"
 )
 
 // Estimates of the memory that values take inside interfaces.
@@ -75,7 +74,7 @@ func (d *decoder) dynamicMap() (any, error) {
 			return err
 		}
 		if d.token.kind&(tokenString|tokenBytes) != 0 {
-			return putDynamic(d, named, string(d.token.data))
+			return put(d, named, string(d.token.data), (*decoder).dynamic)
 		}
 		key, err := d.dynamicKey()
 		if err != nil {
@@ -84,7 +83,7 @@ func (d *decoder) dynamicMap() (any, error) {
 		if others == nil {
 			others = map[any]any{}
 		}
-		return putDynamic(d, others, key)
+		return put(d, others, key, (*decoder).dynamic)
 	})
 	if others == nil {
 		return named, err
@@ -93,22 +92,6 @@ func (d *decoder) dynamicMap() (any, error) {
 		others[key] = elem
 	}
 	return others, err
-}
-
-// putDynamic reads the value that follows key into m.
-func putDynamic[K comparable](d *decoder, m map[K]any, key K) error {
-	before := len(m)
-	err := d.advance()
-	if err == nil {
-		m[key], err = d.dynamic()
-	}
-	if err == nil && len(m) == before {
-		err = errDuplicateKey
-	}
-	if err != nil {
-		return atKey(err, reflect.ValueOf(key))
-	}
-	return nil
 }
 
 func (d *decoder) dynamicKey() (any, error) {

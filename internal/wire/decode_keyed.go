@@ -86,6 +86,12 @@ func (d *decoder) field(v reflect.Value, f *field) error {
 }
 
 func (d *decoder) mapping(v reflect.Value, p *plan) error {
+	switch m := v.Addr().Interface().(type) { // the commonest maps need no reflection
+	case *map[string]string:
+		return readEntries(d, m, (*decoder).string)
+	case *map[string]any:
+		return readEntries(d, m, (*decoder).dynamic)
+	}
 	size := p.key.size + p.elem.size
 	n, err := d.reserveMap(size)
 	if err != nil {
@@ -117,6 +123,40 @@ func (d *decoder) mapping(v reflect.Value, p *plan) error {
 		}
 		return nil
 	})
+}
+
+func readEntries[V any](d *decoder, m *map[string]V, read func(*decoder) (V, error)) error {
+	n, err := d.reserveMap(2 * anySize)
+	if err != nil {
+		return err
+	}
+	*m = make(map[string]V, n)
+	return d.members(func(i int) error {
+		if err := d.extendMap(i, n, 2*anySize); err != nil {
+			return err
+		}
+		key, err := d.string()
+		if err != nil {
+			return within(err, "[key]")
+		}
+		return put(d, *m, key, read)
+	})
+}
+
+// put reads the value that follows key into m.
+func put[K comparable, V any](d *decoder, m map[K]V, key K, read func(*decoder) (V, error)) error {
+	before := len(m)
+	err := d.advance()
+	if err == nil {
+		m[key], err = read(d)
+	}
+	if err == nil && len(m) == before {
+		err = errDuplicateKey
+	}
+	if err != nil {
+		return atKey(err, reflect.ValueOf(key))
+	}
+	return nil
 }
 
 func (d *decoder) key(v reflect.Value, p *plan) error {

@@ -22,11 +22,13 @@ func (e *encoder) structure(v reflect.Value, p, target *plan) error {
 			return inField(f.flaw, f)
 		}
 	}
-	base := len(e.chosen)
-	if err := e.choose(v, p, target); err != nil {
-		return err
+	base, chosen := len(e.chosen), p.always
+	if chosen == nil || target != nil {
+		if err := e.choose(v, p, target); err != nil {
+			return err
+		}
+		chosen = e.chosen[base:]
 	}
-	chosen := e.chosen[base:]
 	if err := e.open(tokenMap, len(chosen)); err != nil {
 		return err
 	}
@@ -52,7 +54,7 @@ func (e *encoder) choose(v reflect.Value, p, target *plan) error {
 			}
 			c.target, common = place.plan, true
 		}
-		if !p.fixed {
+		if f.optional() {
 			held := f.get(v)
 			if !held.IsValid() {
 				continue
@@ -86,9 +88,7 @@ func (e *encoder) field(v reflect.Value, f *field, target *plan) error {
 	if f.flaw != nil && target == nil {
 		return f.flaw
 	}
-	if err := e.w.key(f.name); err != nil {
-		return err
-	}
+	e.w.encodedKey(f.key)
 	if f.quoted && (v.Kind() != reflect.Pointer || !v.IsNil()) {
 		text, err := e.marshal(v.Interface())
 		if err != nil {
@@ -107,20 +107,13 @@ func (e *encoder) mapping(v reflect.Value, p, target *plan) error {
 	if err := e.open(tokenMap, n); err != nil {
 		return err
 	}
-	var err error
-	switch {
-	case n == 0:
-	case e.textual:
-		err = e.sortedEntries(v, p)
-	default:
-		err = e.entries(v, p, target)
-	}
+	err := e.entries(v, p, target)
 	e.close(tokenMap)
 	return err
 }
 
 func (e *encoder) entries(v reflect.Value, p, target *plan) error {
-	if !target.picksFields() {
+	if !target.picksFields() { // the commonest maps need no reflection
 		elemTarget := target.elemTarget()
 		switch m := v.Interface().(type) {
 		case map[string]string:
@@ -128,6 +121,9 @@ func (e *encoder) entries(v reflect.Value, p, target *plan) error {
 		case map[string]any:
 			return writeEntries(e, m, func(x any) error { return e.dynamic(x, elemTarget) })
 		}
+	}
+	if e.textual {
+		return e.namedEntries(v, p)
 	}
 	key, elem := reflect.New(p.key.typ).Elem(), reflect.New(p.elem.typ).Elem()
 	for entry := v.MapRange(); entry.Next(); {
@@ -140,15 +136,29 @@ func (e *encoder) entries(v reflect.Value, p, target *plan) error {
 	return nil
 }
 
-// writeEntries spares the commonest maps the cost of reflection.
+// writeEntries writes a map whose keys are strings: in JSON, sorted, as encoding/json does.
 func writeEntries[V any](e *encoder, m map[string]V, write func(V) error) error {
+	type entry struct {
+		key  string
+		elem V
+	}
+	entries := make([]entry, 0, mapGroup) // on the stack, for a small map
 	for key, elem := range m {
-		err := e.string(key)
+		entries = append(entries, entry{key, elem})
+	}
+	if e.textual {
+		slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.key, b.key) })
+	}
+	for _, entry := range entries {
+		err := e.spend(len(entry.key), 1)
 		if err == nil {
-			err = write(elem)
+			err = e.w.key(entry.key)
+		}
+		if err == nil {
+			err = write(entry.elem)
 		}
 		if err != nil {
-			return atKey(err, reflect.ValueOf(key))
+			return atKey(err, reflect.ValueOf(entry.key))
 		}
 	}
 	return nil
@@ -179,41 +189,21 @@ func (e *encoder) entry(key, elem reflect.Value, p, target *plan) error {
 	return nil
 }
 
-// sortedEntries writes a map as encoding/json does: with its keys as strings, in order.
-func (e *encoder) sortedEntries(v reflect.Value, p *plan) error {
-	type named struct {
-		name string
-		elem int
-	}
-	key := reflect.New(p.key.typ).Elem()
-	elems := reflect.MakeSlice(reflect.SliceOf(p.elem.typ), v.Len(), v.Len())
-	entries := make([]named, 0, v.Len())
+// namedEntries writes a map with its keys turned into strings, as JSON needs them.
+func (e *encoder) namedEntries(v reflect.Value, p *plan) error {
+	key, named := reflect.New(p.key.typ).Elem(), make(map[string]reflect.Value, v.Len())
 	for entry := v.MapRange(); entry.Next(); {
 		key.SetIterKey(entry)
 		name, err := e.keyName(key, p.key)
 		if err != nil {
 			return err
 		}
-		elems.Index(len(entries)).SetIterValue(entry)
-		entries = append(entries, named{name, len(entries)})
+		if named[name].IsValid() {
+			return atKey(errDuplicateKey, reflect.ValueOf(name))
+		}
+		named[name] = entry.Value()
 	}
-	slices.SortFunc(entries, func(a, b named) int { return strings.Compare(a.name, b.name) })
-	for i, entry := range entries {
-		err := e.spend(len(entry.name), 1)
-		if i > 0 && entry.name == entries[i-1].name {
-			err = errDuplicateKey
-		}
-		if err == nil {
-			err = e.w.key(entry.name)
-		}
-		if err == nil {
-			err = e.value(elems.Index(entry.elem), p.elem, nil)
-		}
-		if err != nil {
-			return atKey(err, reflect.ValueOf(entry.name))
-		}
-	}
-	return nil
+	return writeEntries(e, named, func(elem reflect.Value) error { return e.value(elem, p.elem, nil) })
 }
 
 func (e *encoder) keyName(key reflect.Value, p *plan) (string, error) {

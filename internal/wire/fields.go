@@ -13,11 +13,12 @@ type structure struct {
 	fields []*field
 	byName map[string]*field
 	hidden []*field // cannot be written, so must be empty
-	fixed  bool     // every field is always written
+	always []choice // all the fields, unless one is optional
 }
 
 type field struct {
 	name   string // on the wire
+	key    []byte // the name, encoded
 	goName string
 	index  []int
 	slot   int // in structure.fields
@@ -45,17 +46,25 @@ var (
 var lockTypes = []reflect.Type{reflect.TypeFor[sync.Mutex](), reflect.TypeFor[sync.RWMutex]()}
 
 func (f *format) structureOf(t reflect.Type) structure {
-	s := structure{byName: map[string]*field{}, fixed: true}
+	s := structure{byName: map[string]*field{}}
 	candidates := f.collect(&s, field{}, []reflect.Type{t})
 	for _, c := range candidates {
 		if slices.ContainsFunc(candidates, c.yieldsTo) {
 			s.hide(c, errShadowed)
 			continue
 		}
-		c.slot = len(s.fields)
+		w := f.newWriter()
+		if err := w.key(c.name); err != nil {
+			s.hide(c, err)
+			continue
+		}
+		c.key, c.slot = w.result(), len(s.fields)
 		s.fields = append(s.fields, c)
 		s.byName[c.name] = c
-		s.fixed = s.fixed && !c.omitEmpty && !c.omitZero && !c.indirect && c.oneof == nil
+		s.always = append(s.always, choice{field: c})
+	}
+	if slices.ContainsFunc(s.fields, (*field).optional) {
+		s.always = nil
 	}
 	return s
 }
@@ -131,6 +140,9 @@ func (f *format) quotable(t reflect.Type) bool {
 	s := f.shapeOf(t)
 	return shapeBool <= s && s <= shapeString && !f.opaque(t)
 }
+
+// optional reports whether some values of the struct are written without the field.
+func (f *field) optional() bool { return f.omitEmpty || f.omitZero || f.indirect || f.oneof != nil }
 
 // yieldsTo reports whether other keeps f off the wire, by the rules of encoding/json: the
 // shallower field wins, then the tagged one, and a tie has no winner.

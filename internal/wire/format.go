@@ -37,6 +37,7 @@ type writer interface {
 	raw([]byte) // one whole encoded value
 	open(kind tokenKind, n int)
 	key(string) error
+	encodedKey([]byte) // what key wrote before
 	close(kind tokenKind)
 
 	size() int

@@ -39,16 +39,20 @@ var errNotUTF8 = errors.New("JSON cannot hold text that is not valid UTF-8: use 
 // A jsonWriter ends every value with a comma, and takes it back where none belongs.
 type jsonWriter struct{ buf []byte }
 
-func (w *jsonWriter) endValue(buf []byte) { w.buf = append(buf, ',') }
+func (w *jsonWriter) endValue(buf []byte) {
+	buf = append(buf, ',')
+	w.buf = buf
+}
 
-func (w *jsonWriter) null()           { w.endValue(append(w.buf, "null"...)) }
-func (w *jsonWriter) bool(b bool)     { w.endValue(strconv.AppendBool(w.buf, b)) }
-func (w *jsonWriter) int(n int64)     { w.endValue(strconv.AppendInt(w.buf, n, 10)) }
-func (w *jsonWriter) uint(n uint64)   { w.endValue(strconv.AppendUint(w.buf, n, 10)) }
-func (w *jsonWriter) raw(data []byte) { w.endValue(append(w.buf, data...)) }
-func (w *jsonWriter) size() int       { return len(w.buf) }
-func (w *jsonWriter) result() []byte  { return bytes.TrimSuffix(w.buf, []byte{','}) }
-func (w *jsonWriter) reset()          { w.buf = w.buf[:0] }
+func (w *jsonWriter) null()                 { w.endValue(append(w.buf, "null"...)) }
+func (w *jsonWriter) bool(b bool)           { w.endValue(strconv.AppendBool(w.buf, b)) }
+func (w *jsonWriter) int(n int64)           { w.endValue(strconv.AppendInt(w.buf, n, 10)) }
+func (w *jsonWriter) uint(n uint64)         { w.endValue(strconv.AppendUint(w.buf, n, 10)) }
+func (w *jsonWriter) raw(data []byte)       { w.endValue(append(w.buf, data...)) }
+func (w *jsonWriter) encodedKey(key []byte) { w.buf = append(w.buf, key...) }
+func (w *jsonWriter) size() int             { return len(w.buf) }
+func (w *jsonWriter) result() []byte        { return bytes.TrimSuffix(w.buf, []byte{','}) }
+func (w *jsonWriter) reset()                { w.buf = w.buf[:0] }
 
 // float always writes a fraction or an exponent, so that the number comes back as a float.
 func (w *jsonWriter) float(f float64, bits int) error {
@@ -75,15 +79,17 @@ var verbatim = func() (table [256]bool) {
 }()
 
 func (w *jsonWriter) string(s string) error {
-	if !utf8.ValidString(s) {
+	plain, union := true, byte(0)
+	for _, c := range []byte(s) {
+		plain, union = plain && verbatim[c], union|c
+	}
+	if union >= utf8.RuneSelf && !utf8.ValidString(s) {
 		return errNotUTF8
 	}
-	for i := range len(s) {
-		if !verbatim[s[i]] {
-			quoted, err := json.Marshal(s)
-			w.raw(quoted)
-			return err
-		}
+	if !plain {
+		quoted, err := json.Marshal(s)
+		w.raw(quoted)
+		return err
 	}
 	w.buf = append(append(append(w.buf, '"'), s...), '"', ',')
 	return nil

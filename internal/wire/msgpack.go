@@ -57,7 +57,8 @@ func (w *msgpackWriter) bool(b bool)            { _ = w.enc.EncodeBool(b) }
 func (w *msgpackWriter) int(n int64)            { _ = w.enc.EncodeInt(n) }
 func (w *msgpackWriter) uint(n uint64)          { _ = w.enc.EncodeUint(n) }
 func (w *msgpackWriter) time(t time.Time) error { return w.enc.EncodeTime(t) }
-func (w *msgpackWriter) key(name string) error  { return w.enc.EncodeString(name) }
+func (w *msgpackWriter) key(name string) error  { return w.string(name) }
+func (w *msgpackWriter) encodedKey(key []byte)  { w.buf.Write(key) }
 func (w *msgpackWriter) raw(data []byte)        { w.buf.Write(data) }
 func (w *msgpackWriter) close(tokenKind)        {}
 func (w *msgpackWriter) size() int              { return w.buf.Len() }

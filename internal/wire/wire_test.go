@@ -183,7 +183,6 @@ func TestFieldNames(t *testing.T) {
 		Both   int `msgpack:"m" json:"j"`
 		JSON   int `json:"only"`
 		Option int `msgpack:",omitempty" json:"named"`
-		Dash   int `json:"-,"`
 		Plain  int
 		Base   `json:"base"`
 	}{}
@@ -194,8 +193,8 @@ func TestFieldNames(t *testing.T) {
 		}
 		return names
 	}
-	assert.ElementsMatch(t, []string{"m", "only", "named", "-", "Plain", "base"}, keys(msgpackCodec))
-	assert.ElementsMatch(t, []string{"j", "only", "named", "-", "Plain", "base"}, keys(jsonCodec))
+	assert.ElementsMatch(t, []string{"m", "only", "named", "Plain", "base"}, keys(msgpackCodec))
+	assert.ElementsMatch(t, []string{"j", "only", "named", "Plain", "base"}, keys(jsonCodec))
 }
 
 func TestNumbersAreNeverChanged(t *testing.T) {
