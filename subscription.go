@@ -260,8 +260,8 @@ func (s *Subscription) Err() error {
 // from [WithName], or else one made of its pattern and a number.
 func (s *Subscription) Name() string { return s.in.Name() }
 
-// Pause starts no further calls until Resume. The backlog goes on filling, and the other members
-// of a group go on working.
+// Pause starts no further calls until Resume, though one that a worker has already taken still runs.
+// The backlog goes on filling, and the other members of a group go on working.
 func (s *Subscription) Pause() { s.consumer.SetPaused(true) }
 
 // Resume undoes Pause.
