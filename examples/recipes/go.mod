@@ -3,7 +3,7 @@ module github.com/mq/mq/examples/recipes
 go 1.26.0
 
 require (
-	github.com/mq/mq v0.0.0-20270102094442-e20c5e9fa684
+	github.com/mq/mq v0.0.0-20270102100935-d1424eaf98cc
 	github.com/sony/gobreaker/v2 v2.4.0
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/time v0.16.0
