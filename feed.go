@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/internal/backlog"
 	"github.com/mq/mq/matcher"
 )
 
@@ -28,23 +29,25 @@ type feed struct {
 	barriers map[string]func() // by the id of their marker
 }
 
-var reopenBackoff = Exponential(50*time.Millisecond, 5*time.Second)
+const maxReopenBackoff = 5 * time.Second
 
-// windowFloor is the least that a feed reads ahead. A competing consumer keeps it small, since
-// what it reads ahead another could be handling.
-func windowFloor(q *driver.Queue) int {
+var reopenBackoff = Exponential(50*time.Millisecond, maxReopenBackoff)
+
+// demandOf says how far a feed reads ahead. A competing consumer keeps that short, since what it
+// reads ahead another could be handling. A private queue has nobody to leave its messages to.
+func demandOf(q *driver.Queue) backlog.Demand {
 	if q.Unordered {
-		return 32
+		return backlog.Demand{Floor: 32}
 	}
-	return 1024
+	return backlog.Demand{Floor: 1024, Eager: q.Private}
 }
 
-// startFeed feeds in from consumer, and reports false if it needs no new feed.
+// startFeed feeds in, first from consumer unless that is nil. It reports false if in needs no new feed.
 func (r *remote) startFeed(in *inbox, q driver.Queue, consumer driver.Consumer) bool {
 	r.m.mu.Lock()
 	defer r.m.mu.Unlock()
 	previous := in.feed
-	if len(in.members) == 0 || previous != nil && previous.ctx.Err() == nil {
+	if len(in.members) == 0 || previous.running() {
 		return false
 	}
 	f := &feed{remote: r, in: in, queue: q, patterns: matcher.New[struct{}](), done: make(chan struct{})}
@@ -53,20 +56,26 @@ func (r *remote) startFeed(in *inbox, q driver.Queue, consumer driver.Consumer) 
 	}
 	f.ctx, f.cancel = context.WithCancel(r.ctx)
 	in.feed = f
+	if q.Private {
+		r.private.Store(q.Name, in)
+	}
 	r.feeds.Go(func() {
 		defer close(f.done)
+		defer r.private.Delete(q.Name)
 		previous.wait()
 		f.run(consumer)
 	})
 	return true
 }
 
-// currentFeed returns the backlog's latest feed, or nil. The methods stop and wait accept nil.
+// currentFeed returns the backlog's latest feed, or nil. The next three methods accept nil.
 func (in *inbox) currentFeed() *feed {
 	in.m.mu.Lock()
 	defer in.m.mu.Unlock()
 	return in.feed
 }
+
+func (f *feed) running() bool { return f != nil && f.ctx.Err() == nil }
 
 func (f *feed) stop() {
 	if f != nil {
@@ -84,16 +93,9 @@ func (f *feed) run(consumer driver.Consumer) {
 	defer f.passBarriers()
 	defer f.cancel()
 	for failures := 1; ; failures++ {
-		var err error
-		if consumer == nil {
-			consumer, err = f.reopen()
-		}
-		if err == nil {
-			s := newSession(f, consumer)
-			if err, consumer = s.run(), nil; s.acked {
-				failures = 1
-			}
-			f.passBarriers()
+		served, err := f.hold(consumer)
+		if consumer = nil; served {
+			failures = 1
 		}
 		switch {
 		case f.ctx.Err() != nil:
@@ -112,14 +114,20 @@ func (f *feed) run(consumer driver.Consumer) {
 	}
 }
 
-func (f *feed) reopen() (driver.Consumer, error) {
-	ctx, cancel := context.WithTimeout(f.ctx, brokerTimeout)
-	defer cancel()
-	consumer, err := f.remote.driver.Open(ctx, f.queue)
-	if err != nil {
-		return nil, err
+// hold runs one session, on a new consumer if it is given none. It returns whether the session was
+// of use, and why it ended.
+func (f *feed) hold(consumer driver.Consumer) (served bool, err error) {
+	if consumer == nil {
+		ctx, cancel := context.WithTimeout(f.ctx, brokerTimeout)
+		consumer, err = f.remote.driver.Open(ctx, f.queue)
+		if cancel(); err != nil {
+			return false, err
+		}
 	}
-	return consumer, nil
+	defer f.passBarriers()
+	s, start := newSession(f, consumer), time.Now()
+	err = s.run()
+	return s.acked || time.Since(start) > maxReopenBackoff, err
 }
 
 func (f *feed) logFault(message string, err error) {
@@ -142,6 +150,11 @@ func sleep(ctx context.Context, d time.Duration) bool {
 // received all that was published before.
 const barrierType = "mq.barrier"
 
+// isBarrier tells a marker from a user's message whose type has the same name.
+func (f *feed) isBarrier(msg *driver.Message) bool {
+	return f.queue.Private && msg.Queue != "" && msg.Type == barrierType && len(msg.Body) == 0
+}
+
 // sendBarrier has reached called once the feed has caught up, or never will.
 func (f *feed) sendBarrier(ctx context.Context, reached func()) {
 	id := rand.Text()
@@ -155,7 +168,7 @@ func (f *feed) sendBarrier(ctx context.Context, reached func()) {
 	ctx, cancel := context.WithTimeout(ctx, leaveTimeout)
 	defer cancel()
 	marker := driver.Message{ID: id, Type: barrierType, ContentType: bytesContent, Queue: f.queue.Name}
-	if f.ctx.Err() != nil || f.remote.driver.Publish(ctx, []driver.Message{marker}) != nil {
+	if !f.running() || f.remote.driver.Publish(ctx, []driver.Message{marker}) != nil {
 		f.passBarrier(id)
 	}
 }

@@ -35,8 +35,8 @@ func WithPrivateQueue() DefaultOption {
 	return setting("WithPrivateQueue", func(s *settings) error { s.private = true; return nil })
 }
 
-// WithPartitions spreads a group's keys over up to n processes, from 1, the default, to 64. It does
-// nothing in memory.
+// WithPartitions spreads a group's keys over up to n processes, from 1, the default, to 64. Every
+// process must give the number that the group was created with. It does nothing in memory.
 func WithPartitions(n int) DefaultOption {
 	return setting("WithPartitions", func(s *settings) error {
 		s.partitions = n
@@ -45,7 +45,7 @@ func WithPartitions(n int) DefaultOption {
 }
 
 // WithUnordered lets all processes compete for a group's messages, so key order holds only within
-// each. It does nothing in memory.
+// each. Every process must give it, or none. It does nothing in memory.
 func WithUnordered() DefaultOption {
 	return setting("WithUnordered", func(s *settings) error { s.unordered = true; return nil })
 }
@@ -65,6 +65,7 @@ type remote struct {
 	ctx      context.Context     // ends at shutdown
 	cancel   context.CancelFunc
 	feeds    sync.WaitGroup
+	private  sync.Map // the *inbox of each private queue that a feed holds, by the queue's name
 }
 
 func newRemote(m *MQ) *remote {
@@ -130,13 +131,22 @@ func (r *remote) publish(ctx context.Context, msgs []Message[any]) error {
 func (r *remote) send(ctx context.Context, msgs []driver.Message) error {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.m.publishTimeout, brokerTimeout))
 	defer cancel()
-	return r.explain(r.driver.Publish(ctx, msgs))
+	err := r.driver.Publish(ctx, msgs)
+	if err != nil && ctx.Err() != nil {
+		err = fmt.Errorf("the broker has not confirmed the publish, but may have stored it: %w", err)
+	}
+	return r.explain(err)
 }
 
-// queueFor describes the broker's queue for a subscription, or says why there can be none.
-func (r *remote) queueFor(patterns []string, cfg *settings) (driver.Queue, error) {
-	if in := r.m.inboxNamed(cfg.group); in != nil && in.isGroup() && in.agrees(patterns, cfg) == nil {
-		patterns, cfg = in.patterns, in.cfg // a member may leave out what its group has stated
+// queueFor describes the broker's queue for a subscription that takes appetite messages at once, or
+// says why there can be none. It refuses all that the bus would, so that no queue is left behind.
+func (r *remote) queueFor(patterns []string, cfg *settings, appetite int) (driver.Queue, error) {
+	group, err := r.existingGroup(patterns, cfg)
+	if err != nil {
+		return driver.Queue{}, err
+	}
+	if group != nil { // a member may leave out what its group has stated
+		patterns, cfg = group.patterns, group.cfg
 	}
 	q := driver.Queue{
 		Name: cfg.group, Patterns: slices.Sorted(slices.Values(patterns)), Partitions: max(cfg.partitions, 1),
@@ -145,28 +155,60 @@ func (r *remote) queueFor(patterns []string, cfg *settings) (driver.Queue, error
 	if cfg.group == "" {
 		q.Name, q.Private, q.Partitions, q.Unordered = "private-"+rand.Text(), true, 1, false
 	}
-	q.Window = min(max(windowFloor(&q), 2*cfg.concurrency), q.Capacity)
+	q.Window = min(max(demandOf(&q).Floor, 2*min(appetite, q.Capacity)), q.Capacity)
+	if err := r.honours(&q, cfg); err != nil {
+		return q, fmt.Errorf("%w: %w", ErrBadSubscription, err)
+	}
+	return q, nil
+}
 
-	var unsupported string
+// existingGroup returns the group of this process that a newcomer may join, or nil if it has none.
+func (r *remote) existingGroup(patterns []string, cfg *settings) (*inbox, error) {
+	m := r.m
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if cfg.name != cfg.group {
+		if err := m.checkName(cfg.name); err != nil {
+			return nil, err
+		}
+	}
+	in := m.named.Get(cfg.group)
+	if in == nil || in.cfg.group != cfg.group {
+		return nil, m.checkName(cfg.group)
+	}
+	err := in.agrees(patterns, cfg)
+	switch partitions := max(in.cfg.partitions, 1); {
+	case err != nil:
+	case cfg.partitions != 0 && cfg.partitions != partitions:
+		err = fmt.Errorf("WithPartitions(%d)", partitions)
+	case cfg.unordered && !in.cfg.unordered:
+		err = errors.New("no WithUnordered")
+	default:
+		return in, nil
+	}
+	return nil, fmt.Errorf("%w: the group %q was created with %w", ErrBadSubscription, cfg.group, err)
+}
+
+// honours says which of a subscription's options a driver cannot keep to.
+func (r *remote) honours(q *driver.Queue, cfg *settings) error {
+	unsupported := func(option string) error { return fmt.Errorf("%s on a driver: %w", option, errors.ErrUnsupported) }
 	switch {
 	case q.Private && !cfg.private:
-		return q, fmt.Errorf("%w: on a driver, say whether replicas share the messages (WithGroup) or each gets all (WithPrivateQueue)", ErrBadSubscription)
-	case len(q.Name) > maxTopic:
-		return q, fmt.Errorf("%w: on a driver, a group's name has at most %d bytes", ErrBadSubscription, maxTopic)
+		return errors.New("on a driver, say whether replicas share the messages (WithGroup) or each gets all (WithPrivateQueue)")
+	case !isQueueName(q.Name):
+		return fmt.Errorf("on a driver, a group's name has at most %d bytes", maxTopic)
 	case q.Unordered && q.Partitions > 1:
-		return q, fmt.Errorf("%w: WithUnordered leaves WithPartitions nothing to keep in order; give one of them", ErrBadSubscription)
+		return errors.New("WithUnordered leaves WithPartitions nothing to keep in order; give one of them")
 	case cfg.queue.Strict && (q.Unordered || q.Partitions > 1):
-		return q, fmt.Errorf("%w: WithStrictOrder cannot hold across the processes of WithPartitions or WithUnordered", ErrBadSubscription)
+		return errors.New("WithStrictOrder cannot hold across the processes of WithPartitions or WithUnordered")
 	case cfg.queue.FailKey:
-		unsupported = "WithFailKey"
+		return unsupported("WithFailKey")
 	case cfg.queue.Overflow != backlog.Block:
-		unsupported = "WithOverflow"
+		return unsupported("WithOverflow")
 	case r.m.syntax != matcher.Syntax{} && r.m.syntax != matcher.Syntax{Delimiter: ".", One: "*", Some: "#"}:
-		unsupported = "WithSyntax"
-	default:
-		return q, nil
+		return unsupported("WithSyntax")
 	}
-	return q, fmt.Errorf("%w: %s on a driver: %w", ErrBadSubscription, unsupported, errors.ErrUnsupported)
+	return nil
 }
 
 // exclusively runs a change to the broker's queues, which a shutdown cuts short and waits for.
@@ -186,26 +228,48 @@ func (r *remote) exclusively(ctx context.Context, change func(context.Context) e
 
 // enrol is MQ.enrol, and sees to it that the broker feeds the subscription's backlog.
 func (r *remote) enrol(s *Subscription, patterns []string) error {
+	if !r.m.hub.Running() {
+		return ErrMQClosed
+	}
 	return r.exclusively(context.Background(), func(ctx context.Context) error {
-		q, err := r.queueFor(patterns, s.cfg)
+		q, err := r.queueFor(patterns, s.cfg, s.consumer.Appetite())
 		if err != nil {
 			return err
 		}
-		// Opened first, so that nothing is left to undo here if the broker refuses.
-		consumer, err := r.driver.Open(ctx, q)
-		if err != nil {
-			return r.explain(err)
+		var consumer driver.Consumer
+		if !r.isFed(s.cfg.group) { // opened first, so that nothing is left to undo if the broker refuses
+			if consumer, err = r.driver.Open(ctx, q); err != nil {
+				return r.explain(err)
+			}
 		}
-		if err = r.m.enrol(s, patterns); err != nil || !r.startFeed(s.in, q, consumer) {
+		if err = r.m.enrol(s, patterns); (err != nil || !r.startFeed(s.in, q, consumer)) && consumer != nil {
 			_ = consumer.Close(ctx) // it has received nothing
 		}
 		return err
 	})
 }
 
+// isFed reports whether a feed fills the group's backlog. It waits for one that is ending, whose
+// messages a new member could handle but no longer acknowledge.
+func (r *remote) isFed(group string) bool {
+	in := r.m.inboxNamed(group)
+	if in == nil {
+		return false
+	}
+	f := in.currentFeed()
+	if f.running() {
+		return true
+	}
+	f.wait()
+	return false
+}
+
 func (r *remote) declare(ctx context.Context, patterns []string, cfg *settings) error {
+	if !r.m.hub.Running() {
+		return ErrMQClosed
+	}
 	return r.exclusively(ctx, func(ctx context.Context) error {
-		q, err := r.queueFor(patterns, cfg)
+		q, err := r.queueFor(patterns, cfg, 0)
 		if err != nil {
 			return err
 		}
@@ -223,9 +287,18 @@ func (r *remote) deleteGroup(ctx context.Context, name string, local *inbox) err
 		if local != nil {
 			local.currentFeed().wait() // or it might open the queue again
 		}
-		return r.explain(r.driver.Delete(ctx, name))
+		err := driver.ErrNoQueue
+		if isQueueName(name) {
+			err = r.driver.Delete(ctx, name)
+		}
+		if err != nil {
+			err = fmt.Errorf("deleting the group %q: %w", name, err)
+		}
+		return r.explain(err)
 	})
 }
+
+func isQueueName(name string) bool { return name != "" && len(name) <= maxTopic }
 
 // drain is a shutdown's wait. A group leaves its backlog on the broker, but a private queue dies
 // with the bus, so it is emptied, and again for as long as handlers publish.

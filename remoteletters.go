@@ -1,12 +1,12 @@
 package mq
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/internal/backlog"
@@ -52,19 +52,27 @@ func (s *session) store(letter driver.Letter) bool {
 	for attempt := 1; hold.Err() == nil; attempt++ {
 		ctx, cancel := context.WithTimeout(hold, brokerTimeout)
 		err := s.remote.driver.Bury(ctx, letter)
-		if cancel(); err == nil {
+		cancel()
+		switch {
+		case err == nil:
 			return true
-		}
-		if attempt == buryAttempts && !s.queue.Private {
+		case attempt == buryAttempts && !s.queue.Private:
 			s.lose(fmt.Errorf("storing a dead letter: %v", err)) //nolint:errorlint // ErrNoQueue would be taken for the session's own queue
+		case hold.Err() == nil:
+			s.logFault("mq: could not store a dead letter, and will try again", err)
+			sleep(hold, reopenBackoff(attempt))
 		}
-		s.logFault("mq: could not store a dead letter, and will try again", err)
-		sleep(hold, reopenBackoff(attempt))
+	}
+	if s.queue.Private {
+		s.logFault("mq: shut down before a dead letter could be stored", errors.New(letter.Error))
 	}
 	return false
 }
 
 func (r *remote) listLetters(ctx context.Context, subscription string, limit int) ([]*DeadLetter, error) {
+	if r.ctx.Err() != nil {
+		return nil, ErrMQClosed
+	}
 	stored, err := r.driver.Letters(ctx, subscription, limit)
 	if err != nil {
 		return nil, r.explain(err)
@@ -92,8 +100,11 @@ func (r *remote) discard(ctx context.Context, letters []*DeadLetter) error {
 			stored = append(stored, driver.Letter{Ref: l.filed.ref, Subscription: l.Subscription})
 		}
 	}
-	if len(stored) == 0 {
+	switch {
+	case len(stored) == 0:
 		return nil
+	case r.ctx.Err() != nil:
+		return ErrMQClosed
 	}
 	return r.explain(r.driver.Forget(ctx, stored))
 }
@@ -126,19 +137,22 @@ func (r *remote) sendBack(ctx context.Context, l *DeadLetter, msgs []driver.Mess
 	if in := r.m.inboxNamed(named); in != nil && in.currentFeed() != nil {
 		named = in.currentFeed().queue.Name
 	}
-	if named == "" {
-		return errNoSubscription(named)
-	}
-	sendTo := func(queue string) error {
+	for _, queue := range slices.Compact([]string{l.filed.queue, named}) {
+		if !isQueueName(queue) || r.isEnding(queue) {
+			continue
+		}
 		for i := range msgs {
 			msgs[i].Queue = queue
 		}
-		return r.send(ctx, msgs)
+		if err := r.send(ctx, msgs); !errors.Is(err, ErrNoRoute) {
+			return err
+		}
 	}
-	first := cmp.Or(l.filed.queue, named)
-	err := sendTo(first)
-	if errors.Is(err, ErrNoRoute) && first != named {
-		err = sendTo(named)
-	}
-	return err
+	return errNoSubscription(l.Subscription)
+}
+
+// isEnding reports whether a private queue of this process would take a message and never deliver it.
+func (r *remote) isEnding(queue string) bool {
+	in, ours := r.private.Load(queue)
+	return ours && !in.(*inbox).isOpen()
 }

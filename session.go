@@ -3,8 +3,8 @@ package mq
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/mq/mq/driver"
@@ -15,6 +15,8 @@ const (
 	ackBuffer = 4096
 	// firstFetch is small because nothing is known yet of the size of the messages.
 	firstFetch = 16
+	maxFetch   = 1 << 16
+	minRenewal = 10 * time.Millisecond
 	// A larger message gets a block of its own, which is freed as soon as it is settled.
 	maxBlockable = 16 << 10
 )
@@ -58,63 +60,80 @@ func (s *session) run() error {
 	// Acknowledgements outlive the session for a moment, so that handled messages do not come again.
 	parting, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	var loops sync.WaitGroup
-	for _, loop := range []func() error{s.receive, s.renew, func() error { return s.acknowledge(parting) }} {
-		loops.Go(func() {
-			if err := loop(); err != nil {
-				s.lose(err)
-			}
-		})
-	}
+	receiving, renewing := s.start(s.receive), s.start(s.renew)
+	acknowledging := s.start(func() error { return s.acknowledge(parting) })
+
 	<-s.live.Done()
 	defer time.AfterFunc(leaveTimeout, cancel).Stop()
-	loops.Wait()
+	<-receiving
 	if !s.queue.Private { // nobody would deliver a private queue's messages again
 		s.in.Withdraw()
 	}
-	if err := s.consumer.Close(parting); err != nil && s.ctx.Err() != nil {
+	<-renewing
+	ackErr := <-acknowledging
+	if err := cmp.Or(ackErr, s.consumer.Close(parting)); err != nil && !s.running() {
 		s.logFault("mq: could not leave the broker's queue cleanly; some messages may come again", err)
 	}
 	return context.Cause(s.live)
 }
 
+// start runs a loop, whose end is the session's.
+func (s *session) start(loop func() error) <-chan error {
+	ended := make(chan error, 1)
+	go func() {
+		err := errors.New("a filter or logger called runtime.Goexit")
+		defer func() {
+			s.lose(err)
+			ended <- err
+		}()
+		err = loop()
+	}()
+	return ended
+}
+
 func (s *session) receive() error {
-	fetch := firstFetch
-	for {
-		wanted, err := s.in.AwaitDemand(s.live, windowFloor(&s.queue))
+	for fetch := firstFetch; ; {
+		wanted, err := s.in.AwaitDemand(s.live, demandOf(&s.queue))
 		if err != nil {
 			return err
+		}
+		if s.closing() {
+			break
 		}
 		deliveries, err := s.consumer.Receive(s.live, min(wanted, fetch))
 		if err != nil {
-			return err
+			return fmt.Errorf("receiving: %w", err)
 		}
-		if !s.queue.Private && !s.in.m.hub.Running() {
-			return nil // a shutdown finishes what it has, and leaves the rest to the next process
+		if s.closing() {
+			break
 		}
 		// A fetch overshoots the backlog's bytes by a quarter at most, if sizes stay as they are.
 		largest := s.admit(deliveries)
-		fetch = int(max(1, min(2*int64(fetch), s.in.cfg.queue.Bytes/4/int64(largest+1), 1<<16)))
+		fetch = int(max(1, min(2*int64(fetch), s.in.cfg.queue.Bytes/4/(largest+1), maxFetch)))
 	}
+	<-s.live.Done()
+	return nil
 }
 
+// closing reports whether to finish what the backlog has, and leave the rest to the next process.
+func (s *session) closing() bool { return !s.queue.Private && !s.in.m.hub.Running() }
+
 // admit puts what the backlog takes into it, acknowledges the rest, and returns the largest size.
-func (s *session) admit(deliveries []driver.Delivery) (largest int) {
+func (s *session) admit(deliveries []driver.Delivery) (largest int64) {
 	var b *block[any]
-	flush := func(due time.Time) {
+	flush := func() {
 		if b != nil {
-			s.in.Feed(&b.Batch, due)
+			s.in.Feed(&b.Batch, time.Time{})
 			b = nil
 		}
 	}
 	for i := range deliveries {
 		d := &deliveries[i]
-		largest = max(largest, len(d.Body))
 		p, taken := s.unpack(d)
-		if !taken {
+		if largest = max(largest, p.size, int64(len(d.Body))); !taken {
 			receipt{s, d.Receipt}.ack()
-			if d.Type == barrierType {
-				flush(time.Time{})
+			if s.isBarrier(&d.Message) {
+				flush()
 				s.passBarrier(d.ID)
 			}
 			continue
@@ -125,7 +144,7 @@ func (s *session) admit(deliveries []driver.Delivery) (largest int) {
 		}
 		alone := p.kind != encodedKind || !due.IsZero() || p.size > maxBlockable
 		if b != nil && (alone || len(b.msgs) == cap(b.msgs)) {
-			flush(time.Time{})
+			flush()
 		}
 		if alone {
 			s.in.Feed(p.batch(), due)
@@ -134,9 +153,9 @@ func (s *session) admit(deliveries []driver.Delivery) (largest int) {
 		if b == nil {
 			b = newBlock[any](encodedKind, true, min(len(deliveries)-i, backlog.MaxBatch))
 		}
-		b.add(&p.Message, p.size)
+		b.add(&p.Meta, &p.Value, p.size)
 	}
-	flush(time.Time{})
+	flush()
 	return largest
 }
 
@@ -144,7 +163,7 @@ func (s *session) admit(deliveries []driver.Delivery) (largest int) {
 func (s *session) unpack(d *driver.Delivery) (parcel, bool) {
 	in := s.in
 	var match [1]struct{}
-	if d.Type == barrierType || d.Queue == "" && len(s.patterns.Match(d.Topic, match[:0])) == 0 {
+	if s.isBarrier(&d.Message) || d.Queue == "" && len(s.patterns.Match(d.Topic, match[:0])) == 0 {
 		return parcel{}, false
 	}
 	e := received(d.Body, d.ContentType, in.m.codec)
@@ -194,7 +213,7 @@ func (s *session) renew() error {
 		if err != nil {
 			return fmt.Errorf("renewing leases: %w", err)
 		}
-		if !sleep(s.live, again) {
+		if !sleep(s.live, max(again, minRenewal)) {
 			return nil
 		}
 	}

@@ -91,5 +91,5 @@ type testCase struct {
 }
 
 func cases() []testCase {
-	return slices.Concat(messageCases)
+	return slices.Concat(recoveryCases, routingCases, orderCases, messageCases, letterCases, seamCases)
 }

@@ -121,21 +121,6 @@ func survive(w *world, sent []properties) {
 	assert.ElementsMatch(w, sent, got.await(w, 2*len(sent))[len(sent):], "as redriven")
 }
 
-// letters waits until a subscription has exactly n dead letters, and returns them.
-func (w *world) letters(m *mq.MQ, subscription string, n int) (letters []*mq.DeadLetter) {
-	w.Helper()
-	ctx := w.ctx()
-	w.until("the dead letters are stored", func() bool {
-		w.Helper()
-		var err error
-		letters, err = m.ListDeadLetters(ctx, subscription, 0)
-		require.NoError(w, err)
-		return len(letters) >= n
-	})
-	require.Len(w, letters, n)
-	return letters
-}
-
 func oddProperties(w *world) {
 	long := strings.Repeat("long ", 200)
 	sent := []properties{

@@ -33,11 +33,16 @@ type world struct {
 }
 
 func newWorld(t *testing.T, h Harness, broker Broker) *world {
-	w := &world{T: t, Harness: h, broker: broker, namespace: "t" + strings.ToLower(rand.Text()[:15])}
-	if broker.Remove != nil {
-		t.Cleanup(func() { assert.NoError(t, broker.Remove(w.namespace), "removing the namespace") })
-	}
+	w := &world{T: t, Harness: h, broker: broker}
+	w.enter("t" + strings.ToLower(rand.Text()[:15]))
 	return w
+}
+
+func (w *world) enter(namespace string) {
+	w.namespace = namespace
+	if w.broker.Remove != nil {
+		w.Cleanup(func() { assert.NoError(w, w.broker.Remove(namespace), "removing the namespace") })
+	}
 }
 
 func (w *world) inMemory() bool { return w.Open == nil }
@@ -87,7 +92,7 @@ func (w *world) bus() *mq.MQ {
 }
 
 func (w *world) newBus(opts ...mq.Option) *mq.MQ {
-	logger := slog.New(slog.NewTextHandler(w.Output(), nil))
+	logger := slog.New(slog.NewTextHandler(w.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	m := mq.NewMQ(slices.Concat([]mq.Option{mq.WithLogger(logger)}, w.Options, opts)...)
 	w.Cleanup(func() {
 		ctx, cancel := context.WithCancel(context.Background())
@@ -131,6 +136,39 @@ func (w *world) subscribe(m *mq.MQ, pattern string, handler any, opts ...mq.Subs
 func (w *world) publish(m *mq.MQ, topic string, v any, opts ...mq.PublishOption) {
 	w.Helper()
 	require.NoError(w, m.Publish(topic, v, opts...), "publishing on %q", topic)
+}
+
+// publishRange publishes the numbers from and up to another on the topic "t", with one key.
+func (w *world) publishRange(m *mq.MQ, from, to int) {
+	w.Helper()
+	require.NoError(w, mq.Topic[int]("t").PublishBatch(w.ctx(), m, upTo(to)[from:], mq.WithKey("k")))
+}
+
+func upTo(n int) []int {
+	numbers := make([]int, n)
+	for i := range numbers {
+		numbers[i] = i
+	}
+	return numbers
+}
+
+// leave ends a group's member and, on a driver, its process.
+func (w *world) leave(m *mq.MQ, member *mq.Subscription) {
+	w.Helper()
+	require.NoError(w, member.Unsubscribe())
+	w.ended(member)
+	if !w.inMemory() {
+		require.NoError(w, m.Shutdown(w.ctx()))
+	}
+}
+
+func (w *world) ended(sub *mq.Subscription) {
+	w.Helper()
+	select {
+	case <-sub.Done():
+	case <-time.After(patience):
+		w.Fatalf("after %v, the subscription %q has not ended", patience, sub.Name())
+	}
 }
 
 // until waits for a condition.

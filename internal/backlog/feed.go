@@ -7,17 +7,23 @@ import (
 
 // This file serves a queue that is the near end of a longer one, on a broker.
 
+// A Demand says how far a feeder reads ahead: twice what the consumers take at once, or Floor.
+type Demand struct {
+	Floor int
+	Eager bool // also while no consumer takes any
+}
+
 // demand is a feeder that waits for the queue to want more.
 type demand struct {
-	floor int
-	met   chan int
+	Demand
+	met chan int
 }
 
 // AwaitDemand waits until the queue's consumers will soon run out of messages that they can start,
-// and returns how many more it wants. It aims at twice what they take at once, or at floor.
-// Messages that wait for a retry, a delay or their key count only against the capacity.
-func (q *Queue) AwaitDemand(ctx context.Context, floor int) (int, error) {
-	d := &demand{floor, make(chan int, 1)}
+// and returns how many more it wants. Messages that wait for a retry, a delay or their key count
+// only against the capacity.
+func (q *Queue) AwaitDemand(ctx context.Context, ahead Demand) (int, error) {
+	d := &demand{ahead, make(chan int, 1)}
 	q.mu.Lock()
 	q.setAside().demand = d
 	q.unlock()
@@ -33,25 +39,26 @@ func (q *Queue) answerDemand() {
 	a := q.aside
 	appetite := 0
 	for _, c := range q.consumers {
-		appetite += c.appetite()
+		if !c.paused {
+			appetite = min(appetite+min(c.Appetite(), q.cfg.Messages), q.cfg.Messages)
+		}
 	}
-	window := max(a.demand.floor, 2*min(appetite, q.cfg.Messages))
+	window := max(a.demand.Floor, 2*appetite)
 	startable := q.fresh.count + a.ready.Len()
 	if q.run != nil {
 		startable += q.run.open
 	}
 	free := q.capacity(false).minus(q.used)
-	if appetite > 0 && startable <= window/2 && free.count > 0 && free.bytes > 0 {
+	if (appetite > 0 || a.demand.Eager) && startable <= window/2 && free.count > 0 && free.bytes > 0 {
 		a.demand.met <- min(window-startable, free.count)
 		a.demand = nil
 	}
 }
 
-// appetite returns how many messages the consumer takes at once.
-func (c *Consumer) appetite() int {
+// Appetite returns how many messages the consumer takes at once. Once the consumer is attached, the
+// caller must hold the queue's lock.
+func (c *Consumer) Appetite() int {
 	switch {
-	case c.paused:
-		return 0
 	case c.Handler == nil:
 		return c.lastLimit
 	case c.Batching != nil:

@@ -1,0 +1,100 @@
+package drivertest
+
+import (
+	"errors"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mq/mq"
+)
+
+var letterCases = []testCase{
+	{"DeadLettersFromAnotherProcess", lettersFromAnotherProcess},
+	{"DeadLettersOfAPrivateQueue", privateLetters},
+	{"UndecodableMessage", undecodable},
+}
+
+// letters waits until a subscription has exactly n dead letters, and returns them.
+func (w *world) letters(m *mq.MQ, subscription string, n int) (letters []*mq.DeadLetter) {
+	w.Helper()
+	ctx := w.ctx()
+	w.until("the dead letters are stored", func() bool {
+		w.Helper()
+		var err error
+		letters, err = m.ListDeadLetters(ctx, subscription, 0)
+		require.NoError(w, err)
+		return len(letters) >= n
+	})
+	require.Len(w, letters, n)
+	return letters
+}
+
+func lettersFromAnotherProcess(w *world) {
+	var got, bystander tape[int]
+	var mended atomic.Bool
+	worker, admin := w.bus(), w.bus()
+	w.subscribe(worker, "t", func(msg mq.Message[int]) error {
+		if !mended.Load() {
+			return errors.New("out of stock")
+		}
+		assert.Equal(w, 1, msg.Attempt)
+		got.add(msg.Value)
+		return nil
+	}, mq.WithGroup("g"), mq.WithMaxAttempts(2), quickly)
+	w.subscribe(worker, "t", bystander.add, mq.WithGroup("bystander"))
+	start := time.Now()
+	w.publishRange(admin, 0, 4)
+
+	letters := w.letters(admin, "g", 4)
+	for i, l := range letters {
+		assert.EqualValues(w, i, l.Value)
+		assert.Equal(w, []any{"t", "k", "g", mq.ReasonExhausted, 2}, []any{l.Topic, l.Key, l.Subscription, l.Reason, l.Attempt})
+		assert.EqualError(w, l.Err, "out of stock")
+		assert.WithinRange(w, l.At, start.Add(-time.Millisecond), time.Now())
+	}
+	w.letters(admin, "bystander", 0)
+
+	mended.Store(true)
+	require.NoError(w, admin.Discard(w.ctx(), letters[1]))
+	require.NoError(w, admin.Redrive(w.ctx(), letters[2], letters[0]))
+	assert.Equal(w, letters[3].ID(), w.letters(admin, "", 1)[0].ID())
+	w.publishRange(admin, 4, 5)
+	assert.Equal(w, []int{2, 0, 4}, got.await(w, 3))
+	assert.Equal(w, upTo(5), bystander.await(w, 5), "a letter goes back to its own group alone")
+}
+
+func privateLetters(w *world) {
+	name := strings.Repeat("a long name ", 30)
+	var got tape[int]
+	m := w.bus()
+	first := w.subscribe(m, "t", func(int) error { return mq.Reject(nil) }, mq.WithPrivateQueue(), mq.WithName(name))
+	w.publishRange(m, 7, 8)
+	w.letters(m, name, 1)
+	require.NoError(w, first.Unsubscribe())
+	w.ended(first)
+
+	w.subscribe(m, "elsewhere", got.add, mq.WithPrivateQueue(), mq.WithName(name))
+	require.NoError(w, m.Redrive(w.ctx(), w.letters(m, name, 1)...))
+	assert.Equal(w, []int{7}, got.await(w, 1), "the letter outlives its queue, and finds the name's new one")
+	w.letters(m, name, 0)
+}
+
+func undecodable(w *world) {
+	var got tape[parcel]
+	m := w.bus()
+	member := w.subscribe(m, "t", got.add, mq.WithGroup("g"))
+	w.publish(m, "t", map[string]any{"Name": []int{1}}, mq.WithKey("k"))
+	w.publish(m, "t", []byte{0xc1, 0xff}, mq.WithKey("k"))
+	w.publish(m, "t", parcel{Name: "sound"}, mq.WithKey("k"))
+
+	assert.Equal(w, "sound", got.await(w, 1)[0].Name)
+	letters := w.letters(m, "g", 2)
+	assert.Equal(w, []mq.Reason{mq.ReasonUnconvertible, mq.ReasonUnconvertible}, []mq.Reason{letters[0].Reason, letters[1].Reason})
+	assert.Equal(w, []byte{0xc1, 0xff}, letters[1].Value)
+	w.leave(m, member)
+	w.nothingLeft("t")
+}

@@ -1,0 +1,136 @@
+package drivertest
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mq/mq"
+)
+
+var recoveryCases = []testCase{
+	{"HandlerSlowerThanTheLease", slowHandler},
+	{"CutConnection", cutConnection},
+	{"CutPrivateQueue", cutPrivateQueue},
+	{"ShutdownFinishesWorkInFlight", gracefulShutdown},
+	{"ShutdownOutOfTime", abruptShutdown},
+}
+
+func slowHandler(w *world) {
+	if w.Lease == 0 {
+		w.Skip("there is no lease")
+	}
+	var started tape[int]
+	for range 2 {
+		w.subscribe(w.bus(), "t", func(n int) {
+			if started.add(n); n == 0 {
+				time.Sleep(w.Lease * 5 / 2)
+			}
+		}, mq.WithGroup("g"))
+	}
+	publisher := w.bus()
+	w.publishRange(publisher, 0, 20)
+	started.await(w, 20)
+	w.publishRange(publisher, 20, 21)
+	assert.Equal(w, upTo(21), started.await(w, 21), "neither the slow message nor those that waited may come twice")
+}
+
+// firsts returns each step only where it first occurs.
+func firsts(all []step) []step {
+	seen := make(map[step]bool)
+	return slices.DeleteFunc(all, func(s step) bool {
+		again := seen[s]
+		seen[s] = true
+		return again
+	})
+}
+
+func cutConnection(w *world) {
+	m, cut := w.fragileBus()
+	var got tape[step]
+	w.subscribe(m, "steps", func(s step) {
+		got.add(s)
+		time.Sleep(time.Millisecond)
+	}, mq.WithGroup("g"), mq.WithPartitions(2), mq.WithConcurrency(4))
+	var sent []step
+	for round := range 3 {
+		batch := stepsOf(10, 20*round, 20*round+20)
+		w.until("a publish is confirmed", func() bool { return steps.PublishBatch(w.ctx(), m, batch) == nil })
+		sent = append(sent, batch...)
+		w.until("the round has begun", func() bool { return len(firsts(got.all())) > len(sent)-len(batch) })
+		cut()
+	}
+	w.until("all are handled", func() bool { return len(firsts(got.all())) >= len(sent) })
+	assert.Equal(w, byKey(sent), byKey(firsts(got.all())))
+}
+
+func cutPrivateQueue(w *world) {
+	m, cut := w.fragileBus()
+	var got tape[string]
+	w.subscribe(m, "t", got.add, mq.WithPrivateQueue())
+	publisher := w.bus()
+	w.publish(publisher, "t", "before")
+	got.await(w, 1)
+	cut()
+	w.until("the queue is back", func() bool {
+		w.publish(publisher, "t", "after")
+		return slices.Contains(got.all(), "after")
+	})
+}
+
+func gracefulShutdown(w *world) {
+	var got tape[int]
+	var followed tape[int]
+	m := w.bus()
+	w.subscribe(w.bus(), "next", followed.add, mq.WithGroup("next"))
+	closing, begin := context.WithCancel(w.Context())
+	defer begin()
+	w.subscribe(m, "t", func(ctx context.Context, n int) error {
+		got.add(n)
+		<-closing.Done()
+		return m.PublishContext(ctx, "next", n, mq.WithKey("k"))
+	}, mq.WithGroup("g"))
+	w.publishRange(m, 0, 50)
+	got.await(w, 1)
+
+	closed, ctx := make(chan error, 1), w.ctx()
+	go func() { closed <- m.Shutdown(ctx) }()
+	w.until("the shutdown has begun", func() bool { return m.Publish("probe", 0) != nil })
+	begin()
+	require.NoError(w, <-closed)
+	assert.Equal(w, got.all(), followed.await(w, got.len()), "handlers may still publish")
+
+	if !w.inMemory() {
+		successor := w.bus()
+		w.subscribe(successor, "t", got.add, mq.WithGroup("g"))
+		w.publishRange(successor, 50, 51)
+		assert.Equal(w, upTo(51), got.await(w, 51), "the next process goes on where this one stopped")
+		return
+	}
+	assert.Equal(w, upTo(50), got.all())
+}
+
+func abruptShutdown(w *world) {
+	w.needDriver()
+	var before, after tape[int]
+	m := w.bus()
+	w.subscribe(m, "t", func(ctx context.Context, n int) error {
+		if before.add(n); n == 5 {
+			<-ctx.Done()
+		}
+		return ctx.Err()
+	}, mq.WithGroup("g"), mq.WithMaxAttempts(1))
+	w.publishRange(m, 0, 20)
+	before.await(w, 6)
+	ctx, cancel := context.WithTimeout(w.Context(), 10*time.Millisecond)
+	defer cancel()
+	require.NoError(w, m.Shutdown(ctx), "the broker keeps what is left")
+
+	successor := w.bus()
+	w.subscribe(successor, "t", after.add, mq.WithGroup("g"))
+	assert.Equal(w, upTo(20)[5:], after.await(w, 15))
+	w.letters(successor, "", 0)
+}
