@@ -3,6 +3,7 @@ package drivertest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"flag"
 	"os"
 	"path/filepath"
@@ -87,7 +88,8 @@ func (s *storm) faults(cut func()) []fault {
 	return []fault{kill, cutting, restart, kill, cutting}
 }
 
-// endure publishes so many rounds before a fault, and as many during it.
+// endure publishes so many rounds before a fault and as many during it, and checks that the
+// consumers recover.
 func (s *storm) endure(f fault, rounds int) {
 	from := s.rounds
 	s.rounds += 2 * rounds
@@ -99,6 +101,13 @@ func (s *storm) endure(f fault, rounds int) {
 	s.Logf("%s, with %d of %d messages handled", f.name, len(s.journal.seen), s.rounds*faultKeys)
 	f.strike()
 	require.NoError(s, publishing.Wait())
+
+	sent := stepsOf(faultKeys, 0, s.rounds)
+	s.whileProgressing(func() (int, bool) {
+		handled := len(s.journal.read().seen)
+		return handled, handled >= len(sent)
+	})
+	require.NoError(s, auditHandling(sent, s.journal.steps()), "after %s", f.name)
 }
 
 // publishRounds repeats each round until it is confirmed, so that the keys' order is known.
@@ -121,21 +130,17 @@ func (s *storm) publishRounds(from, to int) error {
 
 func (s *storm) check() {
 	sent := stepsOf(faultKeys, 0, s.rounds)
-	s.whileProgressing(func() (int, bool) {
-		handled := len(s.journal.read().seen)
-		return handled, handled >= len(sent)
-	})
 	var buried []step
 	s.whileProgressing(func() (int, bool) {
 		buried = s.buried()
-		return len(buried), !slices.ContainsFunc(sent, func(st step) bool { return isPoison(st) && !slices.Contains(buried, st) })
+		return len(buried), auditLetters(sent, buried) == nil
 	})
 	for _, p := range s.consumers {
 		require.NoError(s, p.stop(), "consumer %d", p.role.Number)
 	}
 	handled := s.journal.read().steps()
 	s.Logf("%d messages, %d handled again, %d dead letters", len(sent), len(handled)-len(s.journal.seen), len(buried))
-	require.NoError(s, audit(sent, handled, buried))
+	require.NoError(s, errors.Join(auditHandling(sent, handled), auditLetters(sent, buried)))
 }
 
 // whileProgressing waits until look is done, or its count has long stood still.

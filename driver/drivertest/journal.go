@@ -61,14 +61,19 @@ func (j *journal) steps() []step {
 	return all
 }
 
-// audit returns the first breach of each promise. The steps of each key were sent from 0 upwards.
-func audit(sent, handled, buried []step) error {
+// auditHandling returns the first breach of each promise. Each key's steps were sent from 0 upwards.
+func auditHandling(sent, handled []step) error {
 	return errors.Join(
 		missing("confirmed and never handled", sent, handled),
 		missing("handled and never sent", handled, sent),
+		overtaking(handled),
+	)
+}
+
+func auditLetters(sent, buried []step) error {
+	return errors.Join(
 		missing("rejected and no dead letter", poisonOf(sent), buried),
 		missing("a dead letter and never rejected", buried, poisonOf(sent)),
-		overtaking(handled),
 	)
 }
 

@@ -17,12 +17,13 @@ func TestAudit(t *testing.T) {
 	swapped := slices.Clone(sent)
 	swapped[0], swapped[20] = swapped[20], swapped[0]
 
-	assert.NoError(t, audit(sent, slices.Concat(sent[:50], sent), slices.Repeat(poison, 2)), "duplicates are allowed")
-	assert.ErrorContains(t, audit(sent, sent[:99], poison), "{key-19 4} was confirmed and never handled")
-	assert.ErrorContains(t, audit(sent[:99], sent, poison), "{key-19 4} was handled and never sent")
-	assert.ErrorContains(t, audit(sent, sent, nil), "{key-13 3} was rejected and no dead letter")
-	assert.ErrorContains(t, audit(sent, sent, append(poison, sent[0])), "{key-0 0} was a dead letter and never rejected")
-	assert.EqualError(t, audit(sent, swapped, poison), "{key-0 1} was first handled before {key-0 0}")
+	assert.NoError(t, auditHandling(sent, slices.Concat(sent[:50], sent)), "duplicates are allowed")
+	assert.NoError(t, auditLetters(sent, slices.Repeat(poison, 2)))
+	assert.ErrorContains(t, auditHandling(sent, sent[:99]), "{key-19 4} was confirmed and never handled")
+	assert.ErrorContains(t, auditHandling(sent[:99], sent), "{key-19 4} was handled and never sent")
+	assert.ErrorContains(t, auditLetters(sent, nil), "{key-13 3} was rejected and no dead letter")
+	assert.ErrorContains(t, auditLetters(sent, append(poison, sent[0])), "{key-0 0} was a dead letter and never rejected")
+	assert.EqualError(t, auditHandling(sent, swapped), "{key-0 1} was first handled before {key-0 0}")
 }
 
 func TestJournalReadsWholeEntries(t *testing.T) {

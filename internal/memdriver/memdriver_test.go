@@ -29,5 +29,6 @@ func harness(cfg memdriver.Config) drivertest.Harness {
 }
 
 func TestConformance(t *testing.T) {
+	t.Parallel()
 	drivertest.Run(t, harness(memdriver.Config{Lease: 2 * time.Second, MaxBody: 1 << 20}))
 }
