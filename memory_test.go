@@ -68,7 +68,7 @@ func TestTheTypedDoorAllocatesNothing(t *testing.T) {
 }
 
 func TestAnIdleSubscriptionTakesUnder1KiB(t *testing.T) {
-	for name, messages := range map[string]int{"new": 0, "after a message": 1} {
+	for name, messages := range map[string]int{"new": 0, "after a message": 1, "after a few": 3, "after a burst": 40} {
 		t.Run(name, func(t *testing.T) {
 			const n = 10_000
 			m := newBus(t)

@@ -3,17 +3,24 @@ package backlog
 import (
 	"container/heap"
 	"math/rand/v2"
+	"sync"
 	"time"
 )
 
-// keptSlots is the most slots that an empty container keeps for its next use.
+// keptSlots is the most slots that an empty pile keeps for its next use.
 const keptSlots = 16
 
-// deque is a ring of spans whose length is a power of two.
+// deque is a ring of spans whose length is a power of two. While empty it has one slot at most.
 type deque struct {
 	ring    []Span
 	head, n int
+	single  *[1]Span
 }
+
+// A short burst borrows its ring.
+type shortRing = [16]Span
+
+var shortRings = sync.Pool{New: func() any { return new(shortRing) }}
 
 func (d *deque) at(i int) *Span { return &d.ring[(d.head+i)&(len(d.ring)-1)] }
 
@@ -34,8 +41,11 @@ func (d *deque) popFront() Span {
 	s := d.ring[d.head]
 	d.ring[d.head] = Span{}
 	d.head = (d.head + 1) & (len(d.ring) - 1)
-	if d.n--; d.n == 0 && len(d.ring) > keptSlots {
-		*d = deque{}
+	if d.n--; d.n == 0 && len(d.ring) > 1 {
+		if len(d.ring) == len(shortRing{}) {
+			shortRings.Put((*shortRing)(d.ring))
+		}
+		d.ring, d.head = d.single[:], 0
 	}
 	return s
 }
@@ -47,9 +57,19 @@ func (d *deque) makeRoom() {
 }
 
 func (d *deque) grow() {
-	ring := make([]Span, max(1, 2*d.n))
+	var ring []Span
+	switch d.n {
+	case 0:
+		d.single = new([1]Span)
+		ring = d.single[:]
+	case 1:
+		ring = shortRings.Get().(*shortRing)[:]
+	default:
+		ring = make([]Span, 2*d.n)
+	}
 	n := copy(ring, d.ring[d.head:])
 	copy(ring[n:], d.ring[:d.head])
+	clear(d.ring)
 	d.ring, d.head = ring, 0
 }
 

@@ -59,7 +59,7 @@ func TestDequeActsAsASlice(t *testing.T) {
 				}
 			}
 			if d.n == 0 {
-				require.LessOrEqual(t, len(d.ring), keptSlots)
+				require.LessOrEqual(t, len(d.ring), 1)
 			}
 			return d.n
 		}

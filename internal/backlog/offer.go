@@ -165,9 +165,9 @@ func (a *attempt) giveUp(s *shortage, expired error) error {
 func (a *attempt) commit(to []*Queue) (taken bool, messages int) {
 	messages = a.Total
 	spare := room{MaxBatch, MaxBatchBytes}
-	var route uint64
+	var route uint32 // a hash of to
 	for i, q := range to {
-		route = route*31 + q.id
+		route = route*31 + uint32(q.id)
 		if q.state != accepting {
 			spare.count = 0
 			continue
@@ -201,15 +201,15 @@ func (a *attempt) commit(to []*Queue) (taken bool, messages int) {
 
 // learn forecasts the next batch from the last one. Only a route that repeats while its messages
 // queue up earns room for more.
-func (q *Queue) learn(route uint64, n int) {
+func (q *Queue) learn(route uint32, n int) {
 	forecast := int32(1)
 	if route == q.lastRoute {
-		forecast = int32(min(q.lastLen+min(q.fifo.n-1, 1), MaxBatch))
+		forecast = min(q.lastLen+int32(min(q.fifo.n-1, 1)), MaxBatch)
 	}
 	if q.forecast.Load() != forecast {
 		q.forecast.Store(forecast)
 	}
-	q.lastRoute, q.lastLen = route, n
+	q.lastRoute, q.lastLen = route, int32(n)
 }
 
 // spare returns the room that later messages may fill without the queue hearing of each.

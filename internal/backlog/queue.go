@@ -91,8 +91,8 @@ type Queue struct {
 	busy      bool // counted in hub.busy
 	seeking   bool // a worker is on its way to look for a claim
 	permit    bool // a shuffler allows one claim
-	lastRoute uint64
-	lastLen   int
+	lastRoute uint32
+	lastLen   int32
 	nextSeq   uint64
 	used      room // by every unsettled message and stored letter
 	fresh     room // by the FIFO
@@ -179,7 +179,7 @@ func (q *Queue) closeTail() {
 	first := b.seal()
 	s := q.fifo.at(q.fifo.n - 1)
 	joined := room{len(b.ends) - s.To, b.size(s.To, len(b.ends))}
-	s.To, q.lastLen = len(b.ends), len(b.ends)
+	s.To, q.lastLen = len(b.ends), int32(len(b.ends))
 	q.nextSeq += uint64(joined.count)
 	q.fresh, q.used = q.fresh.plus(joined), q.used.plus(joined)
 	q.counts.Accepted += uint64(joined.count)

@@ -37,17 +37,23 @@ func (r Ref) Plus(n int) Ref { return Ref{r.Span, r.Index + int32(n), r.Position
 func (c *Claim) Settle(at Ref, v Verdict) bool {
 	q := c.q
 	q.mu.Lock()
-	defer q.unlock()
 	if c.abandoned {
+		q.mu.Unlock()
 		return false
 	}
-	var now time.Time
-	q.apply(c.spans[at.Span].one(int(at.Index)), &v, &now)
+	s, i := &c.spans[at.Span], int(at.Index)
 	c.settled[at.Position] = true
-	if c.open--; c.open == 0 {
+	if c.open--; c.open > 0 && v.Outcome == Ack && q.aside == nil && q.line == nil { // nothing can follow from it
+		q.acknowledge(room{1, s.batch.size(i, i+1)})
+		q.mu.Unlock()
+		return true
+	}
+	var now time.Time
+	if q.apply(s.one(i), &v, &now); c.open == 0 {
 		c.releaseSpans()
 		q.dismiss(c)
 	}
+	q.unlock()
 	return true
 }
 
