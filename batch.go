@@ -45,6 +45,9 @@ func (t Topic[T]) SubscribeBatch(m *MQ, h func(context.Context, []Message[T]) er
 	if err != nil {
 		return nil, err
 	}
+	if m.telemetry != nil {
+		h = measureBatches(s, h)
+	}
 	s.consumer.Handler, s.consumer.Batching = &batches[T]{s, h}, &s.cfg.batching
 	return m.start(s, string(t))
 }

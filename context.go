@@ -41,7 +41,7 @@ func (c *handlerContext) parent() context.Context { return cmp.Or(c.cfg.ctx, con
 
 func (c *handlerContext) inner() *cancellable {
 	if c.ctx.inner.Load() == nil {
-		ctx, cancel := context.WithCancel(c.parent())
+		ctx, cancel := context.WithCancel(c.withProfileLabel(c.parent()))
 		if !c.ctx.inner.CompareAndSwap(nil, &cancellable{ctx, cancel}) {
 			cancel()
 		}

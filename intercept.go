@@ -142,6 +142,13 @@ type shipped struct {
 }
 
 func (m *MQ) submit(ctx context.Context, msgs ...Message[any]) error {
+	if m.telemetry != nil && len(msgs) > 0 {
+		return m.dispatchMeasured(ctx, msgs)
+	}
+	return m.dispatch(ctx, msgs)
+}
+
+func (m *MQ) dispatch(ctx context.Context, msgs []Message[any]) error {
 	if m.remote != nil {
 		return m.remote.publish(ctx, msgs)
 	}

@@ -106,6 +106,9 @@ func (l *lease) judge(ref backlog.Ref, failure error) (err error) {
 		v = l.sub.verdict(at.attempt, failure, defaultSettings.backoff)
 		v = l.sub.verdict(at.attempt, failure, l.sub.cfg.backoff)
 	}
+	if l.sub.in.m.telemetry != nil {
+		l.measure(at, failure)
+	}
 	l.sub.conclude(at, v, l.start)
 	return nil
 }

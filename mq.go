@@ -38,6 +38,8 @@ type MQ struct {
 	closing  atomic.Bool
 	closed   chan struct{}
 	closeErr error
+
+	stopTelemetry func() // nil without telemetry
 }
 
 // busSettings is what an [Option] sets.
@@ -49,6 +51,8 @@ type busSettings struct {
 	driver            driver.Driver
 	publishTimeout    time.Duration
 	publishMiddleware []Middleware
+	profileLabels     bool
+	telemetry         telemetry // nil without otelmq
 }
 
 // NewMQ returns a bus. It panics, naming the option, if one has a senseless value.
@@ -76,6 +80,9 @@ func NewMQ(opts ...Option) *MQ {
 		if m.publishChain, err = chain(m.publishMiddleware, m.afterMiddleware); err != nil {
 			panic(fmt.Errorf("mq: NewMQ: WithPublishMiddleware: %w", err))
 		}
+	}
+	if m.telemetry != nil {
+		m.startTelemetry()
 	}
 	m.intercepted = m.publishChain != nil || m.codec != nil || len(m.defaults.observers) > 0
 	return m

@@ -76,6 +76,9 @@ func errNoSubscription(name string) error {
 func (m *MQ) repack(l *DeadLetter) (parcel, error) {
 	msg := l.Message
 	msg.Attempt = 1
+	if m.telemetry != nil {
+		msg.notes = &note{readyHeader(0), msg.notes}
+	}
 	if body, ok := l.exactBody(); ok {
 		if body.from == nil {
 			body = received(body.body, body.contentType, m.codec)

@@ -85,6 +85,9 @@ func (m *MQ) finishShutdown(ctx context.Context) error {
 
 func (m *MQ) abort(cause error) {
 	defer close(m.closed)
+	if m.stopTelemetry != nil {
+		defer m.stopTelemetry()
+	}
 	queues, _ := m.hub.Queues()
 	for _, q := range queues {
 		for _, s := range inboxOf(q).currentMembers() {

@@ -53,6 +53,9 @@ func (m *MQ) subscribeHandler(pattern string, c callee, opts []SubscribeOption) 
 			return nil, fmt.Errorf("%w: WithMiddleware: %w", ErrBadSubscription, err)
 		}
 	}
+	if m.telemetry != nil {
+		c = measuredCallee{c, s}
+	}
 	s.consumer.Handler = newSingles(s, c)
 	return m.start(s, pattern)
 }
@@ -93,6 +96,9 @@ func (m *MQ) start(s *Subscription, pattern string) (*Subscription, error) {
 	patterns, err := patternSet(pattern, s.cfg)
 	if err != nil {
 		return nil, err
+	}
+	if m.profileLabels && s.consumer.Handler != nil {
+		s.consumer.Handler = labelled{s.consumer.Handler, s.context()}
 	}
 	if s.remote {
 		err = m.remote.enrol(s, patterns)
