@@ -60,8 +60,12 @@ func (s *session) run() error {
 	// Acknowledgements outlive the session for a moment, so that handled messages do not come again.
 	parting, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	var ackErr error
 	receiving, renewing := s.start(s.receive), s.start(s.renew)
-	acknowledging := s.start(func() error { return s.acknowledge(parting) })
+	acknowledging := s.start(func() error {
+		ackErr = s.acknowledge(parting)
+		return ackErr
+	})
 
 	<-s.live.Done()
 	defer time.AfterFunc(leaveTimeout, cancel).Stop()
@@ -70,7 +74,7 @@ func (s *session) run() error {
 		s.in.Withdraw()
 	}
 	<-renewing
-	ackErr := <-acknowledging
+	<-acknowledging
 	if err := cmp.Or(ackErr, s.consumer.Close(parting)); err != nil && !s.running() {
 		s.logFault("mq: could not leave the broker's queue cleanly; some messages may come again", err)
 	}
@@ -78,15 +82,13 @@ func (s *session) run() error {
 }
 
 // start runs a loop, whose end is the session's.
-func (s *session) start(loop func() error) <-chan error {
-	ended := make(chan error, 1)
+func (s *session) start(loop func() error) <-chan struct{} {
+	ended := make(chan struct{})
 	go func() {
-		err := errors.New("a filter or logger called runtime.Goexit")
-		defer func() {
-			s.lose(err)
-			ended <- err
-		}()
-		err = loop()
+		defer close(ended)
+		cause := errors.New("a filter or logger called runtime.Goexit")
+		defer func() { s.lose(cause) }()
+		cause = loop()
 	}()
 	return ended
 }

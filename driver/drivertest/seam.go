@@ -41,14 +41,14 @@ func (w *world) fill(d driver.Driver, ids ...string) {
 	require.NoError(w, d.Publish(w.ctx(), msgs))
 }
 
-// expect receives exactly these ids. It renews the hold between waits of the given length.
-func (w *world) expect(c driver.Consumer, wait time.Duration, ids ...string) (got []driver.Delivery) {
+// expect receives exactly these ids, and renews the hold meanwhile.
+func (w *world) expect(c driver.Consumer, ids ...string) (got []driver.Delivery) {
 	w.Helper()
 	var gotIDs []string
 	for whole := w.ctx(); len(got) < len(ids); {
 		_, err := c.Renew(whole)
 		require.NoError(w, err, "after receiving %q", gotIDs)
-		ctx, cancel := context.WithTimeout(whole, wait)
+		ctx, cancel := context.WithTimeout(whole, 500*time.Millisecond)
 		deliveries, err := c.Receive(ctx, len(ids)-len(got))
 		if cancel(); err != nil {
 			require.ErrorIs(w, err, context.DeadlineExceeded)
@@ -61,20 +61,18 @@ func (w *world) expect(c driver.Consumer, wait time.Duration, ids ...string) (go
 	return got
 }
 
-const briefly = 200 * time.Millisecond
-
 func silentConsumer(w *world) {
 	if w.Lease == 0 {
 		w.Skip("there is no lease")
 	}
 	d, other := w.driver(), w.driver()
 	silent := w.open(d, plainQueue)
-	defer silent.Close(w.ctx()) //nolint:errcheck // its hold is lost
+	defer silent.Close(w.ctx())
 	w.fill(d, "a", "b", "c")
-	w.expect(silent, briefly, "a", "b")
+	w.expect(silent, "a", "b")
 
 	successor := w.open(other, plainQueue)
-	w.expect(successor, briefly, "a", "b", "c")
+	w.expect(successor, "a", "b", "c")
 	assert.NoError(w, successor.Close(w.ctx()))
 }
 
@@ -82,13 +80,13 @@ func acksInAnyOrder(w *world) {
 	d := w.driver()
 	idle, first := w.open(d, plainQueue), w.open(d, plainQueue) // one that never receives takes nothing
 	w.fill(d, "a", "b", "c", "d", "e", "f")
-	got := w.expect(first, briefly, "a", "b", "c", "d", "e")
+	got := w.expect(first, "a", "b", "c", "d", "e")
 	require.NoError(w, first.Ack(w.ctx(), []driver.Receipt{got[3].Receipt, got[1].Receipt}))
 	require.NoError(w, first.Close(w.ctx()))
 	_ = idle.Close(w.ctx()) // its lease may be over
 
 	second := w.open(d, plainQueue)
-	w.expect(second, briefly, "a", "c", "e", "f")
+	w.expect(second, "a", "c", "e", "f")
 	assert.NoError(w, second.Close(w.ctx()))
 }
 
@@ -102,7 +100,7 @@ func interruptedReceive(w *world) {
 		require.ErrorIs(w, err, context.DeadlineExceeded)
 		ids := strings.Fields(fmt.Sprintf("%[1]da %[1]db %[1]dc", round))
 		w.fill(d, ids...)
-		w.expect(c, briefly, ids...)
+		w.expect(c, ids...)
 	}
 	assert.NoError(w, c.Close(w.ctx()))
 }
@@ -114,7 +112,7 @@ func addressedMessages(w *world) {
 	c := w.open(d, private)
 	sent := driver.Message{ID: "a", Topic: "other", Type: "T", ContentType: "text/x-odd; v=1", Body: []byte("b"), Queue: "q"}
 	require.NoError(w, d.Publish(w.ctx(), []driver.Message{sent}))
-	got := w.expect(c, briefly, "a")[0].Message
+	got := w.expect(c, "a")[0].Message
 	assert.Empty(w, got.Headers)
 	got.Headers = nil
 	assert.Equal(w, sent, got)
