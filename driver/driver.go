@@ -38,10 +38,12 @@ type Driver interface {
 	// messages. The consumer takes none, and competes with no other, until its first Receive.
 	Open(ctx context.Context, q Queue) (Consumer, error)
 
-	// Delete removes a queue with its messages, but not its dead letters.
+	// Delete removes a queue with its messages, but not its dead letters. A missing queue gives
+	// ErrNoQueue, as do the next calls of its consumers in any process.
 	Delete(ctx context.Context, queue string) error
 
 	// Bury returns once the letter is durable. The same Ref may come twice, and is listed once.
+	// It must have room for any message that Publish takes, which could else never leave its queue.
 	Bury(ctx context.Context, letter Letter) error
 
 	// Letters returns up to limit letters of a subscription, oldest first, and leaves them stored.
@@ -64,7 +66,8 @@ type Consumer interface {
 	// Receive waits for messages and returns up to limit of them. It may return ones that the
 	// patterns do not match, but none twice. It goes on delivering however many are unacknowledged,
 	// up to Queue.Capacity or a limit that the driver documents, so that a key that is being retried
-	// starves no other. If ctx ends, no message is lost or put out of order.
+	// starves no other. If ctx ends, no message is lost or put out of order. The bus can only ask
+	// by count, so one call should stop adding messages at about 8 MiB.
 	//
 	// Unless the queue is Unordered, each of its partitions belongs to one consumer at a time, which
 	// gets its messages in order, starting with the oldest unacknowledged one. A partition moves to
@@ -79,7 +82,8 @@ type Consumer interface {
 	Renew(ctx context.Context) (time.Duration, error)
 
 	// Close makes sure that the broker has every Ack, and gives all other messages back for the next
-	// consumer, without waiting for their leases. It deletes a private queue.
+	// consumer, without waiting for their leases. It deletes a private queue. It lets go of its
+	// own resources even if ctx has ended.
 	Close(ctx context.Context) error
 }
 
@@ -149,9 +153,9 @@ type Delivery struct {
 type Letter struct {
 	Message
 	Ref          string // unique; ASCII letters and digits
-	Subscription string
+	Subscription string // of any length
 	Reason       string
 	Error        string // at most 4 KiB
 	Attempts     int
-	At           time.Time
+	At           time.Time // kept to the millisecond at least
 }
