@@ -209,6 +209,16 @@ func TestRemotePublish(t *testing.T) {
 		assert.NoError(t, <-waiting)
 		assert.EqualValues(t, 1, m.Stats().Published)
 	})
+	onBroker(t, "a batch goes, and is observed, whole or not at all", func(t *testing.T, b testBroker) {
+		var events journal[mq.EventKind]
+		m := b.bus(mq.WithObserver(func(e mq.Event) { events.add(e.Kind) }))
+		require.NoError(t, m.DeclareGroup(t.Context(), "workers", "n"))
+		const anything mq.Topic[any] = "n"
+		assert.ErrorIs(t, anything.PublishBatch(t.Context(), m.MQ, []any{1, make(chan int)}), mq.ErrBadValue)
+		require.NoError(t, anything.PublishBatch(t.Context(), m.MQ, []any{1, 2}))
+		b.holds(2, 0)
+		assert.Equal(t, []mq.EventKind{mq.EventPublished, mq.EventPublished}, events.all())
+	})
 	onBroker(t, "a shutdown ends calls that wait", func(t *testing.T, b testBroker) {
 		m := b.bus()
 		b.Stop()

@@ -284,6 +284,15 @@ func TestRemoteShutdown(t *testing.T) {
 		assert.Len(t, m.logged("some messages may come again"), 1)
 		b.holds(1, 0)
 	})
+	onBroker(t, "a private queue's letter that could not be stored is logged", func(t *testing.T, b testBroker) {
+		m := b.bus()
+		m.subscribe("n", rejectAll, privately)
+		b.stall(memdriver.Bury)
+		m.publish("n", 1)
+		require.NoError(t, m.Shutdown(within(t, time.Second)))
+		synctest.Wait()
+		assert.Len(t, m.logged("before a dead letter could be stored"), 1)
+	})
 	onBroker(t, "a handler may begin it", func(t *testing.T, b testBroker) {
 		m := b.bus()
 		sub := m.subscribe("n", func(int) error { return m.Close() }, inWorkers)
