@@ -1,6 +1,7 @@
 package drivertest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -17,6 +18,7 @@ var seamCases = []testCase{
 	{"Seam/SilentConsumerLosesItsHold", silentConsumer},
 	{"Seam/AcksInAnyOrder", acksInAnyOrder},
 	{"Seam/InterruptedReceive", interruptedReceive},
+	{"Seam/ReceiveIsBoundedInBytes", boundedReceive},
 	{"Seam/AddressedMessages", addressedMessages},
 	{"Seam/Letters", storedLetters},
 	{"Seam/LargestMessageCanBeBuried", largestLetter},
@@ -101,6 +103,31 @@ func interruptedReceive(w *world) {
 		ids := strings.Fields(fmt.Sprintf("%[1]da %[1]db %[1]dc", round))
 		w.fill(d, ids...)
 		w.expect(c, ids...)
+	}
+	assert.NoError(w, c.Close(w.ctx()))
+}
+
+func boundedReceive(w *world) {
+	const bound, total = 8 << 20, 24 << 20
+	size := min(512<<10, cmp.Or(w.MaxBody/2, total))
+	d := w.driver()
+	require.NoError(w, w.open(d, plainQueue).Close(w.ctx()))
+	for range total / size {
+		require.NoError(w, d.Publish(w.ctx(), []driver.Message{{ID: "id", Topic: "t", Body: make([]byte, size)}}))
+	}
+	c := w.open(d, plainQueue)
+	for left := total / size; left > 0; {
+		_, err := c.Renew(w.ctx())
+		require.NoError(w, err)
+		got, err := c.Receive(w.ctx(), left)
+		require.NoError(w, err)
+		assert.LessOrEqual(w, (len(got)-1)*size, bound)
+		var receipts []driver.Receipt
+		for _, delivery := range got {
+			receipts = append(receipts, delivery.Receipt)
+		}
+		require.NoError(w, c.Ack(w.ctx(), receipts))
+		left -= len(got)
 	}
 	assert.NoError(w, c.Close(w.ctx()))
 }

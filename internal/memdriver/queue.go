@@ -61,6 +61,8 @@ func (q *queue) oldestFor(c *consumer) (oldest *partition) {
 
 func byAge(a, b driver.Delivery) int { return cmp.Compare(a.Receipt, b.Receipt) }
 
+const maxReceive = 8 << 20 // bytes
+
 type consumer struct {
 	conn     *conn
 	queue    *queue
@@ -115,7 +117,7 @@ func (c *consumer) Receive(ctx context.Context, limit int) (got []driver.Deliver
 			q.receivers = append(q.receivers, c)
 			c.conn.announce() // partitions are dealt anew
 		}
-		for len(got) < limit && len(c.held) < c.capacity {
+		for size := 0; len(got) < limit && len(c.held) < c.capacity && size < maxReceive; {
 			p := q.oldestFor(c)
 			if p == nil {
 				break
@@ -123,6 +125,7 @@ func (c *consumer) Receive(ctx context.Context, limit int) (got []driver.Deliver
 			d := p.waiting[0]
 			p.waiting, p.out, p.owner = p.waiting[1:], p.out+1, c
 			c.held[d.Receipt] = d
+			size += len(d.Body)
 			got = append(got, driver.Delivery{Message: clone(d.Message), Receipt: d.Receipt})
 		}
 		if got == nil {
