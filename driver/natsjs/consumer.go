@@ -1,0 +1,224 @@
+package natsjs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/mq/mq/driver"
+)
+
+// A consumer is a hold on a queue, which lasts no longer than its link.
+type consumer struct {
+	driver *Driver
+	link   *link
+	queue  driver.Queue
+	token  string
+	kind   string
+	tick   time.Duration // between renewals
+	member *member       // nil unless the queue is ordered
+
+	live    context.Context
+	lose    context.CancelCauseFunc
+	running sync.WaitGroup
+	start   sync.Once
+	changed chan struct{} // wakes Receive
+	audits  int
+
+	mu          sync.Mutex
+	partitions  map[int]*partition // those that it reads
+	ready       []driver.Delivery  // arrived, and not yet returned by Receive
+	sources     []*partition       // of each message in ready
+	held        map[driver.Receipt]holding
+	lastReceipt driver.Receipt
+}
+
+// A holding is a message that has arrived and is not acknowledged.
+type holding struct {
+	from *partition
+	ack  string
+}
+
+// A partition is one JetStream consumer, while we read it. The consumer's mutex guards it.
+type partition struct {
+	puller
+	sub    *nats.Subscription
+	unread int // of its messages in ready
+	tenure     // only of an ordered queue
+}
+
+// minPull is the least that one of many partitions asks for, since it may be the only busy one.
+const minPull = 128
+
+func newConsumer(d *Driver, l *link, q driver.Queue, config *jetstream.ConsumerConfig) *consumer {
+	c := &consumer{
+		driver: d, link: l, queue: q, token: tokenOf(q.Name), kind: termsOf(&q).kind, tick: d.lease / 4,
+		changed: make(chan struct{}, 1), partitions: make(map[int]*partition), held: make(map[driver.Receipt]holding),
+	}
+	c.live, c.lose = context.WithCancelCause(l.life)
+	switch c.kind {
+	case ordered:
+		c.member = newMember(c)
+	case unordered: // the process that created the queue may have had a shorter lease
+		c.tick = min(c.tick, config.AckWait/4)
+	}
+	return c
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+func (c *consumer) Receive(ctx context.Context, limit int) ([]driver.Delivery, error) {
+	c.start.Do(func() { c.check(c.begin()) })
+	for c.live.Err() == nil {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		if deliveries := c.take(limit); len(deliveries) > 0 {
+			return deliveries, nil
+		}
+		select {
+		case <-c.changed:
+		case <-ctx.Done():
+		case <-c.live.Done():
+		}
+	}
+	return nil, c.fail(ctx, context.Cause(c.live))
+}
+
+func (c *consumer) begin() error {
+	if c.member != nil {
+		return c.member.join()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, err := c.read(0)
+	return err
+}
+
+// check ends the hold if there is an error.
+func (c *consumer) check(err error) {
+	if err != nil {
+		c.lose(err)
+	}
+}
+
+// fail ends the hold, unless the caller has merely given up, and works out what to report. A deleted
+// queue shows in many ways, and must not pass for a fault, or the bus would create it again.
+func (c *consumer) fail(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	c.lose(err)
+	err = c.link.explain(context.Cause(c.live))
+	probe, cancel := within(ctx, c.link.life)
+	defer cancel()
+	probe, cancel = context.WithTimeout(probe, c.tick)
+	defer cancel()
+	if _, gone := c.link.partitionInfo(probe, c.queue.Name, c.queue.Partitions-1); errors.Is(gone, driver.ErrNoQueue) {
+		err = gone
+	} else if c.link.lost() {
+		err = errLinkLost
+	}
+	return fmt.Errorf("natsjs: reading the queue %q: %w", c.queue.Name, err)
+}
+
+// read starts to listen for a partition's messages. The mutex is held.
+func (c *consumer) read(number int) (p *partition, err error) {
+	p = &partition{puller: c.link.newPuller(consumerName(c.token, number))}
+	p.sub, err = subscribe(c.link.conn, p.inbox+"*", func(reply *nats.Msg) {
+		c.mu.Lock()
+		if c.partitions[number] == p {
+			c.check(c.arrive(p, reply))
+		}
+		c.mu.Unlock()
+		signal(c.changed)
+	})
+	if err == nil {
+		c.partitions[number] = p
+	}
+	return p, err
+}
+
+// take returns what has arrived, and asks for more where that leaves nothing.
+func (c *consumer) take(limit int) []driver.Delivery {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+	if c.member != nil && now.After(c.member.leaseEnd) {
+		return nil // the partitions may be another's by now; the next renewal will tell
+	}
+	n := min(limit, len(c.ready))
+	taken := c.ready[:n:n]
+	if c.ready = c.ready[n:]; len(c.ready) == 0 {
+		c.ready = nil
+	}
+	for _, p := range c.sources[:n] {
+		p.unread--
+	}
+	c.sources = c.sources[n:]
+
+	for _, p := range c.partitions {
+		if p.unread == 0 && !p.open(now) && (c.member == nil || p.state == reading) {
+			window := max(c.queue.Window, 1)
+			share := max(window/len(c.partitions), min(window, minPull))
+			c.check(p.request(share, pullBytes/len(c.partitions), 2*c.tick))
+		}
+	}
+	return taken
+}
+
+// arrive takes a reply to a pull. The mutex is held.
+func (c *consumer) arrive(p *partition, reply *nats.Msg) error {
+	if isMessage, err := p.count(reply); !isMessage {
+		return err
+	}
+	at, err := positionOf(reply.Reply)
+	if err != nil {
+		return err
+	}
+	receipt := driver.Receipt(at.stream)
+	if c.kind == ordered {
+		if isNew, err := p.advance(at); !isNew {
+			return err
+		}
+		receipt = c.nextReceipt()
+	} else if _, again := c.held[receipt]; again {
+		return nil
+	}
+	c.admit(p, reply, at.stream, receipt)
+	return nil
+}
+
+// nextReceipt numbers the messages of all partitions in the order in which the bus gets them.
+func (c *consumer) nextReceipt() driver.Receipt {
+	c.lastReceipt++
+	return c.lastReceipt
+}
+
+func (c *consumer) admit(p *partition, msg *nats.Msg, sequence uint64, receipt driver.Receipt) {
+	d := driver.Delivery{Message: messageOf(msg.Header, msg.Data), Receipt: receipt}
+	var addressed bool
+	if d.Topic, addressed = c.link.ns.parse(msg.Subject); addressed {
+		d.Queue = c.queue.Name
+	}
+	if d.ID == "" {
+		d.ID = c.link.ns.messageStream() + "-" + strconv.FormatUint(sequence, 10)
+	}
+	c.ready, c.sources = append(c.ready, d), append(c.sources, p)
+	p.unread++
+	if c.kind != private {
+		c.held[receipt] = holding{p, msg.Reply}
+		p.unacked++
+	}
+}

@@ -1,0 +1,173 @@
+// Package natsjs runs the bus on NATS JetStream.
+//
+//	d, err := natsjs.Open(ctx, "nats://localhost:4222")
+//	if err != nil {
+//		return err
+//	}
+//	m := mq.NewMQ(mq.WithDriver(d))
+//
+// A namespace's messages are in one stream, which keeps each until every queue that takes it has
+// acknowledged it. Each partition of a queue is a pull consumer of that stream. docs/nats.md has
+// the guarantees, the limits and the wire format.
+package natsjs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/mq/mq/driver"
+)
+
+// Driver is a connection to one namespace of a NATS server or cluster.
+type Driver struct {
+	settings
+	life    context.Context // ends at Close
+	end     context.CancelFunc
+	running sync.WaitGroup
+
+	mu       sync.Mutex
+	link     *link
+	relinked chan struct{} // closed when link is replaced
+	outage   error         // why the latest attempt to replace it failed
+}
+
+var _ driver.Driver = (*Driver)(nil)
+
+var errClosed = errors.New("the driver is closed")
+
+// Open connects, and creates the namespace's streams unless they exist. The url has the scheme
+// nats, tls, ws or wss, may hold a user and password or a token, and may list several servers,
+// separated by commas.
+//
+// While no server answers, Open tries again until ctx ends. A refusal, such as of a login or a
+// certificate, fails it at once. The driver outlives ctx, and reconnects until it is closed.
+func Open(ctx context.Context, url string, opts ...Option) (*Driver, error) {
+	s, err := newSettings(url, opts)
+	if err != nil {
+		return nil, fmt.Errorf("natsjs: %w", err)
+	}
+	d := &Driver{settings: s, relinked: make(chan struct{})}
+	for attempt := 0; d.link == nil; attempt++ {
+		latest := err
+		if d.link, err = dial(ctx, &d.settings); err == nil {
+			break
+		}
+		if ctx.Err() != nil && latest != nil {
+			err = latest
+		}
+		if ctx.Err() == nil && !passing(err) {
+			return nil, fmt.Errorf("natsjs: connecting to %s: %w", s.hosts, err)
+		}
+		if !backOff(ctx, attempt) {
+			return nil, fmt.Errorf("natsjs: connecting to %s: %w, after: %w", s.hosts, ctx.Err(), err)
+		}
+	}
+	d.life, d.end = context.WithCancel(context.Background())
+	d.running.Go(d.stayConnected)
+	return d, nil
+}
+
+// Close ends the connection. A bus calls it at shutdown.
+func (d *Driver) Close() error {
+	d.end()
+	d.running.Wait()
+	return nil
+}
+
+func (d *Driver) stayConnected() {
+	for l := d.link; l != nil; l = d.redial() {
+		select {
+		case <-l.life.Done():
+		case <-d.life.Done():
+		}
+		l.close()
+	}
+}
+
+// redial returns nil once the driver is closed. It outlasts refusals too, since they get mended.
+func (d *Driver) redial() *link {
+	for attempt := 0; backOff(d.life, attempt); attempt++ {
+		l, err := dial(d.life, &d.settings)
+		d.mu.Lock()
+		if d.outage = err; err == nil {
+			close(d.relinked)
+			d.link, d.relinked = l, make(chan struct{})
+		}
+		d.mu.Unlock()
+		if err == nil {
+			return l
+		}
+	}
+	return nil
+}
+
+// connected waits for a working link.
+func (d *Driver) connected(ctx context.Context) (*link, error) {
+	for d.life.Err() == nil {
+		d.mu.Lock()
+		l, relinked, outage := d.link, d.relinked, d.outage
+		d.mu.Unlock()
+		switch {
+		case !l.lost() && ctx.Err() == nil:
+			return l, nil
+		case ctx.Err() != nil && outage != nil:
+			return nil, fmt.Errorf("%w while reconnecting to %s: %v", ctx.Err(), d.hosts, outage) //nolint:errorlint // only the context's error is the call's
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		}
+		select {
+		case <-relinked:
+		case <-ctx.Done():
+		case <-d.life.Done():
+		}
+	}
+	return nil, errClosed
+}
+
+// persist runs op, and again on the next link if this one is lost meanwhile.
+func (d *Driver) persist(ctx context.Context, doing string, op func(*link) error) error {
+	for {
+		l, err := d.connected(ctx)
+		if err == nil {
+			if err = op(l); err == nil {
+				return nil
+			}
+			if l.lost() {
+				continue
+			}
+			err = l.explain(err)
+		}
+		return fmt.Errorf("natsjs: %s: %w", doing, err)
+	}
+}
+
+// do is persist for an op that relies on its context to learn that the link is lost.
+func (d *Driver) do(ctx context.Context, doing string, op func(context.Context, *link) error) error {
+	return d.persist(ctx, doing, func(l *link) error {
+		ctx, cancel := within(ctx, l.life)
+		defer cancel()
+		return op(ctx, l)
+	})
+}
+
+// within returns a ctx that also ends with life.
+func within(ctx, life context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(life, cancel)
+	return ctx, func() { stop(); cancel() }
+}
+
+// backOff waits for a random time that doubles with each attempt, from about 10 ms to about 2 s. It
+// reports false if ctx has ended.
+func backOff(ctx context.Context, attempt int) bool {
+	most := 10 * time.Millisecond << min(attempt, 8)
+	select {
+	case <-time.After(most/2 + rand.N(most/2)):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

@@ -1,0 +1,171 @@
+package natsjs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mq/mq/driver"
+)
+
+// The kinds of queue.
+const (
+	ordered   = "ordered"
+	unordered = "unordered"
+	private   = "private"
+)
+
+// terms is what a queue's first Open fixes. Its consumers carry it as metadata.
+type terms struct {
+	kind       string
+	partitions int
+	patterns   string // escaped, and separated by spaces
+}
+
+func termsOf(q *driver.Queue) terms {
+	t := terms{kind: ordered, partitions: q.Partitions}
+	if q.Private {
+		t.kind = private
+	} else if q.Unordered {
+		t.kind = unordered
+	}
+	patterns := make([]string, len(q.Patterns))
+	for i, pattern := range q.Patterns {
+		patterns[i] = inPatternList.escapeName(pattern)
+	}
+	t.patterns = strings.Join(patterns, " ")
+	return t
+}
+
+var inPatternList = printableExcept(" ")
+
+func termsIn(info *jetstream.ConsumerInfo) terms {
+	metadata := info.Config.Metadata
+	partitions, _ := strconv.Atoi(metadata["mq.partitions"]) // 0 for a consumer that is not ours
+	return terms{metadata["mq.kind"], partitions, metadata["mq.patterns"]}
+}
+
+func (t terms) metadata() map[string]string {
+	return map[string]string{"mq.kind": t.kind, "mq.partitions": strconv.Itoa(t.partitions), "mq.patterns": t.patterns}
+}
+
+func (t terms) patternList() []string {
+	patterns := strings.Fields(t.patterns)
+	for i, pattern := range patterns {
+		patterns[i] = unescapeName(pattern)
+	}
+	return patterns
+}
+
+func (t terms) String() string {
+	return fmt.Sprintf("%s, with %d partition(s) and the patterns %q", t.kind, t.partitions, t.patternList())
+}
+
+const (
+	// An ordered partition is leased as a whole, so its messages need no timeout of their own.
+	neverRedeliver = 365 * 24 * time.Hour
+	// privateLeases is for how many leases a private queue outlives its process.
+	privateLeases = 3
+	// requestsAtOnce bounds calls to the JetStream API that run side by side.
+	requestsAtOnce = 8
+)
+
+func (s *settings) consumerConfig(q *driver.Queue, partition int) jetstream.ConsumerConfig {
+	t := termsOf(q)
+	config := jetstream.ConsumerConfig{
+		Durable: consumerName(tokenOf(q.Name), partition), Description: inHeaderValue.escape(q.Name), Metadata: t.metadata(),
+		FilterSubjects: s.ns.filters(q, partition), DeliverPolicy: jetstream.DeliverNewPolicy,
+	}
+	switch t.kind {
+	case ordered:
+		config.AckWait, config.MaxAckPending = neverRedeliver, -1
+	case unordered:
+		config.AckWait, config.MaxAckPending, config.MaxWaiting = s.lease, -1, 1<<16
+	case private: // nobody else could take its messages, and the server keeps a consumer that owes acknowledgements
+		config.AckPolicy, config.InactiveThreshold = jetstream.AckNonePolicy, privateLeases*s.lease
+	}
+	return config
+}
+
+// Open implements [driver.Driver].
+func (d *Driver) Open(ctx context.Context, q driver.Queue) (driver.Consumer, error) {
+	if q.Partitions < 1 || q.Partitions > driver.Shards {
+		return nil, fmt.Errorf("natsjs: a queue has 1 to %d partitions, not %d", driver.Shards, q.Partitions)
+	}
+	var c driver.Consumer
+	err := d.do(ctx, fmt.Sprintf("opening the queue %q", q.Name), func(ctx context.Context, l *link) error {
+		// Partition 0 goes first, and settles a race between processes that disagree.
+		first, err := l.ensurePartition(ctx, &q, 0)
+		if err != nil {
+			return err
+		}
+		rest, ctx := errgroup.WithContext(ctx)
+		rest.SetLimit(requestsAtOnce)
+		for partition := 1; partition < q.Partitions; partition++ {
+			rest.Go(func() error { _, err := l.ensurePartition(ctx, &q, partition); return err })
+		}
+		if err = rest.Wait(); err == nil {
+			c = newConsumer(d, l, q, &first.Config)
+		}
+		return err
+	})
+	return c, err
+}
+
+func (l *link) ensurePartition(ctx context.Context, q *driver.Queue, partition int) (*jetstream.ConsumerInfo, error) {
+	info, err := l.partitionInfo(ctx, q.Name, partition)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if err := l.ensureMessages(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if errors.Is(err, driver.ErrNoQueue) {
+		_, err = l.js.CreateConsumer(ctx, l.ns.messageStream(), l.consumerConfig(q, partition))
+		if err == nil || errors.Is(err, jetstream.ErrConsumerExists) {
+			info, err = l.partitionInfo(ctx, q.Name, partition)
+		}
+	}
+	if err == nil && termsIn(info) != termsOf(q) {
+		err = fmt.Errorf("%w: it is %v", driver.ErrConflict, termsIn(info))
+	}
+	return info, err
+}
+
+func (l *link) partitionInfo(ctx context.Context, queue string, partition int) (*jetstream.ConsumerInfo, error) {
+	c, err := l.js.Consumer(ctx, l.ns.messageStream(), consumerName(tokenOf(queue), partition))
+	switch {
+	case errors.Is(err, jetstream.ErrConsumerNotFound):
+		return nil, fmt.Errorf("%w: %q", driver.ErrNoQueue, queue)
+	case errors.Is(err, jetstream.ErrStreamNotFound):
+		return nil, fmt.Errorf("%w: %q: %w", driver.ErrNoQueue, queue, err)
+	case err != nil:
+		return nil, err
+	}
+	return c.CachedInfo(), nil
+}
+
+// Delete implements [driver.Driver].
+func (d *Driver) Delete(ctx context.Context, queue string) error {
+	return d.do(ctx, "deleting a queue", func(ctx context.Context, l *link) error { return l.deleteQueue(ctx, queue) })
+}
+
+// deleteQueue ends with partition 0, so that a deletion that is cut short can be repeated.
+func (l *link) deleteQueue(ctx context.Context, queue string) error {
+	first, err := l.partitionInfo(ctx, queue, 0)
+	if err != nil {
+		return err
+	}
+	for partition := max(termsIn(first).partitions, 1) - 1; partition >= 0; partition-- {
+		err := l.js.DeleteConsumer(ctx, l.ns.messageStream(), consumerName(tokenOf(queue), partition))
+		if err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
+			return err
+		}
+	}
+	return nil
+}
