@@ -113,24 +113,37 @@ func (c *consumer) check(err error) {
 	}
 }
 
-// fail ends the hold, unless the caller has merely given up, and works out what to report. A deleted
-// queue shows in many ways, and must not pass for a fault, or the bus would create it again.
+// fail ends the hold, unless the caller has merely given up, and works out what to report. The bus
+// opens the queue again after any error but ErrNoQueue, so that one has to be right both ways.
 func (c *consumer) fail(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	c.lose(err)
-	err = c.link.explain(context.Cause(c.live))
-	probe, cancel := within(ctx, c.link.life)
-	defer cancel()
-	probe, cancel = context.WithTimeout(probe, c.tick)
-	defer cancel()
-	if _, gone := c.link.partitionInfo(probe, c.queue.Name, c.queue.Partitions-1); errors.Is(gone, driver.ErrNoQueue) {
-		err = gone
-	} else if c.link.lost() {
+	switch deleted := c.deleted(ctx); {
+	case c.link.lost():
 		err = errLinkLost
+	case deleted:
+		err = driver.ErrNoQueue
+	default:
+		err = errors.New(c.link.explain(context.Cause(c.live)).Error())
 	}
 	return fmt.Errorf("natsjs: reading the queue %q: %w", c.queue.Name, err)
+}
+
+// secondLook is long enough for a server that is stopping to stop answering.
+const secondLook = 250 * time.Millisecond
+
+// deleted looks twice, since a server also denies a consumer while it stops or takes over as its
+// host. If the whole stream is gone, the queue was lost rather than deleted.
+func (c *consumer) deleted(ctx context.Context) bool {
+	ctx, cancel := within(ctx, c.link.life)
+	defer cancel()
+	missing := func() bool {
+		_, err := c.link.partitionInfo(ctx, c.queue.Name, c.queue.Partitions-1) // the first to be deleted
+		return errors.Is(err, driver.ErrNoQueue) && !errors.Is(err, jetstream.ErrStreamNotFound)
+	}
+	return missing() && sleep(ctx, secondLook) && missing()
 }
 
 // read starts to listen for a partition's messages. The mutex is held.
@@ -158,7 +171,10 @@ func (c *consumer) take(limit int) []driver.Delivery {
 	if c.member != nil && now.After(c.member.leaseEnd) {
 		return nil // the partitions may be another's by now; the next renewal will tell
 	}
-	n := min(limit, len(c.ready))
+	n := 0
+	for bytes := 0; n < min(limit, len(c.ready)) && bytes < pullBytes; n++ {
+		bytes += len(c.ready[n].Body)
+	}
 	taken := c.ready[:n:n]
 	if c.ready = c.ready[n:]; len(c.ready) == 0 {
 		c.ready = nil

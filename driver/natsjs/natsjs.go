@@ -165,8 +165,12 @@ func within(ctx, life context.Context) (context.Context, context.CancelFunc) {
 // reports false if ctx has ended.
 func backOff(ctx context.Context, attempt int) bool {
 	most := 10 * time.Millisecond << min(attempt, 8)
+	return sleep(ctx, most/2+rand.N(most/2))
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
-	case <-time.After(most/2 + rand.N(most/2)):
+	case <-time.After(d):
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil

@@ -138,6 +138,8 @@ func (l *link) ensurePartition(ctx context.Context, q *driver.Queue, partition i
 }
 
 func (l *link) partitionInfo(ctx context.Context, queue string, partition int) (*jetstream.ConsumerInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
+	defer cancel()
 	c, err := l.js.Consumer(ctx, l.ns.messageStream(), consumerName(tokenOf(queue), partition))
 	switch {
 	case errors.Is(err, jetstream.ErrConsumerNotFound):

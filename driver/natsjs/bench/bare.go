@@ -1,0 +1,134 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+// bareClient is what one would write by hand for speed: one subject, pipelined confirms, a deep
+// prefetch, acknowledgements that are not waited for, and a worker for each share of the keys.
+type bareClient struct {
+	js      jetstream.JetStream
+	reader  jetstream.ConsumeContext
+	lanes   []chan job
+	workers sync.WaitGroup
+	failure firstError
+}
+
+type job struct {
+	order order
+	msg   jetstream.Msg
+}
+
+// firstError keeps the first error of goroutines that have nobody to return it to.
+type firstError struct {
+	once sync.Once
+	err  error
+}
+
+func (f *firstError) note(err error) {
+	if err != nil {
+		f.once.Do(func() { f.err = err })
+	}
+}
+
+// declare creates a peer's stream and consumer.
+func declare(url string, consumer jetstream.ConsumerConfig) (jetstream.JetStream, error) {
+	conn, err := nats.Connect(url)
+	if err != nil {
+		return nil, err
+	}
+	js, err := jetstream.New(conn, jetstream.WithPublishAsyncMaxPending(1<<16))
+	if err != nil {
+		return nil, err
+	}
+	stream, err := js.CreateStream(context.Background(), jetstream.StreamConfig{Name: streamName, Subjects: []string{topic}, Retention: jetstream.InterestPolicy})
+	if err != nil {
+		return nil, err
+	}
+	consumer.Durable = group
+	if consumer.DeliverSubject == "" {
+		_, err = stream.CreateConsumer(context.Background(), consumer)
+	} else {
+		_, err = stream.CreatePushConsumer(context.Background(), consumer)
+	}
+	return js, err
+}
+
+func openBare(url string) (client, error) {
+	js, err := declare(url, jetstream.ConsumerConfig{MaxAckPending: -1})
+	return &bareClient{js: js}, err
+}
+
+func (c *bareClient) publish(orders []order) error {
+	confirms := make([]jetstream.PubAckFuture, len(orders))
+	for i := range orders {
+		o := &orders[i]
+		body, err := msgpack.Marshal(o)
+		if err != nil {
+			return err
+		}
+		header := nats.Header{"Id": {strconv.FormatInt(o.ID, 10)}, "Key": {o.MessageKey()}, "Type": {"order"}}
+		if confirms[i], err = c.js.PublishMsgAsync(&nats.Msg{Subject: topic, Header: header, Data: body}); err != nil {
+			return err
+		}
+	}
+	for _, confirm := range confirms {
+		select {
+		case <-confirm.Ok():
+		case err := <-confirm.Err():
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *bareClient) consume(concurrency int, handle func(order)) error {
+	work := func(j job) {
+		handle(j.order)
+		c.failure.note(j.msg.Ack())
+	}
+	dispatch := work
+	if concurrency > 1 {
+		for range concurrency {
+			lane := make(chan job, 64)
+			c.lanes = append(c.lanes, lane)
+			c.workers.Go(func() {
+				for j := range lane {
+					work(j)
+				}
+			})
+		}
+		// The multiplier keeps a lane from getting only the slow orders, or only the quick ones.
+		dispatch = func(j job) { c.lanes[uint64(j.order.Customer)*0x9E3779B97F4A7C15>>32%uint64(concurrency)] <- j }
+	}
+	consumer, err := c.js.Consumer(context.Background(), streamName, group)
+	if err != nil {
+		return err
+	}
+	c.reader, err = consumer.Consume(func(msg jetstream.Msg) {
+		j := job{msg: msg}
+		c.failure.note(msgpack.Unmarshal(msg.Data(), &j.order))
+		dispatch(j)
+	}, jetstream.PullMaxMessages(4096))
+	return err
+}
+
+func (c *bareClient) close() error {
+	if c.reader != nil {
+		c.reader.Drain()
+		<-c.reader.Closed()
+	}
+	for _, lane := range c.lanes {
+		close(lane)
+	}
+	c.workers.Wait()
+	defer c.js.Conn().Close()
+	return errors.Join(c.failure.err, c.js.Conn().Flush())
+}

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"context"
+
+	"github.com/mq/mq"
+	"github.com/mq/mq/driver/natsjs"
+)
+
+const (
+	streamName = "mq_messages"
+	topic      = "orders"
+	group      = "billing"
+)
+
+type mqClient struct{ bus *mq.MQ }
+
+func openMQ(url string) (client, error) {
+	d, err := natsjs.Open(context.Background(), url)
+	if err != nil {
+		return nil, err
+	}
+	bus := mq.NewMQ(mq.WithDriver(d))
+	return mqClient{bus}, bus.DeclareGroup(context.Background(), group, topic)
+}
+
+func (c mqClient) publish(orders []order) error {
+	if len(orders) == 1 {
+		return c.bus.Publish(topic, orders[0])
+	}
+	return mq.Topic[order](topic).PublishBatch(context.Background(), c.bus, orders)
+}
+
+func (c mqClient) consume(concurrency int, handle func(order)) error {
+	_, err := c.bus.Subscribe(topic, handle, mq.WithGroup(group), mq.WithConcurrency(concurrency))
+	return err
+}
+
+func (c mqClient) close() error { return c.bus.Shutdown(context.Background()) }
