@@ -14,6 +14,8 @@ import (
 //
 // A letter from another bus, or of a subscription that has ended, goes to the subscription or group
 // of the same name. If any letter has none, Redrive does nothing and returns [ErrNoRoute].
+//
+// On a driver, each call sends the letters again, and an error leaves stored those not yet sent.
 func (m *MQ) Redrive(ctx context.Context, letters ...*DeadLetter) error {
 	if m.hub.Refuses(ctx) {
 		return ErrMQClosed

@@ -17,7 +17,7 @@ type Figures struct {
 	Deferred     uint64
 	DeadLettered uint64
 	Dropped      uint64 // by an overflow policy, WithContext or DeleteGroup
-	HandedBack   uint64 // by a shutdown
+	HandedBack   uint64 // by a shutdown, or to a broker that will deliver them again
 	Skipped      uint64 // values of a type that the handler does not take
 
 	// Levels at this moment:
