@@ -1,0 +1,69 @@
+package mqdebug
+
+import (
+	"context"
+	"time"
+
+	"github.com/mq/mq"
+	"github.com/mq/mq/internal/backdoor"
+)
+
+const maxHeaders = 32 // shown of one letter
+
+type lettersView struct {
+	Letters []letter `json:"letters"`
+	More    bool     `json:"more"`
+}
+
+type letter struct {
+	Ref          string    `json:"ref"`
+	Subscription string    `json:"subscription"`
+	ID           string    `json:"id"`
+	Topic        string    `json:"topic"`
+	Key          string    `json:"key"`
+	Type         string    `json:"type"`
+	Reason       string    `json:"reason"`
+	Error        string    `json:"error"`
+	Attempts     int       `json:"attempts"`
+	At           time.Time `json:"at"`
+	KeyFailed    bool      `json:"key_failed"`
+
+	// Only under WithValues:
+	Value   string            `json:"value,omitempty"`
+	Headers map[string]string `json:"headers,omitempty"`
+	Stack   string            `json:"stack,omitempty"`
+}
+
+func (h *handler) letters(ctx context.Context, subscription string) (*lettersView, error) {
+	stored, err := h.inside.Letters(ctx, subscription, pageSize+1)
+	if err != nil {
+		return nil, err
+	}
+	view := &lettersView{Letters: []letter{}, More: len(stored) > pageSize}
+	for _, l := range first(stored, pageSize) {
+		shown := letter{
+			Ref: label(l.Ref), Subscription: label(l.Subscription), ID: label(l.ID), Topic: label(l.Topic), Key: label(l.Key),
+			Type: label(l.Type), Reason: label(l.Reason), Error: errorText(l.Err), Attempts: l.Attempts, At: l.At.UTC(),
+			KeyFailed: l.ResumeKey != nil,
+		}
+		if h.values {
+			shown.addContents(l)
+		}
+		view.Letters = append(view.Letters, shown)
+	}
+	return view, nil
+}
+
+func (shown *letter) addContents(l backdoor.Letter) {
+	shown.Value, shown.Headers = valueText(l.Value()), make(map[string]string)
+	for name, value := range l.Headers {
+		if len(shown.Headers) == maxHeaders {
+			break
+		}
+		shown.Headers[label(name)] = label(value)
+	}
+	// The bus does not wrap a panic, and unwrapping would run users' code.
+	if p, ok := l.Err.(*mq.PanicError); ok && p != nil { //nolint:errorlint // see above
+		shown.Stack = clip(string(first(p.Stack, maxValue+1)), maxValue)
+	}
+}

@@ -1,0 +1,173 @@
+package mqdebug
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mq/mq/internal/deepcopy"
+)
+
+const (
+	maxDepth    = 32
+	maxElements = 100 // shown of one list or map
+)
+
+// valueText shows the beginning of a value, in time that does not depend on its size. It leaves out
+// unexported fields, those tagged "-", and what its LogValue or String hides.
+func valueText(v reflect.Value) string {
+	var p printer
+	p.value(reflect.Indirect(v), 0) // as the value itself, even a struct with a lock is no handle
+	return clip(p.String(), maxValue)
+}
+
+type printer struct{ strings.Builder }
+
+func (p *printer) room() int { return max(0, maxValue+1-p.Len()) }
+
+func (p *printer) write(s string) { p.WriteString(s[:min(len(s), p.room())]) }
+
+func (p *printer) quote(s string) { p.write(strconv.Quote(s[:min(len(s), p.room())])) }
+
+func (p *printer) value(v reflect.Value, depth int) {
+	switch {
+	case depth > maxDepth:
+		p.write("…")
+	case !v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface) && v.IsNil():
+		p.write("nil")
+	case v.Kind() == reflect.Interface:
+		p.value(v.Elem(), depth)
+	case v.Type().Implements(reflect.TypeFor[context.Context]()):
+		p.write("(context.Context)")
+	case !p.ownText(v, depth):
+		p.contents(v, depth)
+	}
+}
+
+// ownText lets a type speak for itself, which may be how it keeps a secret.
+func (p *printer) ownText(v reflect.Value, depth int) bool {
+	receiver := v
+	if v.CanAddr() && v.Kind() != reflect.Pointer {
+		receiver = v.Addr()
+	}
+	if !receiver.CanInterface() || receiver.NumMethod() == 0 {
+		return false
+	}
+	switch own := receiver.Interface().(type) {
+	case slog.LogValuer:
+		p.write(ask(func() string { return own.LogValue().Resolve().String() }))
+	case error:
+		p.quote(ask(own.Error))
+	case fmt.Stringer:
+		switch {
+		case depth == 0 && v.Kind() == reflect.Struct && len(shownFields(v.Type())) > 0:
+			return false // a message's String seldom gives all its fields
+		case isLong(reflect.Indirect(v)) || v.Kind() == reflect.Pointer && isHandle(v.Type()):
+			p.typeName(v)
+		default:
+			p.write(cmp.Or(ask(own.String), `""`))
+		}
+	default:
+		return false
+	}
+	return true
+}
+
+func isLong(v reflect.Value) bool {
+	return (v.Kind() == reflect.Slice || v.Kind() == reflect.Array || v.Kind() == reflect.Map) && v.Len() > maxElements
+}
+
+func (p *printer) typeName(v reflect.Value) { p.write("(" + v.Type().String() + ")") }
+
+func (p *printer) contents(v reflect.Value, depth int) {
+	switch v.Kind() {
+	case reflect.String:
+		p.quote(v.String())
+	case reflect.Pointer, reflect.Chan, reflect.Func, reflect.UnsafePointer:
+		if v.Kind() != reflect.Pointer || isHandle(v.Type()) {
+			p.typeName(v)
+		} else {
+			p.value(v.Elem(), depth+1)
+		}
+	case reflect.Struct:
+		fields := shownFields(v.Type())
+		p.list("{", "}", len(fields), func(i int) {
+			p.write(fields[i].Name + ": ")
+			p.value(v.Field(fields[i].Index[0]), depth+1)
+		})
+	case reflect.Slice, reflect.Array:
+		if v.Kind() == reflect.Slice && v.Type().Elem() == reflect.TypeFor[byte]() {
+			p.write(strconv.Itoa(v.Len()) + " bytes ")
+			p.quote(string(first(v.Bytes(), p.room())))
+		} else {
+			p.list("[", "]", v.Len(), func(i int) { p.value(v.Index(i), depth+1) })
+		}
+	case reflect.Map:
+		p.entries(v, depth)
+	default:
+		p.write(fmt.Sprint(v))
+	}
+}
+
+// list shows the first of n elements.
+func (p *printer) list(open, end string, n int, element func(i int)) {
+	p.write(open)
+	for i := 0; i < n && p.room() > 0; i++ {
+		if i > 0 {
+			p.write(", ")
+		}
+		if i == maxElements {
+			p.write("… " + strconv.Itoa(n-i) + " more")
+			break
+		}
+		element(i)
+	}
+	p.write(end)
+}
+
+// entries shows a map sorted by key, or some of a large one.
+func (p *printer) entries(v reflect.Value, depth int) {
+	var entries [][2]reflect.Value
+	for key, value := range v.Seq2() {
+		if entries = append(entries, [2]reflect.Value{key, value}); len(entries) == maxElements {
+			break
+		}
+	}
+	slices.SortFunc(entries, func(a, b [2]reflect.Value) int { return compareKeys(a[0], b[0]) })
+	p.list("{", "}", v.Len(), func(i int) {
+		p.value(entries[i][0], depth+1)
+		p.write(": ")
+		p.value(entries[i][1], depth+1)
+	})
+}
+
+func compareKeys(a, b reflect.Value) int {
+	switch {
+	case a.CanInt():
+		return cmp.Compare(a.Int(), b.Int())
+	case a.CanUint():
+		return cmp.Compare(a.Uint(), b.Uint())
+	default:
+		return strings.Compare(a.String(), b.String()) // the same for all keys that are no strings
+	}
+}
+
+func shownFields(t reflect.Type) []reflect.StructField {
+	var fields []reflect.StructField
+	for f := range t.Fields() {
+		visible := f.IsExported() || f.Anonymous && f.Type.Kind() == reflect.Struct && len(shownFields(f.Type)) > 0
+		if visible && f.Tag.Get("json") != "-" && f.Tag.Get("msgpack") != "-" {
+			fields = append(fields, f)
+		}
+	}
+	return fields
+}
+
+// isHandle reports whether the bus passes a pointer of this type on as it is, inside a value. What
+// it points to is then the program's, which may be writing to it.
+func isHandle(pointer reflect.Type) bool { return deepcopy.For(reflect.ArrayOf(1, pointer)).Flat() }
