@@ -1,0 +1,97 @@
+package sqldb
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	"github.com/mq/mq/driver"
+)
+
+// claims is the source of an unordered queue. Messages wait in lane 0, and a consumer claims them
+// by moving them to a lane of its own, so no fetch has to step over unacknowledged ones.
+type claims struct {
+	*hold
+	// floor is the last seq claimed. Starting there skips what PostgreSQL has yet to vacuum. Each
+	// review resets it, to find the messages that others have given back.
+	floor int64
+
+	claiming *change           // under way; it outlives a Receive whose context ends
+	claimed  []driver.Delivery // the writer's while claiming is set
+}
+
+func claimLane(consumer int64) int64 { return -consumer }
+
+func (c *claims) review(ctx context.Context) error {
+	c.floor = 0
+	return c.check(ctx, c.db.reads, `SELECT id FROM {consumers} WHERE id = $1`)
+}
+
+func (c *claims) check(ctx context.Context, s *statements, query string) error {
+	ids, err := s.query(ctx, query, c.id).numbers()
+	if err == nil && len(ids) == 0 {
+		return c.lost(ctx, s)
+	}
+	return err
+}
+
+func (c *claims) fetch(ctx context.Context, limit int) ([]driver.Delivery, error) {
+	for c.claiming != nil || len(c.claimed) == 0 {
+		if c.claiming == nil {
+			if waiting, err := c.begin(ctx, limit); err != nil || !waiting {
+				return nil, err
+			}
+		}
+		select {
+		case err := <-c.claiming.done:
+			if c.claiming = nil; err != nil {
+				c.claimed = nil
+				return nil, err
+			}
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-c.db.ctx.Done():
+			return nil, errClosed
+		}
+		if len(c.claimed) == 0 { // others were quicker
+			return nil, nil
+		}
+	}
+	n := min(limit, len(c.claimed))
+	got := c.claimed[:n:n]
+	c.claimed, c.floor = c.claimed[n:], int64(got[n-1].Receipt)
+	return got, nil
+}
+
+// begin submits a claim, if a read finds anything to claim.
+func (c *claims) begin(ctx context.Context, limit int) (bool, error) {
+	const waiting = `FROM {messages} WHERE queue = $1 AND lane = 0 AND seq > $2 ORDER BY seq`
+	first, err := c.db.reads.query(ctx, `SELECT seq `+waiting+` LIMIT 1`, c.queue.id, c.floor).numbers()
+	if err != nil || len(first) == 0 {
+		return false, err
+	}
+	claim := &change{ctx: c.db.ctx, shared: true, apply: func(tx *commit) (err error) {
+		// The lock keeps a sweep from dismissing the consumer without seeing these claims.
+		if err := c.check(tx.ctx, tx.statements, `SELECT id FROM {consumers} WHERE id = $1 {locked}`); err != nil {
+			return err
+		}
+		c.claimed, err = tx.query(tx.ctx, `UPDATE {messages} SET lane = $3 WHERE {picked}`+waiting+` LIMIT $4{/picked} RETURNING seq, record`,
+			c.queue.id, first[0]-1, claimLane(c.id), limit).deliveries(nil, new(math.MaxInt))
+		slices.SortFunc(c.claimed, func(a, b driver.Delivery) int { return cmp.Compare(a.Receipt, b.Receipt) })
+		return err
+	}}
+	if err := c.db.submit(ctx, claim); err != nil {
+		return false, err
+	}
+	c.claiming = claim
+	return true, nil
+}
+
+func (c *claims) ack(ctx context.Context, receipts []driver.Receipt) error {
+	seqs := make([]int64, len(receipts))
+	for i, r := range receipts {
+		seqs[i] = int64(r)
+	}
+	return c.remove(ctx, map[int64][]int64{claimLane(c.id): seqs})
+}

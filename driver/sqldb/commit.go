@@ -1,0 +1,150 @@
+package sqldb
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// chore is the most rows that one commit promotes or purges, so that none holds the lock for long.
+const chore = 4096
+
+// A row is one queue's copy of a message.
+type row struct {
+	queue, lane int64
+	due         int64 // in Unix milliseconds, or 0 for at once
+	record      []byte
+}
+
+// A commit is a transaction of the writer.
+//
+// Rows enter {messages} only under the namespace's lock, so their numbers are in the order of the
+// commits, and a reader that has seen one never has to look behind it. What cannot take the lock or
+// must not be seen yet waits in {pending}: a caller's own transaction, and a delayed message.
+type commit struct {
+	db  *DB
+	ctx context.Context
+	*statements
+
+	// These are set under the lock.
+	now, topology int64
+	behind        bool // due rows are still pending, which no new one may overtake
+
+	ready, held []row
+	rung        map[int64]struct{} // the queues whose consumers have something to look at
+}
+
+func (db *DB) commit(batch []*change) error {
+	ctx, cancel := context.WithTimeout(db.ctx, commitTimeout)
+	defer cancel()
+	tx := &commit{db: db, ctx: ctx, rung: make(map[int64]struct{})}
+	err := db.writer.transact(ctx, func(s *statements) error {
+		tx.statements = s
+		return tx.apply(batch)
+	})
+	if err == nil {
+		for queue := range tx.rung {
+			db.local.ring(queue)
+		}
+	}
+	return err
+}
+
+func (tx *commit) apply(batch []*change) error {
+	if slices.ContainsFunc(batch, func(c *change) bool { return !c.shared }) {
+		if err := tx.lock(); err != nil {
+			return err
+		}
+	}
+	for _, c := range batch {
+		err := c.apply(tx)
+		r, refused := errors.AsType[refusal](err)
+		if c.refused = r.error; err != nil && !refused {
+			return err
+		}
+	}
+	if err := tx.flush(); err != nil || len(tx.rung) == 0 || tx.dialect.notify == "" {
+		return err
+	}
+	return tx.do(tx.dialect.notify, tx.db.notice(tx.rung))
+}
+
+// do runs a statement whose count of rows is of no interest.
+func (tx *commit) do(query string, args ...any) error {
+	_, err := tx.exec(tx.ctx, query, args...)
+	return err
+}
+
+func (tx *commit) ring(queue int64) { tx.rung[queue] = struct{}{} }
+
+// lock takes the namespace's lock, and does the chores that are due.
+func (tx *commit) lock() error {
+	var stored int
+	var due *int64
+	err := tx.query(tx.ctx, `SELECT version, topology, {now}, (SELECT min(due) FROM {pending}) FROM {state} {locked}`).
+		into(&stored, &tx.topology, &tx.now, &due)
+	if err != nil {
+		return err
+	}
+	if err := checkVersion(stored); err != nil {
+		return err
+	}
+	if w := tx.db.writer; time.Since(w.swept) > tx.db.lease/8 {
+		w.swept = time.Now()
+		if err := tx.sweep(); err != nil {
+			return err
+		}
+	}
+	if due != nil && *due <= tx.now {
+		return tx.promote()
+	}
+	return nil
+}
+
+// promote moves the pending rows that are due to the end of their queues.
+func (tx *commit) promote() error {
+	var ids []int64
+	var id, queue int64
+	err := tx.query(tx.ctx, `SELECT id, queue FROM {pending} WHERE due <= $1 ORDER BY due, id LIMIT $2`, tx.now, chore).
+		each(func() error {
+			ids = append(ids, id)
+			tx.ring(queue)
+			return nil
+		}, &id, &queue)
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	if tx.behind = len(ids) == chore; tx.behind {
+		tx.ring(pendingBell)
+	}
+	list := tx.dialect.list(ids)
+	err = tx.do(`INSERT INTO {messages} (queue, lane, record)
+		SELECT queue, lane, record FROM {pending} p
+		WHERE id {in}$1{/in} AND (SELECT name FROM {queues} q WHERE q.id = p.queue) IS NOT NULL
+		ORDER BY due, id`, list)
+	if err != nil {
+		return err
+	}
+	return tx.do(`DELETE FROM {pending} WHERE id {in}$1{/in}`, list)
+}
+
+// add has a row inserted at the next flush.
+func (tx *commit) add(r row) {
+	if r.due > tx.now || tx.behind {
+		tx.held = append(tx.held, r)
+		tx.ring(pendingBell)
+		return
+	}
+	tx.ready = append(tx.ready, r)
+	tx.ring(r.queue)
+}
+
+func (tx *commit) flush() error {
+	ready, held := tx.ready, tx.held
+	tx.ready, tx.held = nil, nil
+	if err := tx.dialect.insert(tx.ctx, tx.statements, ready, false); err != nil {
+		return err
+	}
+	return tx.dialect.insert(tx.ctx, tx.statements, held, true)
+}

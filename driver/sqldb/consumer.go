@@ -1,0 +1,177 @@
+package sqldb
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mq/mq/driver"
+)
+
+const (
+	// A fetch ends at this many messages, or with the one that passes this many bytes.
+	maxFetch   = 4096
+	fetchBytes = 4 << 20
+	// A consumer reviews its hold at most every reviewInterval while it is busy, and every
+	// idleInterval while nothing rings its bell.
+	reviewInterval = 100 * time.Millisecond
+	idleInterval   = time.Second
+)
+
+var errLost = errors.New("the hold on the queue has been lost")
+
+// A hold is a row of {consumers}.
+type hold struct {
+	db    *DB
+	queue queue
+	id    int64
+	bell  bell
+}
+
+// A source is one of the two ways to share a queue: [partitions] or [claims].
+type source interface {
+	// review catches up with the other consumers, and fails if the hold is lost.
+	review(ctx context.Context) error
+	// fetch does not wait for messages. After a context's error or a transient one it has lost none.
+	fetch(ctx context.Context, limit int) ([]driver.Delivery, error)
+	ack(ctx context.Context, receipts []driver.Receipt) error
+}
+
+type consumer struct {
+	*hold
+	source   source
+	reviewed time.Time
+}
+
+// Open creates the queue unless it exists, and returns a consumer of it.
+func (db *DB) Open(ctx context.Context, q driver.Queue) (driver.Consumer, error) {
+	if q.Name == "" || len(q.Name) > 255 || q.Partitions < 1 || q.Partitions > driver.Shards || q.Unordered && q.Partitions > 1 {
+		return nil, failed("opening the queue", errors.New("it needs a name of 1 to 255 bytes, and 1 to 64 partitions, or 1 if unordered"))
+	}
+	h := &hold{db: db, queue: queue{Queue: q}, bell: newBell()}
+	err := db.write(ctx, &change{apply: func(tx *commit) (err error) {
+		if h.queue.id, err = tx.declare(&q); err != nil {
+			return err
+		}
+		return tx.query(tx.ctx, `INSERT INTO {consumers} (queue, expires) VALUES ($1, {now} + $2) RETURNING id`,
+			h.queue.id, db.lease.Milliseconds()).into(&h.id)
+	}})
+	if err != nil {
+		return nil, failed("opening the queue", err)
+	}
+	db.local.add(h)
+	if q.Unordered {
+		return &consumer{hold: h, source: &claims{hold: h}}, nil
+	}
+	return &consumer{hold: h, source: newPartitions(h)}, nil
+}
+
+func (c *consumer) Receive(ctx context.Context, limit int) ([]driver.Delivery, error) {
+	c.db.local.wanted()
+	for {
+		var got []driver.Delivery
+		next := idleInterval
+		err := c.db.persist(ctx, func() (err error) {
+			if since := time.Since(c.reviewed); since < reviewInterval {
+				next = reviewInterval - since // the bell may have rung for a review
+			} else if err = c.source.review(ctx); err == nil {
+				c.reviewed = time.Now()
+			}
+			if err == nil {
+				got, err = c.source.fetch(ctx, max(1, min(limit, maxFetch)))
+			}
+			if err != nil {
+				c.reviewed = time.Time{}
+			}
+			return err
+		})
+		if err == nil && len(got) == 0 {
+			err = c.db.wait(ctx, c.bell, next)
+		}
+		if err != nil || len(got) > 0 {
+			return got, failed("receiving", err)
+		}
+	}
+}
+
+func (c *consumer) Ack(ctx context.Context, receipts []driver.Receipt) error {
+	if len(receipts) == 0 {
+		return nil
+	}
+	return failed("acknowledging", c.source.ack(ctx, receipts))
+}
+
+func (c *consumer) Renew(ctx context.Context) (time.Duration, error) {
+	lease := c.db.lease
+	if !c.queue.Private { // by then another may have taken over, and the bus should stop
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, lease, errLost)
+		defer cancel()
+	}
+	renew := func(tx *commit) error {
+		n, err := tx.exec(tx.ctx, `UPDATE {consumers} SET expires = {now} + $1 WHERE id = $2`, lease.Milliseconds(), c.id)
+		if err == nil && n == 0 {
+			return c.lost(tx.ctx, tx.statements)
+		}
+		return err
+	}
+	err := c.db.writeIdempotent(ctx, change{apply: renew})
+	if err != nil && errors.Is(context.Cause(ctx), errLost) {
+		err = fmt.Errorf("%w: %s", errLost, err.Error()) // not the caller's deadline
+	}
+	return lease / 4, failed("renewing the lease", err)
+}
+
+func (c *consumer) Close(ctx context.Context) error {
+	c.db.local.remove(c.hold)
+	return failed("leaving the queue", c.db.writeIdempotent(ctx, change{apply: func(tx *commit) error { return tx.dismiss(c.id) }}))
+}
+
+// lost says why the consumer's row is gone.
+func (h *hold) lost(ctx context.Context, s *statements) error {
+	ids, err := s.query(ctx, `SELECT id FROM {queues} WHERE id = $1 AND name IS NOT NULL`, h.queue.id).numbers()
+	switch {
+	case err != nil:
+		return err
+	case len(ids) == 0:
+		return refusal{driver.ErrNoQueue}
+	}
+	return refusal{errLost}
+}
+
+// remove deletes messages, given by lane.
+func (h *hold) remove(ctx context.Context, lanes map[int64][]int64) error {
+	return h.db.writeIdempotent(ctx, change{shared: true, apply: func(tx *commit) error {
+		for lane, seqs := range lanes {
+			const query = `DELETE FROM {messages} WHERE queue = $1 AND lane = $2 AND seq {in}$3{/in}`
+			if err := tx.do(query, h.queue.id, lane, tx.dialect.list(seqs)); err != nil {
+				return err
+			}
+		}
+		return nil
+	}})
+}
+
+var errEnough = errors.New("the fetch has enough bytes")
+
+// deliveries appends rows of seq and record, with seq as the receipt, until they have budget bytes.
+func (r result) deliveries(dst []driver.Delivery, budget *int) ([]driver.Delivery, error) {
+	var seq int64
+	var record []byte
+	err := r.each(func() error {
+		m, err := decodeRecord(record)
+		if err != nil {
+			return fmt.Errorf("the message with seq %d: %w", seq, err)
+		}
+		dst = append(dst, driver.Delivery{Message: m, Receipt: driver.Receipt(seq)})
+		if *budget -= len(record); *budget <= 0 {
+			return errEnough
+		}
+		return nil
+	}, &seq, &record)
+	if errors.Is(err, errEnough) {
+		err = nil
+	}
+	return dst, err
+}

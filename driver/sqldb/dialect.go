@@ -1,0 +1,56 @@
+package sqldb
+
+import (
+	"context"
+	"strings"
+	"time"
+)
+
+// A dialect is all that differs between the databases. The rest of the package writes SQL once, with
+// these macros:
+//
+//	{messages} and so on    the namespace's table
+//	{prefix}                what begins the name of an index
+//	{serial} {bytes}        the types of a key that only grows, and of any bytes
+//	{now}                   the database's clock, in Unix milliseconds
+//	{locked}                ends a SELECT whose rows stay locked until the commit
+//	{in}$1{/in}             tests for membership in a list
+//	{each}$1{/each}         a list as a table of key, from 0, and value
+//	{picked}FROM…{/picked}  tests for the rows that a query picks, of those that no one has locked
+type dialect struct {
+	macros *strings.Replacer
+	list   func([]int64) any // the argument for {in} and {each}
+
+	begin string
+	// lockSchema, in a transaction, keeps others from creating or migrating the tables.
+	lockSchema string
+	// hasTable counts the tables of the name $1.
+	hasTable string
+	// createMessages makes the one table whose best layout differs.
+	createMessages []string
+	// epoch is an expression whose value changes whenever the database may have gone back in time.
+	epoch string
+
+	// insert adds rows to {messages}, or to {pending} if they are held, in order.
+	insert func(ctx context.Context, s *statements, rows []row, held bool) error
+	// notify, unless empty, sends $1 to other processes at the commit.
+	notify string
+	// listen rings the bells for other connections' commits, until it fails or the driver closes.
+	listen func(db *DB) error
+
+	// transient reports whether an error passes by itself, and backoff how long to give it.
+	transient func(error) bool
+	backoff   func(failures int) time.Duration
+	// embedded is set if statements wait for no network, and cost less than watching their context.
+	embedded bool
+}
+
+var tables = []string{"state", "queues", "consumers", "messages", "pending", "letters", "catalogue"}
+
+// newMacros adds the names of tables to a dialect's own pairs of macro and text.
+func newMacros(qualifier, prefix string, pairs ...string) *strings.Replacer {
+	for _, table := range tables {
+		pairs = append(pairs, "{"+table+"}", qualifier+prefix+table)
+	}
+	return strings.NewReplacer(append(pairs, "{prefix}", prefix)...)
+}

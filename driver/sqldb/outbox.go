@@ -1,0 +1,71 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strconv"
+)
+
+type txKey struct{}
+
+// InTx returns a context under which a publish is part of tx: its messages are delivered if tx
+// commits, and never if it rolls back. The transaction is the caller's own, on a connection of its
+// own to the same database, and as durable as that connection makes it. After an error, roll it back.
+//
+// On SQLite a transaction that has written holds up every other writer, so keep it short, and do
+// not wait inside it for a publish that is not part of it.
+func InTx(ctx context.Context, tx *sql.Tx) context.Context {
+	return context.WithValue(ctx, txKey{}, callerTx{tx})
+}
+
+// A callerTx may come from any database/sql driver, so it is given only plain parameters.
+type callerTx struct{ tx *sql.Tx }
+
+func callersTx(ctx context.Context) (callerTx, bool) {
+	tx, ok := ctx.Value(txKey{}).(callerTx)
+	return tx, ok
+}
+
+func (c callerTx) exec(ctx context.Context, d *dialect, query string, args ...any) error {
+	if c.tx == nil {
+		return errors.New("InTx was given a nil transaction")
+	}
+	_, err := c.tx.ExecContext(ctx, d.macros.Replace(query), args...)
+	return err
+}
+
+// publishIn leaves the rows pending, and takes no lock that another publisher would wait for. It
+// reads the routes outside the transaction, whose snapshot may be older than a queue.
+func (db *DB) publishIn(ctx context.Context, tx callerTx, envelopes []envelope) error {
+	var r *routes
+	err := db.persist(ctx, func() (err error) {
+		var stored int
+		var topology int64
+		if err := db.reads.query(ctx, `SELECT version, topology FROM {state}`).into(&stored, &topology); err != nil {
+			return err
+		}
+		if err := checkVersion(stored); err != nil {
+			return err
+		}
+		r, err = db.routesAt(ctx, db.reads, topology)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	var rows []row
+	if err := r.route(envelopes, func(r row) { rows = append(rows, r) }); err != nil {
+		return err
+	}
+	for _, r := range rows {
+		const insert = `INSERT INTO {pending} (queue, lane, record, due) VALUES ($1, $2, $3, $4)`
+		if err := tx.exec(ctx, db.dialect, insert, r.queue, r.lane, r.record, r.due); err != nil {
+			return err
+		}
+	}
+	if len(rows) == 0 || db.dialect.notify == "" {
+		return nil
+	}
+	return tx.exec(ctx, db.dialect, db.dialect.notify, "outbox "+strconv.Itoa(pendingBell))
+}

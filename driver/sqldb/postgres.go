@@ -1,0 +1,155 @@
+package sqldb
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"net"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+)
+
+// postgresSession is run on each connection, with the lease in milliseconds.
+//
+// A queue's table swings between empty and huge faster than its statistics follow, so the planner
+// is held to the indexes. The timeout frees the namespace's lock of a process that has frozen.
+const postgresSession = `
+	SET default_transaction_isolation = 'read committed';
+	SET enable_seqscan = off;
+	SET enable_bitmapscan = off;
+	SET jit = off;
+	SET idle_in_transaction_session_timeout = %d;
+	SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
+
+func openPostgres(ctx context.Context, address string, s *settings) (*sql.DB, *dialect, error) {
+	config, err := parsePostgres(address)
+	if err != nil {
+		return nil, nil, err
+	}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 10*time.Second)
+	pool := stdlib.OpenDB(*config, stdlib.OptionAfterConnect(func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, fmt.Sprintf(postgresSession, min(s.lease, commitTimeout).Milliseconds()))
+		return err
+	}))
+	// Tables are named in full, since a caller's transaction may have another search path.
+	var schema sql.NullString
+	if err = pool.QueryRowContext(ctx, `SELECT current_schema()`).Scan(&schema); err == nil && !schema.Valid {
+		err = errors.New("the search_path names no schema that exists")
+	}
+	if err != nil {
+		pool.Close()
+		return nil, nil, err
+	}
+	return pool, postgresDialect(config, schema.String, s.prefix()), nil
+}
+
+// parsePostgres keeps the URL out of its errors. It refuses a password with an unescaped "/", "?" or
+// "#", whose parts would be taken for a port and a database, and shown as such.
+func parsePostgres(address string) (*pgx.ConnConfig, error) {
+	_, rest, _ := strings.Cut(address, "://")
+	end := strings.IndexAny(rest+"/", "/?#")
+	if _, err := url.Parse(address); err != nil || strings.Contains(rest[end:], "@") || strings.Count(rest, "@") > 1 {
+		return nil, errors.New("the URL is malformed; check its port, and percent-encode any of @ / ? # % in its password and parameters")
+	}
+	config, err := pgx.ParseConfig(address)
+	if e, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		e.ConnString = "the URL"
+	}
+	return config, err
+}
+
+func postgresDialect(config *pgx.ConnConfig, schema, prefix string) *dialect {
+	qualifier := pgx.Identifier{schema}.Sanitize() + "."
+	key := crc32.ChecksumIEEE([]byte(qualifier + prefix))
+	channel := prefix + strconv.FormatUint(uint64(key), 16)
+	return &dialect{
+		macros: newMacros(qualifier, prefix,
+			"{serial}", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+			"{bytes}", "BYTEA",
+			"{now}", "(extract(epoch FROM clock_timestamp()) * 1000)::bigint",
+			"{locked}", "FOR UPDATE",
+			"{in}", "= ANY(", "{/in}", ")",
+			"{each}", "(SELECT n - 1 AS key, value FROM unnest(", "{/each}", "::bigint[]) WITH ORDINALITY u(value, n))",
+			"{picked}", "ctid = ANY(ARRAY(SELECT ctid ", "{/picked}", " FOR UPDATE SKIP LOCKED))",
+		),
+		list:       func(numbers []int64) any { return numbers },
+		begin:      `BEGIN`,
+		lockSchema: fmt.Sprintf(`SELECT pg_advisory_xact_lock(%d)`, int64('m')<<40|int64('q')<<32|int64(key)),
+		hasTable:   `SELECT count(*) FROM pg_tables WHERE schemaname = current_schema() AND tablename = $1`,
+		createMessages: []string{
+			// With a single index, there is no slow plan to choose.
+			`CREATE TABLE {messages} (seq BIGINT GENERATED ALWAYS AS IDENTITY, queue BIGINT NOT NULL, lane BIGINT NOT NULL,
+				record BYTEA NOT NULL, PRIMARY KEY (queue, lane, seq))`,
+		},
+		epoch:     `(extract(epoch FROM pg_postmaster_start_time()) * 1000)::bigint`,
+		insert:    insertPostgres,
+		notify:    `SELECT pg_notify('` + channel + `', $1)`,
+		listen:    func(db *DB) error { return listenPostgres(db, config, channel) },
+		transient: isPassing,
+		backoff:   func(failures int) time.Duration { return 5 * time.Millisecond << min(failures, 7) },
+	}
+}
+
+func insertPostgres(ctx context.Context, s *statements, rows []row, held bool) error {
+	for len(rows) > 0 {
+		var queues, lanes, dues []int64
+		var records [][]byte
+		for size := 0; len(rows) > 0 && size < batchBytes; rows = rows[1:] {
+			r := rows[0]
+			queues, lanes, dues, records = append(queues, r.queue), append(lanes, r.lane), append(dues, r.due), append(records, r.record)
+			size += len(r.record)
+		}
+		query, args := `INSERT INTO {messages} (queue, lane, record)
+			SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[])`, []any{queues, lanes, records}
+		if held {
+			query, args = `INSERT INTO {pending} (queue, lane, record, due)
+				SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::bigint[])`, append(args, dues)
+		}
+		if _, err := s.exec(ctx, query, args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func listenPostgres(db *DB, config *pgx.ConnConfig, channel string) error {
+	conn, err := pgx.ConnectConfig(db.ctx, config)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(db.ctx)
+	if _, err := conn.Exec(db.ctx, "LISTEN "+channel); err != nil {
+		return err
+	}
+	db.local.ringAll() // for what was missed
+	for {
+		n, err := conn.WaitForNotification(db.ctx)
+		if err != nil {
+			return err
+		}
+		db.hear(n.Payload)
+	}
+}
+
+// isPassing holds for a lost connection, a server that is starting, stopping or full, and a deadlock.
+func isPassing(err error) bool {
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		const tooManyConnections, idleInTransaction = "53300", "25P03"
+		return strings.HasPrefix(e.Code, "08") || strings.HasPrefix(e.Code, "40") || strings.HasPrefix(e.Code, "57P0") ||
+			e.Code == tooManyConnections || e.Code == idleInTransaction
+	}
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed) ||
+		errors.Is(err, sqldriver.ErrBadConn) || errors.Is(err, sql.ErrConnDone)
+}

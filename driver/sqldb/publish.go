@@ -1,0 +1,106 @@
+package sqldb
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/mq/mq/driver"
+	"github.com/mq/mq/matcher"
+)
+
+// maxRecord is twice the bus's limit on a value, and far below that of either database.
+const maxRecord = 128 << 20
+
+// An envelope is an encoded message, with what routes it.
+type envelope struct {
+	topic, queue string
+	mandatory    bool
+	shard        int
+	due          int64
+	record       []byte
+}
+
+// Publish stores all of the messages or none, and returns once they are on disk. Under [InTx] it
+// returns once they are part of the caller's transaction.
+func (db *DB) Publish(ctx context.Context, msgs []driver.Message) error {
+	envelopes, size := make([]envelope, len(msgs)), 0
+	for i := range msgs {
+		m := &msgs[i]
+		e := envelope{topic: m.Topic, queue: m.Queue, mandatory: m.Mandatory, shard: m.Shard(), record: encodeRecord(m)}
+		if len(e.record) > maxRecord {
+			return failed("publishing", fmt.Errorf("%w of %d bytes", driver.ErrTooLarge, maxRecord))
+		}
+		if !m.Due.IsZero() {
+			e.due = m.Due.Add(time.Millisecond - 1).UnixMilli()
+		}
+		envelopes[i], size = e, size+len(e.record)
+	}
+	if tx, ok := callersTx(ctx); ok {
+		return failed("publishing in the caller's transaction", db.publishIn(ctx, tx, envelopes))
+	}
+	return failed("publishing", db.write(ctx, &change{size: size, apply: func(tx *commit) error {
+		r, err := db.routesAt(tx.ctx, tx.statements, tx.topology)
+		if err != nil {
+			return err
+		}
+		if err := r.route(envelopes, tx.add); err != nil {
+			return refusal{err}
+		}
+		return nil
+	}}))
+}
+
+// routes is a copy of the queues, which is true for as long as {state} has its topology.
+type routes struct {
+	topology  int64
+	byName    map[string]*queue
+	byPattern *matcher.Trie[*queue]
+}
+
+func (db *DB) routesAt(ctx context.Context, s *statements, topology int64) (*routes, error) {
+	if r := db.routes.Load(); r != nil && r.topology == topology {
+		return r, nil
+	}
+	queues, err := loadQueues(ctx, s, `name IS NOT NULL`)
+	if err != nil {
+		return nil, err
+	}
+	r := &routes{topology, make(map[string]*queue, len(queues)), matcher.New[*queue]()}
+	for _, q := range queues {
+		r.byName[q.Name] = q
+		for _, pattern := range q.Patterns {
+			r.byPattern.Add(pattern, q)
+		}
+	}
+	db.routes.Store(r)
+	return r, nil
+}
+
+// route calls add with a row for each queue that takes each message, unless it refuses them all.
+func (r *routes) route(envelopes []envelope, add func(row)) error {
+	takers := make([]*queue, 0, 8)
+	for i := range envelopes {
+		switch e := &envelopes[i]; {
+		case e.queue != "" && r.byName[e.queue] == nil:
+			return fmt.Errorf("%w: %q", driver.ErrNoQueue, e.queue)
+		case e.mandatory && len(r.takers(e, takers)) == 0:
+			return fmt.Errorf("%w for the topic %q", driver.ErrNoQueue, e.topic)
+		}
+	}
+	for i := range envelopes {
+		e := &envelopes[i]
+		takers = r.takers(e, takers[:0])
+		for _, q := range takers {
+			add(row{queue: q.id, lane: int64(e.shard % q.Partitions), due: e.due, record: e.record})
+		}
+	}
+	return nil
+}
+
+func (r *routes) takers(e *envelope, dst []*queue) []*queue {
+	if e.queue != "" {
+		return append(dst, r.byName[e.queue])
+	}
+	return r.byPattern.Match(e.topic, dst)
+}

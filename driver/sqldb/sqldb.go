@@ -1,0 +1,178 @@
+// Package sqldb keeps the bus's queues in SQLite or PostgreSQL, so that messages survive a restart
+// with no broker to run.
+//
+//	db, err := sqldb.Open(ctx, "sqlite:mq.db") // or "postgres://user@host/database"
+//	m := mq.NewMQ(mq.WithDriver(db))
+//
+// A publish returns once its commit is on disk. [InTx] makes it part of the caller's own transaction.
+package sqldb
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mq/mq/driver"
+)
+
+var errClosed = errors.New("the driver is closed")
+
+// DB is a connection to one namespace of a database. It implements [driver.Driver].
+type DB struct {
+	settings
+	dialect *dialect
+	pool    *sql.DB
+	reads   *statements
+	writer  *writer
+	routes  atomic.Pointer[routes] // the last that were loaded
+	local   *roster
+	origin  string // tells this driver's notifications from those of others
+
+	ctx     context.Context // ends at Close
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+var _ driver.Driver = (*DB)(nil)
+
+type settings struct {
+	namespace string
+	lease     time.Duration
+}
+
+// An Option changes a default of [Open].
+type Option func(*settings)
+
+// WithNamespace keeps queues, dead letters and the catalogue apart from those of other namespaces, in
+// tables named mq_NAME_*. A name has up to 32 lower-case ASCII letters, digits and underscores. The
+// default is "", whose tables are named mq_*.
+func WithNamespace(name string) Option { return func(s *settings) { s.namespace = name } }
+
+// WithLease sets how long the messages of a process that has died stay out of the reach of others,
+// its own successor included. The default is 10 s, and the least 1 s.
+func WithLease(d time.Duration) Option { return func(s *settings) { s.lease = d } }
+
+var namespaceSyntax = regexp.MustCompile(`^[a-z0-9_]{0,32}$`)
+
+func (s *settings) validate() error {
+	if !namespaceSyntax.MatchString(s.namespace) {
+		return fmt.Errorf("WithNamespace(%q): a name has up to 32 lower-case letters, digits and underscores", s.namespace)
+	}
+	if s.lease < time.Second {
+		return fmt.Errorf("WithLease(%v): a lease lasts at least 1s", s.lease)
+	}
+	return nil
+}
+
+// prefix begins the name of every table and index.
+func (s *settings) prefix() string {
+	if s.namespace == "" {
+		return "mq_"
+	}
+	return "mq_" + s.namespace + "_"
+}
+
+// Open connects to "sqlite:path/to/file.db", which it creates if need be, or to a "postgres://" URL.
+// It creates or migrates its tables, and refuses those of a newer version. The context bounds only
+// the call.
+func Open(ctx context.Context, url string, opts ...Option) (*DB, error) {
+	db := &DB{settings: settings{lease: 10 * time.Second}, local: newRoster(), origin: rand.Text()}
+	for _, opt := range opts {
+		opt(&db.settings)
+	}
+	if err := db.connect(ctx, url); err != nil {
+		return nil, failed("opening the database", err)
+	}
+	db.ctx, db.cancel = context.WithCancel(context.Background())
+	db.reads = &statements{dialect: db.dialect, on: db.pool}
+	db.writer = newWriter(db)
+	if err := db.migrate(ctx); err != nil {
+		db.Close()
+		return nil, failed("opening the database", err)
+	}
+	db.running.Go(db.writer.run)
+	db.running.Go(db.watch)
+	return db, nil
+}
+
+// maxConnections counts the writer's and the readers'.
+const maxConnections = 5
+
+func (db *DB) connect(ctx context.Context, url string) (err error) {
+	if err := db.validate(); err != nil {
+		return err
+	}
+	switch scheme, rest, _ := strings.Cut(url, ":"); {
+	case scheme == "sqlite":
+		db.pool, db.dialect, err = openSQLite(rest, &db.settings)
+	case (scheme == "postgres" || scheme == "postgresql") && strings.HasPrefix(rest, "//"):
+		db.pool, db.dialect, err = openPostgres(ctx, url, &db.settings)
+	default:
+		err = errors.New(`the URL must begin with "sqlite:" or "postgres://"`)
+	}
+	if err == nil {
+		db.pool.SetMaxOpenConns(maxConnections)
+		db.pool.SetMaxIdleConns(maxConnections)
+	}
+	return err
+}
+
+// Ping reads one row, to check that the database answers and that its tables are of this version.
+// Unlike other calls, it does not wait for a lost connection to come back.
+func (db *DB) Ping(ctx context.Context) error {
+	var version int
+	err := db.reads.query(ctx, `SELECT version FROM {state}`).into(&version)
+	if err == nil {
+		err = checkVersion(version)
+	}
+	return failed("checking the database", err)
+}
+
+// Close ends the connections. Calls that are under way fail.
+func (db *DB) Close() error {
+	db.cancel()
+	db.running.Wait()
+	db.writer.disconnect()
+	return failed("closing the database", db.pool.Close())
+}
+
+// failed says what was being done, unless err is nil.
+func failed(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("sqldb: %s: %w", doing, err)
+}
+
+// persist repeats try while the database is busy or out of reach.
+func (db *DB) persist(ctx context.Context, try func() error) error {
+	for failures := 0; ; failures++ {
+		err := try()
+		if err == nil || !db.dialect.transient(err) {
+			return err
+		}
+		if ended := db.wait(ctx, nil, db.dialect.backoff(failures)); ended != nil {
+			return fmt.Errorf("%w, after: %w", ended, err)
+		}
+	}
+}
+
+// wait returns nil when the bell rings or d has passed.
+func (db *DB) wait(ctx context.Context, b bell, d time.Duration) error {
+	select {
+	case <-b:
+	case <-time.After(d):
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-db.ctx.Done():
+		return errClosed
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+package sqldb
+
+import (
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// A bell remembers one ring, so none is lost between a look at the database and the wait after it.
+type bell chan struct{}
+
+func newBell() bell { return make(bell, 1) }
+
+func (b bell) ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// pendingBell stands in for a queue's id when rows have been added to {pending}.
+const pendingBell = 0
+
+// A roster is the consumers of one driver.
+type roster struct {
+	pending  bell
+	receives chan struct{} // closed at the first Receive
+	once     sync.Once
+
+	mu      sync.Mutex
+	ids     map[int64]bool
+	byQueue map[int64]map[*hold]bool
+}
+
+func newRoster() *roster {
+	return &roster{pending: newBell(), receives: make(chan struct{}), ids: make(map[int64]bool), byQueue: make(map[int64]map[*hold]bool)}
+}
+
+func (r *roster) wanted() { r.once.Do(func() { close(r.receives) }) }
+
+func (r *roster) add(h *hold) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.byQueue[h.queue.id] == nil {
+		r.byQueue[h.queue.id] = make(map[*hold]bool)
+	}
+	r.ids[h.id], r.byQueue[h.queue.id][h] = true, true
+}
+
+func (r *roster) remove(h *hold) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.ids, h.id)
+	if delete(r.byQueue[h.queue.id], h); len(r.byQueue[h.queue.id]) == 0 {
+		delete(r.byQueue, h.queue.id)
+	}
+}
+
+func (r *roster) has(consumer int64) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.ids[consumer]
+}
+
+func (r *roster) ring(queue int64) {
+	if queue == pendingBell {
+		r.pending.ring()
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for h := range r.byQueue[queue] {
+		h.bell.ring()
+	}
+}
+
+func (r *roster) ringAll() {
+	r.pending.ring()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, holds := range r.byQueue {
+		for h := range holds {
+			h.bell.ring()
+		}
+	}
+}
+
+// maxNoticed is how many ids are sure to fit into the 8,000 bytes of a notification.
+const maxNoticed = 256
+
+// notice tells other processes which bells to ring: it is the sender, and then ids, or none for all.
+func (db *DB) notice(queues map[int64]struct{}) string {
+	text := []byte(db.origin)
+	if len(queues) <= maxNoticed {
+		for id := range queues {
+			text = strconv.AppendInt(append(text, ' '), id, 10)
+		}
+	}
+	return string(text)
+}
+
+func (db *DB) hear(notice string) {
+	origin, ids, some := strings.Cut(notice, " ")
+	if origin == db.origin {
+		return
+	}
+	if !some {
+		db.local.ringAll()
+	}
+	for field := range strings.FieldsSeq(ids) {
+		if id, err := strconv.ParseInt(field, 10, 64); err == nil {
+			db.local.ring(id)
+		}
+	}
+}
+
+// watch listens for other processes and promotes pending rows, in a driver that receives. Its errors
+// only make it late, and are left for the consumers' own calls to meet and report.
+func (db *DB) watch() {
+	select {
+	case <-db.local.receives:
+	case <-db.ctx.Done():
+		return
+	}
+	db.running.Go(func() {
+		for db.ctx.Err() == nil {
+			_ = db.dialect.listen(db)
+			_ = db.wait(db.ctx, nil, reviewInterval)
+		}
+	})
+	for db.ctx.Err() == nil {
+		_ = db.wait(db.ctx, db.local.pending, db.promoteDue())
+	}
+}
+
+// promoteDue returns how soon to call it again.
+func (db *DB) promoteDue() time.Duration {
+	var left *int64
+	if err := db.reads.query(db.ctx, `SELECT (SELECT min(due) FROM {pending}) - {now}`).into(&left); err != nil || left == nil {
+		return idleInterval
+	}
+	if *left > 0 {
+		return time.Duration(min(*left, idleInterval.Milliseconds())) * time.Millisecond
+	}
+	if db.write(db.ctx, &change{apply: func(*commit) error { return nil }}) != nil { // taking the lock promotes
+		return idleInterval
+	}
+	return 0
+}

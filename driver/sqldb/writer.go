@@ -1,0 +1,209 @@
+package sqldb
+
+import (
+	"context"
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// A commit takes no further changes once it has this many, or this many bytes.
+	batchChanges = 1024
+	batchBytes   = 8 << 20
+	// commitTimeout is when a connection that does not answer is given up.
+	commitTimeout = time.Minute
+)
+
+// A change is one caller's part of a commit.
+type change struct {
+	// apply may run again if its transaction is rolled back.
+	apply func(*commit) error
+	// shared is set if the change neither adds messages nor touches queues or holds, and so does
+	// without the namespace's lock.
+	shared bool
+	size   int
+
+	ctx     context.Context // once it has ended, the change is no longer begun
+	refused error
+	done    chan error
+}
+
+// A refusal is returned by a change that has written nothing. It fails that change alone.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// errInDoubt marks a failure of the commit itself, after which nothing may be tried again.
+var errInDoubt = errors.New("the commit may or may not have happened")
+
+// The writer makes all of a driver's changes, on one connection. Those that arrive during a commit
+// share the next.
+type writer struct {
+	db      *DB
+	changes chan *change
+	swept   time.Time
+	stalled atomic.Pointer[error] // why the present batch is being tried again
+
+	mu         sync.Mutex
+	conn       *sql.Conn // nil until it is needed
+	statements *statements
+}
+
+func newWriter(db *DB) *writer { return &writer{db: db, changes: make(chan *change, batchChanges)} }
+
+// write returns once the change is on disk. If ctx ends first, it may still be made.
+func (db *DB) write(ctx context.Context, c *change) error {
+	if err := db.submit(ctx, c); err != nil {
+		return err
+	}
+	select {
+	case err := <-c.done:
+		return err
+	case <-ctx.Done():
+		return db.writer.explain(ctx.Err())
+	case <-db.ctx.Done():
+		return errClosed
+	}
+}
+
+// writeIdempotent is write for a change that does no harm if made twice, and so outlasts a lost commit.
+func (db *DB) writeIdempotent(ctx context.Context, c change) error {
+	err := db.write(ctx, new(c))
+	if errors.Is(err, errInDoubt) {
+		err = db.write(ctx, new(c))
+	}
+	return err
+}
+
+func (db *DB) submit(ctx context.Context, c *change) error {
+	if c.done = make(chan error, 1); c.ctx == nil {
+		c.ctx = ctx
+	}
+	select {
+	case db.writer.changes <- c:
+		return nil
+	case <-ctx.Done():
+		return db.writer.explain(ctx.Err())
+	case <-db.ctx.Done():
+		return errClosed
+	}
+}
+
+// explain adds to a context's error what has held the writer up.
+func (w *writer) explain(err error) error {
+	if cause := w.stalled.Load(); cause != nil {
+		return fmt.Errorf("%w, after: %w", err, *cause)
+	}
+	return err
+}
+
+func (w *writer) run() {
+	for {
+		select {
+		case first := <-w.changes:
+			batch := []*change{first}
+			for size := first.size; len(w.changes) > 0 && len(batch) < batchChanges && size < batchBytes; {
+				c := <-w.changes
+				batch, size = append(batch, c), size+c.size
+			}
+			w.settle(batch)
+		case <-w.db.ctx.Done():
+			return
+		}
+	}
+}
+
+// settle commits a batch and answers its callers. If the database refuses it, it is halved until the
+// change at fault stands alone.
+func (w *writer) settle(batch []*change) {
+	err := w.db.persist(w.db.ctx, func() error {
+		if batch = slices.DeleteFunc(batch, w.dropAbandoned); len(batch) == 0 {
+			return nil
+		}
+		err := w.db.commit(batch)
+		if err != nil {
+			w.stalled.Store(&err)
+		}
+		return err
+	})
+	w.stalled.Store(nil)
+	if err != nil && len(batch) > 1 && !errors.Is(err, errInDoubt) && w.db.ctx.Err() == nil {
+		w.settle(batch[:len(batch)/2])
+		w.settle(batch[len(batch)/2:])
+		return
+	}
+	for _, c := range batch {
+		if err != nil {
+			c.done <- err
+		} else {
+			c.done <- c.refused
+		}
+	}
+}
+
+func (w *writer) dropAbandoned(c *change) bool {
+	err := c.ctx.Err()
+	if err != nil {
+		c.done <- w.explain(err)
+	}
+	return err != nil
+}
+
+// transact runs body in a transaction.
+func (w *writer) transact(ctx context.Context, body func(*statements) error) error {
+	return w.use(ctx, func(s *statements) error {
+		if _, err := s.exec(ctx, s.dialect.begin); err != nil {
+			return err
+		}
+		if err := body(s); err != nil {
+			if _, stuck := s.exec(ctx, `ROLLBACK`); stuck != nil {
+				w.drop()
+			}
+			return err
+		}
+		if _, err := s.exec(ctx, `COMMIT`); err != nil {
+			w.drop()
+			return fmt.Errorf("%w: %s", errInDoubt, err.Error()) // unwrapped, so that it never counts as transient
+		}
+		return nil
+	})
+}
+
+// use lends the connection to f.
+func (w *writer) use(ctx context.Context, f func(*statements) error) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.conn == nil {
+		conn, err := w.db.pool.Conn(ctx)
+		if err != nil {
+			return err
+		}
+		w.conn, w.statements = conn, &statements{dialect: w.db.dialect, on: conn}
+	}
+	err := f(w.statements)
+	if err != nil && !w.db.dialect.embedded && w.db.dialect.transient(err) {
+		w.drop()
+	}
+	return err
+}
+
+// drop closes the connection, and keeps it out of the pool, since it may be inside a transaction.
+func (w *writer) drop() {
+	if w.conn != nil {
+		w.statements.close()
+		_ = w.conn.Raw(func(any) error { return sqldriver.ErrBadConn }) // it returns that error
+		w.conn = nil
+	}
+}
+
+func (w *writer) disconnect() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.drop()
+}
