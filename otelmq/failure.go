@@ -54,11 +54,11 @@ func failure(err error) error {
 	return err
 }
 
-// batchFailure is failure for a batch handler. A [mq.BatchError] stands for its first failed member.
+// batchFailure puts the first member that has failed, if any has, in the place of a [mq.BatchError].
 func batchFailure(err error) error {
 	members, partial := errors.AsType[mq.BatchError](err)
 	if _, panicked := errors.AsType[*mq.PanicError](err); panicked || !partial {
-		return failure(err)
+		return err
 	}
 	for _, i := range slices.Sorted(maps.Keys(members)) {
 		if err := failure(members[i]); err != nil {
@@ -66,14 +66,6 @@ func batchFailure(err error) error {
 		}
 	}
 	return nil
-}
-
-// conclude marks span as failed unless err is nil, and returns the series to record it in.
-func (op *operation) conclude(span trace.Span, err error) series {
-	if err == nil {
-		return op.series
-	}
-	return op.with(fail(span, err))
 }
 
 // fail marks span as failed, and returns its error.type.

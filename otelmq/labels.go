@@ -4,10 +4,12 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mq/mq"
 	"github.com/mq/mq/internal/backdoor"
@@ -45,6 +47,7 @@ func (s series) with(more ...attribute.KeyValue) series {
 // An operation is a kind of span, and the series that measures it.
 type operation struct {
 	spanName string
+	kind     trace.SpanStartOption
 	series
 }
 
@@ -61,12 +64,12 @@ func newLabel(bus series, s backdoor.Subscription) *label {
 	if s.Kind == backdoor.ByGroup {
 		l.series = l.with(semconv.MessagingConsumerGroupName(name))
 	}
-	op := func(verb string, opType attribute.KeyValue) operation {
-		return operation{verb + " " + name, l.with(semconv.MessagingOperationName(verb), opType)}
+	op := func(verb string, kind trace.SpanKind, opType attribute.KeyValue) operation {
+		return operation{verb + " " + name, trace.WithSpanKind(kind), l.with(semconv.MessagingOperationName(verb), opType)}
 	}
-	l.process = op("process", semconv.MessagingOperationTypeProcess)
-	l.deadLetter = op("dead-letter", semconv.MessagingOperationTypeSettle)
-	l.drop = op("drop", semconv.MessagingOperationTypeSettle)
+	l.process = op("process", trace.SpanKindConsumer, semconv.MessagingOperationTypeProcess)
+	l.deadLetter = op("dead-letter", trace.SpanKindClient, semconv.MessagingOperationTypeSettle)
+	l.drop = op("drop", trace.SpanKindClient, semconv.MessagingOperationTypeSettle)
 	for _, outcome := range outcomes {
 		l.outcomes[outcome] = l.with(outcomeKey.String(string(outcome)))
 	}
@@ -89,9 +92,10 @@ type labels struct {
 func newLabels(attrs []attribute.KeyValue, limit int) *labels {
 	bus := newSeries(semconv.MessagingSystemNameKey.String(system)).with(attrs...)
 	other := newLabel(bus, backdoor.Subscription{Name: otherLabel})
+	send := bus.with(semconv.MessagingOperationName("send"), semconv.MessagingOperationTypeSend)
 	return &labels{
 		bus:   bus,
-		send:  operation{"send", bus.with(semconv.MessagingOperationName("send"), semconv.MessagingOperationTypeSend)},
+		send:  operation{"send", trace.WithSpanKind(trace.SpanKindProducer), send},
 		other: other,
 		given: map[backdoor.Subscription]*label{{}: other},
 		names: limit, patterns: limit,
@@ -130,5 +134,8 @@ func (ls *labels) settled(s backdoor.Subscription, left int) *label {
 // text makes users' bytes safe to export: OTLP and Prometheus refuse what is not UTF-8.
 func text(s string) string {
 	const limit = 1024
-	return strings.ToValidUTF8(s[:min(len(s), limit)], "\uFFFD")
+	if s = s[:min(len(s), limit)]; utf8.ValidString(s) { // which is the quicker test
+		return s
+	}
+	return strings.ToValidUTF8(s, "\uFFFD")
 }

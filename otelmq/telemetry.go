@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/propagation"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
@@ -27,100 +26,58 @@ type telemetry struct {
 
 var _ backdoor.Telemetry[mq.Meta, mq.Event, mq.Figures] = (*telemetry)(nil)
 
-var (
-	producer = trace.WithSpanKind(trace.SpanKindProducer)
-	consumer = trace.WithSpanKind(trace.SpanKindConsumer)
-	client   = trace.WithSpanKind(trace.SpanKindClient)
-)
-
-// describe returns the attributes of a span: those of its operation, then more.
-func (op *operation) describe(more ...attribute.KeyValue) trace.SpanStartOption {
-	return trace.WithAttributes(slices.Concat(op.attrs, more)...)
-}
-
-func topicOf(msg mq.Meta) attribute.KeyValue {
-	return semconv.MessagingDestinationName(text(msg.Topic))
-}
-func idOf(msg mq.Meta) attribute.KeyValue      { return semconv.MessagingMessageID(text(msg.ID())) }
-func attemptOf(msg mq.Meta) attribute.KeyValue { return attemptKey.Int(msg.Attempt) }
-
 // Send implements backdoor.Telemetry.
 func (t *telemetry) Send(ctx context.Context, first mq.Meta, count int) (context.Context, []backdoor.Header, func(error)) {
-	op, headers, start := &t.labels.send, &carrier{msg: first}, time.Now()
+	c := t.newCall(&t.labels.send, first)
+	c.count = count
 	if !trace.SpanContextFromContext(ctx).IsValid() { // a message that is passed on may bring its own trace
-		ctx = t.propagator.Extract(ctx, headers)
+		ctx = t.propagator.Extract(ctx, &c.carrier)
 	}
-	what := semconv.MessagingBatchMessageCount(count)
-	if count == 1 {
-		what = idOf(first)
+	switch c.begin(ctx, topicOf(first)); {
+	case !c.span.IsRecording():
+	case count == 1:
+		c.setAttributes(idOf(first))
+	default:
+		c.setAttributes(semconv.MessagingBatchMessageCount(count))
 	}
-	ctx, span := t.tracer.Start(ctx, op.spanName, producer, op.describe(topicOf(first), what))
-	t.propagator.Inject(ctx, headers)
-	return ctx, headers.written, func(err error) {
-		defer span.End()
-		s := op.conclude(span, err)
-		t.metrics.sent.Add(ctx, int64(count), s.add...)
-		t.metrics.sendDuration.Record(ctx, time.Since(start).Seconds(), s.record...)
-	}
-}
-
-// resume returns ctx within the trace of msg, or within none. A span in the context of a
-// subscription is not kept, or all its messages would join one endless trace.
-func (t *telemetry) resume(ctx context.Context, msg mq.Meta) context.Context {
-	return t.propagator.Extract(untraced(ctx), &carrier{msg: msg})
-}
-
-func untraced(ctx context.Context) context.Context {
-	if !trace.SpanContextFromContext(ctx).IsValid() {
-		return ctx
-	}
-	return trace.ContextWithSpanContext(ctx, trace.SpanContext{})
-}
-
-// startFor starts a span about one message, as the child of its publish.
-func (t *telemetry) startFor(ctx context.Context, op *operation, kind trace.SpanStartOption, msg mq.Meta, at time.Time) (context.Context, trace.Span) {
-	ctx = t.resume(ctx, msg)
-	return t.tracer.Start(ctx, op.spanName, kind, trace.WithTimestamp(at),
-		op.describe(topicOf(msg), idOf(msg), attemptOf(msg)), trace.WithLinks(trace.LinkFromContext(ctx)))
+	t.propagator.Inject(c.ctx, &c.carrier)
+	return c.ctx, c.written, c.endSend
 }
 
 // Process implements backdoor.Telemetry.
 func (t *telemetry) Process(ctx context.Context, s backdoor.Subscription, msg mq.Meta) (context.Context, func(error)) {
-	op, start := &t.labels.of(s).process, time.Now()
-	ctx, span := t.startFor(ctx, op, consumer, msg, start)
-	return ctx, func(err error) { t.processed(ctx, op, span, start, failure(err)) }
+	c := t.newCall(&t.labels.of(s).process, msg)
+	c.beginChild(ctx)
+	return c.ctx, c.endProcess
 }
 
 // ProcessBatch implements backdoor.Telemetry. A span has one parent, so it joins the trace of its
 // messages only if they all have the same. It links to each in any case.
 func (t *telemetry) ProcessBatch(ctx context.Context, s backdoor.Subscription, msgs []mq.Meta) (context.Context, func(error)) {
-	op, start := &t.labels.of(s).process, time.Now()
+	c := t.newCall(&t.labels.of(s).process, msgs[0])
 	links := make([]trace.Link, len(msgs))
 	for i, msg := range msgs {
-		links[i] = trace.LinkFromContext(t.resume(context.Background(), msg), topicOf(msg), idOf(msg), attemptOf(msg))
+		c.msg = msg
+		links[i] = trace.LinkFromContext(c.resume(context.Background()), topicOf(msg), idOf(msg), attemptOf(msg))
 	}
 	first := links[0].SpanContext.TraceID()
 	if slices.ContainsFunc(links, func(l trace.Link) bool { return l.SpanContext.TraceID() != first }) {
 		ctx = untraced(ctx)
 	} else {
-		ctx = t.resume(ctx, msgs[0])
+		c.msg = msgs[0]
+		ctx = c.resume(ctx)
 	}
-	ctx, span := t.tracer.Start(ctx, op.spanName, consumer,
-		op.describe(semconv.MessagingBatchMessageCount(len(msgs))), trace.WithLinks(links...))
-	return ctx, func(err error) { t.processed(ctx, op, span, start, batchFailure(err)) }
+	c.begin(ctx, semconv.MessagingBatchMessageCount(len(msgs)), trace.WithLinks(links...))
+	return c.ctx, func(err error) { c.processed(batchFailure(err)) }
 }
 
 // Pulled implements backdoor.Telemetry. The span is made afterwards, so that none is kept open for
 // a message that is never settled.
 func (t *telemetry) Pulled(s backdoor.Subscription, msg mq.Meta, received time.Time, err error) {
-	op := &t.labels.of(s).process
-	ctx, span := t.startFor(context.Background(), op, consumer, msg, received)
-	t.processed(ctx, op, span, received, failure(err))
-}
-
-func (t *telemetry) processed(ctx context.Context, op *operation, span trace.Span, start time.Time, err error) {
-	defer span.End()
-	t.metrics.processDuration.Record(ctx, time.Since(start).Seconds(), op.conclude(span, err).record...)
+	c := t.newCall(&t.labels.of(s).process, msg)
+	c.start = received
+	c.beginChild(context.Background(), trace.WithTimestamp(received))
+	c.processed(err)
 }
 
 // Observe implements backdoor.Telemetry.
@@ -154,12 +111,14 @@ func (t *telemetry) settled(ctx context.Context, l *label, e mq.Event) {
 	t.metrics.outcomes.Add(ctx, 1, l.outcomes[e.Kind].add...)
 	switch e.Kind {
 	case mq.EventDropped:
-		_, span := t.startFor(ctx, &l.drop, client, e.Meta, time.Now())
-		span.End()
+		c := t.newCall(&l.drop, e.Meta)
+		c.beginChild(ctx)
+		c.end()
 	case mq.EventDeadLettered:
-		_, span := t.startFor(ctx, &l.deadLetter, client, e.Meta, time.Now())
-		defer span.End()
-		span.SetAttributes(reasonKey.String(string(e.Reason)))
-		fail(span, cmp.Or(e.Err, errors.New(string(e.Reason))))
+		c := t.newCall(&l.deadLetter, e.Meta)
+		c.beginChild(ctx)
+		defer c.end()
+		c.setAttributes(reasonKey.String(string(e.Reason)))
+		fail(c.span, cmp.Or(e.Err, errors.New(string(e.Reason))))
 	}
 }
