@@ -5,6 +5,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/mq/mq/driver"
 )
@@ -25,24 +26,18 @@ func claimLane(consumer int64) int64 { return -consumer }
 
 func (c *claims) review(ctx context.Context) error {
 	c.floor = 0
-	return c.check(ctx, c.db.reads, `SELECT id FROM {consumers} WHERE id = $1`)
+	return c.check(ctx, c.db.reads, "")
 }
 
-func (c *claims) check(ctx context.Context, s *statements, query string) error {
-	ids, err := s.query(ctx, query, c.id).numbers()
-	if err == nil && len(ids) == 0 {
-		return c.lost(ctx, s)
-	}
-	return err
-}
+func (*claims) patience() time.Duration { return idleInterval }
 
 func (c *claims) fetch(ctx context.Context, limit int) ([]driver.Delivery, error) {
-	for c.claiming != nil || len(c.claimed) == 0 {
-		if c.claiming == nil {
-			if waiting, err := c.begin(ctx, limit); err != nil || !waiting {
-				return nil, err
-			}
+	if c.claiming == nil && len(c.claimed) == 0 {
+		if err := c.begin(ctx, limit); err != nil {
+			return nil, err
 		}
+	}
+	if c.claiming != nil {
 		select {
 		case err := <-c.claiming.done:
 			if c.claiming = nil; err != nil {
@@ -54,9 +49,9 @@ func (c *claims) fetch(ctx context.Context, limit int) ([]driver.Delivery, error
 		case <-c.db.ctx.Done():
 			return nil, errClosed
 		}
-		if len(c.claimed) == 0 { // others were quicker
-			return nil, nil
-		}
+	}
+	if len(c.claimed) == 0 {
+		return nil, nil
 	}
 	n := min(limit, len(c.claimed))
 	got := c.claimed[:n:n]
@@ -64,28 +59,32 @@ func (c *claims) fetch(ctx context.Context, limit int) ([]driver.Delivery, error
 	return got, nil
 }
 
-// begin submits a claim, if a read finds anything to claim.
-func (c *claims) begin(ctx context.Context, limit int) (bool, error) {
+// begin submits a claim, if a read finds anything to claim, of as many as seem to fit into a fetch.
+func (c *claims) begin(ctx context.Context, limit int) error {
 	const waiting = `FROM {messages} WHERE queue = $1 AND lane = 0 AND seq > $2 ORDER BY seq`
-	first, err := c.db.reads.query(ctx, `SELECT seq `+waiting+` LIMIT 1`, c.queue.id, c.floor).numbers()
-	if err != nil || len(first) == 0 {
-		return false, err
+	sizes, err := c.db.reads.query(ctx, `SELECT length(record) `+waiting+` LIMIT $3`, c.queue.id, c.floor, limit).numbers()
+	if err != nil || len(sizes) == 0 {
+		return err
+	}
+	floor, count := c.floor, 0
+	for total := int64(0); count < len(sizes) && total < fetchBytes; count++ {
+		total += sizes[count]
 	}
 	claim := &change{ctx: c.db.ctx, shared: true, apply: func(tx *commit) (err error) {
 		// The lock keeps a sweep from dismissing the consumer without seeing these claims.
-		if err := c.check(tx.ctx, tx.statements, `SELECT id FROM {consumers} WHERE id = $1 {locked}`); err != nil {
+		if err := c.check(tx.ctx, tx.statements, `{locked}`); err != nil {
 			return err
 		}
 		c.claimed, err = tx.query(tx.ctx, `UPDATE {messages} SET lane = $3 WHERE {picked}`+waiting+` LIMIT $4{/picked} RETURNING seq, record`,
-			c.queue.id, first[0]-1, claimLane(c.id), limit).deliveries(nil, new(math.MaxInt))
+			c.queue.id, floor, claimLane(c.id), count).deliveries(nil, new(math.MaxInt))
 		slices.SortFunc(c.claimed, func(a, b driver.Delivery) int { return cmp.Compare(a.Receipt, b.Receipt) })
 		return err
 	}}
 	if err := c.db.submit(ctx, claim); err != nil {
-		return false, err
+		return err
 	}
 	c.claiming = claim
-	return true, nil
+	return nil
 }
 
 func (c *claims) ack(ctx context.Context, receipts []driver.Receipt) error {

@@ -29,7 +29,7 @@ type commit struct {
 
 	// These are set under the lock.
 	now, topology int64
-	behind        bool // due rows are still pending, which no new one may overtake
+	behind        bool // rows without a delay are still pending, which no new one may overtake
 
 	ready, held []row
 	rung        map[int64]struct{} // the queues whose consumers have something to look at
@@ -105,28 +105,31 @@ func (tx *commit) lock() error {
 // promote moves the pending rows that are due to the end of their queues.
 func (tx *commit) promote() error {
 	var ids []int64
-	var id, queue int64
-	err := tx.query(tx.ctx, `SELECT id, queue FROM {pending} WHERE due <= $1 ORDER BY due, id LIMIT $2`, tx.now, chore).
+	var id, queue, due int64
+	limit := chore + tx.db.writer.spilled
+	tx.db.writer.spilled = 0
+	err := tx.query(tx.ctx, `SELECT id, queue, due FROM {pending} WHERE due <= $1 ORDER BY due, id LIMIT $2`, tx.now, limit).
 		each(func() error {
 			ids = append(ids, id)
 			tx.ring(queue)
 			return nil
-		}, &id, &queue)
+		}, &id, &queue, &due)
 	if err != nil || len(ids) == 0 {
 		return err
 	}
-	if tx.behind = len(ids) == chore; tx.behind {
+	if len(ids) == limit {
+		tx.behind = due == 0
 		tx.ring(pendingBell)
 	}
+	// The list leaves out what callers have committed since. The bound keeps any plan short.
+	const chosen = `FROM {pending} AS p WHERE id {in}$1{/in} AND (due, id) <= ($2, $3)`
 	list := tx.dialect.list(ids)
-	err = tx.do(`INSERT INTO {messages} (queue, lane, record)
-		SELECT queue, lane, record FROM {pending} p
-		WHERE id {in}$1{/in} AND (SELECT name FROM {queues} q WHERE q.id = p.queue) IS NOT NULL
-		ORDER BY due, id`, list)
+	err = tx.do(`INSERT INTO {messages} (queue, lane, record) SELECT queue, lane, record `+chosen+`
+		AND (SELECT name FROM {queues} q WHERE q.id = p.queue) IS NOT NULL ORDER BY due, id`, list, due, id)
 	if err != nil {
 		return err
 	}
-	return tx.do(`DELETE FROM {pending} WHERE id {in}$1{/in}`, list)
+	return tx.do(`DELETE `+chosen, list, due, id)
 }
 
 // add has a row inserted at the next flush.
@@ -142,7 +145,9 @@ func (tx *commit) add(r row) {
 
 func (tx *commit) flush() error {
 	ready, held := tx.ready, tx.held
-	tx.ready, tx.held = nil, nil
+	if tx.ready, tx.held = nil, nil; tx.behind {
+		tx.db.writer.spilled = len(held)
+	}
 	if err := tx.dialect.insert(tx.ctx, tx.statements, ready, false); err != nil {
 		return err
 	}

@@ -13,10 +13,10 @@ const (
 	// A fetch ends at this many messages, or with the one that passes this many bytes.
 	maxFetch   = 4096
 	fetchBytes = 4 << 20
-	// A consumer reviews its hold at most every reviewInterval while it is busy, and every
-	// idleInterval while nothing rings its bell.
+	// A consumer reviews its hold at most every reviewInterval. After idleInterval it looks without
+	// its bell, in case a notification was lost.
 	reviewInterval = 100 * time.Millisecond
-	idleInterval   = time.Second
+	idleInterval   = 5 * time.Second
 )
 
 var errLost = errors.New("the hold on the queue has been lost")
@@ -33,6 +33,8 @@ type hold struct {
 type source interface {
 	// review catches up with the other consumers, and fails if the hold is lost.
 	review(ctx context.Context) error
+	// patience is how long a review holds if the bell does not ring.
+	patience() time.Duration
 	// fetch does not wait for messages. After a context's error or a transient one it has lost none.
 	fetch(ctx context.Context, limit int) ([]driver.Delivery, error)
 	ack(ctx context.Context, receipts []driver.Receipt) error
@@ -87,7 +89,7 @@ func (c *consumer) Receive(ctx context.Context, limit int) ([]driver.Delivery, e
 			return err
 		})
 		if err == nil && len(got) == 0 {
-			err = c.db.wait(ctx, c.bell, next)
+			err = c.db.wait(ctx, c.bell, min(next, c.source.patience()))
 		}
 		if err != nil || len(got) > 0 {
 			return got, failed("receiving", err)
@@ -120,12 +122,23 @@ func (c *consumer) Renew(ctx context.Context) (time.Duration, error) {
 	if err != nil && errors.Is(context.Cause(ctx), errLost) {
 		err = fmt.Errorf("%w: %s", errLost, err.Error()) // not the caller's deadline
 	}
-	return lease / 4, failed("renewing the lease", err)
+	// Renewals fall on the same ticks of the clock, so that those of all consumers share a commit.
+	tick := lease / 4
+	return time.Until(time.Now().Add(tick / 8).Truncate(tick).Add(tick)), failed("renewing the lease", err)
 }
 
 func (c *consumer) Close(ctx context.Context) error {
 	c.db.local.remove(c.hold)
 	return failed("leaving the queue", c.db.writeIdempotent(ctx, change{apply: func(tx *commit) error { return tx.dismiss(c.id) }}))
+}
+
+// check fails if the consumer's row is gone. The query ends in locking.
+func (h *hold) check(ctx context.Context, s *statements, locking string) error {
+	ids, err := s.query(ctx, `SELECT id FROM {consumers} WHERE id = $1 `+locking, h.id).numbers()
+	if err == nil && len(ids) == 0 {
+		return h.lost(ctx, s)
+	}
+	return err
 }
 
 // lost says why the consumer's row is gone.
@@ -143,11 +156,17 @@ func (h *hold) lost(ctx context.Context, s *statements) error {
 // remove deletes messages, given by lane.
 func (h *hold) remove(ctx context.Context, lanes map[int64][]int64) error {
 	return h.db.writeIdempotent(ctx, change{shared: true, apply: func(tx *commit) error {
+		missing := false
 		for lane, seqs := range lanes {
 			const query = `DELETE FROM {messages} WHERE queue = $1 AND lane = $2 AND seq {in}$3{/in}`
-			if err := tx.do(query, h.queue.id, lane, tx.dialect.list(seqs)); err != nil {
+			n, err := tx.exec(tx.ctx, query, h.queue.id, lane, tx.dialect.list(seqs))
+			if err != nil {
 				return err
 			}
+			missing = missing || n < int64(len(seqs))
+		}
+		if missing {
+			return h.check(tx.ctx, tx.statements, "")
 		}
 		return nil
 	}})

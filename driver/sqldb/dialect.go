@@ -38,6 +38,8 @@ type dialect struct {
 	// listen rings the bells for other connections' commits, until it fails or the driver closes.
 	listen func(db *DB) error
 
+	// intact fails if commits no longer reach the database that the URL names.
+	intact func() error
 	// transient reports whether an error passes by itself, and backoff how long to give it.
 	transient func(error) bool
 	backoff   func(failures int) time.Duration

@@ -40,15 +40,7 @@ func (c callerTx) exec(ctx context.Context, d *dialect, query string, args ...an
 func (db *DB) publishIn(ctx context.Context, tx callerTx, envelopes []envelope) error {
 	var r *routes
 	err := db.persist(ctx, func() (err error) {
-		var stored int
-		var topology int64
-		if err := db.reads.query(ctx, `SELECT version, topology FROM {state}`).into(&stored, &topology); err != nil {
-			return err
-		}
-		if err := checkVersion(stored); err != nil {
-			return err
-		}
-		r, err = db.routesAt(ctx, db.reads, topology)
+		r, err = db.currentRoutes(ctx)
 		return err
 	})
 	if err != nil {

@@ -34,6 +34,7 @@ type partitions struct {
 	unsure  bool    // a trade's outcome is unknown
 	cursors []int64 // the last seq delivered from each lane
 	turn    int     // the lane that the next fetch begins with
+	fits    int     // about how many messages a fetch has the bytes for, since a server sends all that is asked
 
 	mu    sync.Mutex
 	lanes []lane
@@ -47,7 +48,7 @@ type lane struct {
 }
 
 func newPartitions(h *hold) *partitions {
-	return &partitions{hold: h, cursors: make([]int64, h.queue.Partitions), lanes: make([]lane, h.queue.Partitions)}
+	return &partitions{hold: h, fits: maxFetch, cursors: make([]int64, h.queue.Partitions), lanes: make([]lane, h.queue.Partitions)}
 }
 
 // A census is how a queue's partitions are held, as one consumer sees it.
@@ -167,6 +168,15 @@ func (p *partitions) drain(surplus int) (drained laneSet) {
 	return drained
 }
 
+func (p *partitions) patience() time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if slices.ContainsFunc(p.lanes, func(l lane) bool { return l.draining }) {
+		return reviewInterval
+	}
+	return idleInterval
+}
+
 // A receipt is a message's seq, followed by its lane.
 const laneBits = 6
 
@@ -176,6 +186,7 @@ func (p *partitions) fetch(ctx context.Context, limit int) ([]driver.Delivery, e
 		return nil, err
 	}
 	var got []driver.Delivery
+	limit = min(limit, p.fits)
 	cursors, turn, budget := slices.Clone(p.cursors), p.turn, fetchBytes
 	for ; ready != 0 && len(got) < limit && budget > 0; turn = (turn + 1) % len(cursors) {
 		if !ready.has(turn) {
@@ -194,6 +205,9 @@ func (p *partitions) fetch(ctx context.Context, limit int) ([]driver.Delivery, e
 		ready &^= 1 << turn
 	}
 	p.cursors, p.turn = cursors, turn
+	if len(got) > 0 {
+		p.fits = int(min(maxFetch, int64(len(got))*fetchBytes/int64(fetchBytes-budget)+1))
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i := range got {

@@ -96,6 +96,7 @@ func postgresDialect(config *pgx.ConnConfig, schema, prefix string) *dialect {
 		insert:    insertPostgres,
 		notify:    `SELECT pg_notify('` + channel + `', $1)`,
 		listen:    func(db *DB) error { return listenPostgres(db, config, channel) },
+		intact:    func() error { return nil },
 		transient: isPassing,
 		backoff:   func(failures int) time.Duration { return 5 * time.Millisecond << min(failures, 7) },
 	}

@@ -58,6 +58,15 @@ type routes struct {
 	byPattern *matcher.Trie[*queue]
 }
 
+// currentRoutes is for callers outside the writer.
+func (db *DB) currentRoutes(ctx context.Context) (*routes, error) {
+	topology, err := db.check(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return db.routesAt(ctx, db.reads, topology)
+}
+
 func (db *DB) routesAt(ctx context.Context, s *statements, topology int64) (*routes, error) {
 	if r := db.routes.Load(); r != nil && r.topology == topology {
 		return r, nil

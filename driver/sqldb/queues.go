@@ -3,9 +3,9 @@ package sqldb
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
-	"strings"
 
 	"github.com/mq/mq/driver"
 )
@@ -42,28 +42,37 @@ type QueueInfo struct {
 	Messages int64
 }
 
-// Queues lists the namespace's queues by name. It counts their messages, in time that grows with them.
-func (db *DB) Queues(ctx context.Context) (infos []QueueInfo, err error) {
+// Queues lists the namespace's queues by name, or else those of the given names that exist. It counts
+// their messages, in time that grows with them.
+func (db *DB) Queues(ctx context.Context, names ...string) (infos []QueueInfo, err error) {
 	err = db.persist(ctx, func() error {
-		queues, err := loadQueues(ctx, db.reads, `name IS NOT NULL`)
+		infos = nil
+		r, err := db.currentRoutes(ctx)
 		if err != nil {
 			return err
 		}
-		counts := make(map[int64]int64)
-		var id, count int64
-		err = db.reads.query(ctx, `SELECT queue, count(*) FROM {messages} GROUP BY queue
-			UNION ALL SELECT queue, count(*) FROM {pending} GROUP BY queue`).
-			each(func() error { counts[id] += count; return nil }, &id, &count)
-		if err != nil {
-			return err
+		chosen := slices.Values(names)
+		if len(names) == 0 {
+			chosen = maps.Keys(r.byName)
 		}
-		for _, q := range queues {
-			infos = append(infos, QueueInfo{q.Name, q.Patterns, q.Partitions, q.Unordered, q.Private, counts[q.id]})
+		for _, name := range slices.Sorted(chosen) {
+			q := r.byName[name]
+			if q == nil {
+				continue
+			}
+			info := QueueInfo{name, slices.Clone(q.Patterns), q.Partitions, q.Unordered, q.Private, 0}
+			const count = `SELECT (SELECT count(*) FROM {messages} WHERE queue = $1) + (SELECT count(*) FROM {pending} WHERE queue = $1)`
+			if err := db.reads.query(ctx, count, q.id).into(&info.Messages); err != nil {
+				return err
+			}
+			infos = append(infos, info)
 		}
 		return nil
 	})
-	slices.SortFunc(infos, func(a, b QueueInfo) int { return strings.Compare(a.Name, b.Name) })
-	return infos, failed("listing the queues", err)
+	if err != nil {
+		return nil, failed("listing the queues", err)
+	}
+	return infos, nil
 }
 
 // declare returns the id of the queue, which it creates unless it exists.

@@ -21,6 +21,7 @@ func migrations(d *dialect) [version][]string {
 		`CREATE TABLE {pending} (id {serial}, due BIGINT NOT NULL, queue BIGINT NOT NULL, lane BIGINT NOT NULL,
 			record {bytes} NOT NULL)`,
 		`CREATE INDEX {prefix}pending_due ON {pending} (due, id)`,
+		`CREATE INDEX {prefix}pending_queue ON {pending} (queue)`,
 		`CREATE TABLE {letters} (id {serial}, ref TEXT NOT NULL UNIQUE, at BIGINT NOT NULL, bucket BIGINT NOT NULL,
 			subscription {bytes} NOT NULL, reason {bytes} NOT NULL, error {bytes} NOT NULL, attempts BIGINT NOT NULL,
 			record {bytes} NOT NULL)`,

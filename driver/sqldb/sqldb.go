@@ -8,6 +8,7 @@
 package sqldb
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"database/sql"
@@ -55,8 +56,8 @@ type Option func(*settings)
 // default is "", whose tables are named mq_*.
 func WithNamespace(name string) Option { return func(s *settings) { s.namespace = name } }
 
-// WithLease sets how long the messages of a process that has died stay out of the reach of others,
-// its own successor included. The default is 10 s, and the least 1 s.
+// WithLease sets how long the messages of a process that has died stay out of the reach of others.
+// The default is 10 s, and the least 1 s. A process that has a SQLite file to itself does not wait.
 func WithLease(d time.Duration) Option { return func(s *settings) { s.lease = d } }
 
 var namespaceSyntax = regexp.MustCompile(`^[a-z0-9_]{0,32}$`)
@@ -80,7 +81,9 @@ func (s *settings) prefix() string {
 }
 
 // Open connects to "sqlite:path/to/file.db", which it creates if need be, or to a "postgres://" URL.
-// It creates or migrates its tables, and refuses those of a newer version. The context bounds only
+// As in any URL, the path has "?" written as %3F and "%" as %25.
+//
+// Open creates or migrates the tables, and refuses those of a newer version. The context bounds only
 // the call.
 func Open(ctx context.Context, url string, opts ...Option) (*DB, error) {
 	db := &DB{settings: settings{lease: 10 * time.Second}, local: newRoster(), origin: rand.Text()}
@@ -111,7 +114,7 @@ func (db *DB) connect(ctx context.Context, url string) (err error) {
 	}
 	switch scheme, rest, _ := strings.Cut(url, ":"); {
 	case scheme == "sqlite":
-		db.pool, db.dialect, err = openSQLite(rest, &db.settings)
+		db.pool, db.dialect, err = openSQLite(ctx, rest, &db.settings)
 	case (scheme == "postgres" || scheme == "postgresql") && strings.HasPrefix(rest, "//"):
 		db.pool, db.dialect, err = openPostgres(ctx, url, &db.settings)
 	default:
@@ -127,12 +130,16 @@ func (db *DB) connect(ctx context.Context, url string) (err error) {
 // Ping reads one row, to check that the database answers and that its tables are of this version.
 // Unlike other calls, it does not wait for a lost connection to come back.
 func (db *DB) Ping(ctx context.Context) error {
-	var version int
-	err := db.reads.query(ctx, `SELECT version FROM {state}`).into(&version)
-	if err == nil {
-		err = checkVersion(version)
-	}
+	_, err := db.check(ctx)
 	return failed("checking the database", err)
+}
+
+func (db *DB) check(ctx context.Context) (topology int64, err error) {
+	var stored int
+	if err := db.reads.query(ctx, `SELECT version, topology FROM {state}`).into(&stored, &topology); err != nil {
+		return 0, err
+	}
+	return topology, cmp.Or(checkVersion(stored), db.dialect.intact())
 }
 
 // Close ends the connections. Calls that are under way fail.

@@ -1,15 +1,18 @@
 package sqldb
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math/bits"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -21,33 +24,57 @@ import (
 // sqlitePoll is how often to look for the commits of other processes.
 const sqlitePoll = 20 * time.Millisecond
 
-var sqlitePragmas = []string{
-	"busy_timeout(10)", // short, since SQLite's own wait heeds no context and polls ever more rarely
-	"journal_mode(WAL)",
-	"synchronous(FULL)",
-	"fullfsync(ON)", // on macOS a plain fsync stops short of the disk
-	"journal_size_limit(67108864)",
-}
-
-func openSQLite(path string, s *settings) (*sql.DB, *dialect, error) {
-	path = strings.TrimPrefix(path, "//")
-	if path == "" || path == ":memory:" || strings.Contains(path, "?") {
-		return nil, nil, errors.New(`"sqlite:" takes the path of a file, and no parameters`)
+var (
+	durablePragmas = []string{"synchronous(FULL)", "fullfsync(ON)"} // on macOS a plain fsync stops short of the disk
+	sqlitePragmas  = []string{
+		"busy_timeout(10)", // short, since SQLite's own wait heeds no context and polls ever more rarely
+		"journal_mode(WAL)",
+		"journal_size_limit(67108864)",
 	}
-	path, err := filepath.Abs(path)
+)
+
+func openSQLite(ctx context.Context, address string, s *settings) (*sql.DB, *dialect, error) {
+	path, err := url.PathUnescape(strings.TrimPrefix(address, "//"))
+	if err != nil || path == "" || path == ":memory:" || strings.Contains(address, "?") {
+		return nil, nil, errors.New(`"sqlite:" takes the path of a file and no parameters; write ? as %3F and % as %25`)
+	}
+	if path, err = filepath.Abs(path); err != nil {
+		return nil, nil, err
+	}
+	file, err := createPrivately(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := createPrivately(path); err != nil {
-		return nil, nil, err
+	d := sqliteDialect(s.prefix())
+	d.intact = func() error { // SQLite would go on writing to a file that nobody can open again
+		if now, err := os.Stat(path); err != nil || !os.SameFile(file, now) {
+			return cmp.Or(err, fmt.Errorf("the file %s has been replaced", path))
+		}
+		return nil
 	}
+	expireOrphans(ctx, path, d)
+	pool, err := connectSQLite(path, sqlitePragmas...)
+	return pool, d, err
+}
+
+func connectSQLite(path string, pragmas ...string) (*sql.DB, error) {
 	dsn := url.URL{
 		Scheme:   "file",
 		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
-		RawQuery: url.Values{"_pragma": sqlitePragmas, "mode": {"rw"}}.Encode(),
+		RawQuery: url.Values{"_pragma": slices.Concat(durablePragmas, pragmas), "mode": {"rw"}}.Encode(),
 	}
-	pool, err := sql.Open("sqlite", dsn.String())
-	return pool, sqliteDialect(s.prefix()), err
+	return sql.Open("sqlite", dsn.String())
+}
+
+// expireOrphans spares a restarted process the wait for its predecessor's leases. The exclusive mode
+// fails unless no other connection is open, and then no consumer can be alive. If it fails for that
+// or any other reason, the leases run their course.
+func expireOrphans(ctx context.Context, path string, d *dialect) {
+	if alone, err := connectSQLite(path, "locking_mode(EXCLUSIVE)"); err == nil {
+		defer alone.Close()
+		const expire = `UPDATE {consumers} SET expires = 0 WHERE (SELECT version FROM {state}) = $1`
+		_, _ = alone.ExecContext(ctx, d.macros.Replace(expire), version)
+	}
 }
 
 // creating keeps a file from being locked before its creator has closed it: closing any descriptor
@@ -55,17 +82,17 @@ func openSQLite(path string, s *settings) (*sql.DB, *dialect, error) {
 var creating sync.Mutex
 
 // createPrivately makes a missing file for its owner alone. SQLite gives its logs the same mode.
-func createPrivately(path string) error {
+func createPrivately(path string) (fs.FileInfo, error) {
 	creating.Lock()
 	defer creating.Unlock()
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return nil
+	if err == nil {
+		err = file.Close()
 	}
-	if err != nil {
-		return err
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
 	}
-	return file.Close()
+	return os.Stat(path)
 }
 
 func sqliteDialect(prefix string) *dialect {

@@ -34,7 +34,7 @@ type change struct {
 	done    chan error
 }
 
-// A refusal is returned by a change that has written nothing. It fails that change alone.
+// A refusal fails one change alone, and undoes nothing.
 type refusal struct{ error }
 
 func (r refusal) Unwrap() error { return r.error }
@@ -48,6 +48,7 @@ type writer struct {
 	db      *DB
 	changes chan *change
 	swept   time.Time
+	spilled int                   // rows that the last commit has left pending, for the next to promote on top of its chore
 	stalled atomic.Pointer[error] // why the present batch is being tried again
 
 	mu         sync.Mutex
@@ -171,7 +172,7 @@ func (w *writer) transact(ctx context.Context, body func(*statements) error) err
 			w.drop()
 			return fmt.Errorf("%w: %s", errInDoubt, err.Error()) // unwrapped, so that it never counts as transient
 		}
-		return nil
+		return s.dialect.intact()
 	})
 }
 
