@@ -6,6 +6,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/mq/mq/internal/backlog"
 	"github.com/mq/mq/internal/deepcopy"
@@ -136,6 +137,18 @@ type shipment struct {
 	skipped      []*inbox
 }
 
+var shipments = sync.Pool{New: func() any { return new(shipment) }}
+
+func (s *shipment) release() {
+	if len(s.messages) > 1 { // a batch's room is not worth keeping
+		return
+	}
+	clear(s.consignments)
+	clear(s.messages)
+	*s = shipment{consignments: s.consignments[:0], messages: s.messages[:0]}
+	shipments.Put(s)
+}
+
 type shipped struct {
 	parcel
 	routed bool
@@ -152,13 +165,14 @@ func (m *MQ) dispatch(ctx context.Context, msgs []Message[any]) error {
 	if m.remote != nil {
 		return m.remote.publish(ctx, msgs)
 	}
-	var s shipment
+	s := shipments.Get().(*shipment)
+	defer s.release()
 	for i, msg := range msgs {
-		if err := m.consign(&s, msg); err != nil {
+		if err := m.consign(s, msg); err != nil {
 			return inBatchOf(len(msgs), i, err)
 		}
 	}
-	taken, err := m.ship(ctx, &s)
+	taken, err := m.ship(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -209,9 +223,9 @@ func (m *MQ) consign(s *shipment, msg Message[any]) error {
 		}
 	}
 
-	own := share(msg)
+	own := parcel{Message: msg}
 	if sharing != nil {
-		if own.size > deepcopy.MaxSize {
+		if own = share(msg); own.size > deepcopy.MaxSize {
 			return fmt.Errorf("%w: it has %d bytes, and the limit is 64 MiB", ErrTooLarge, own.size)
 		}
 		s.consignments = append(s.consignments, consignment{own, sharing})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/mq/mq/internal/backlog"
 )
@@ -79,7 +80,7 @@ func (m *MQ) repack(l *DeadLetter) (parcel, error) {
 	msg := l.Message
 	msg.Attempt = 1
 	if m.telemetry != nil {
-		msg.notes = &note{readyHeader(0), msg.notes}
+		msg.notes = &note{readyHeader(time.Now()), msg.notes}
 	}
 	if body, ok := l.exactBody(); ok {
 		if body.from == nil {

@@ -74,13 +74,14 @@ func measure(end func(error), f func() error) (err error) {
 	return err
 }
 
-func readyHeader(delay time.Duration) PublishOption {
-	return WithHeader(backdoor.ReadyHeader, strconv.FormatInt(time.Now().Add(delay).UnixNano(), 10))
+func readyHeader(at time.Time) PublishOption {
+	return WithHeader(backdoor.ReadyHeader, strconv.FormatInt(at.UnixNano(), 10))
 }
 
 func (m *MQ) dispatchMeasured(ctx context.Context, msgs []Message[any]) error {
-	ctx, headers, end := m.telemetry.Send(ctx, msgs[0].Meta, len(msgs))
-	ready := readyHeader(msgs[0].delay())
+	now := time.Now()
+	ctx, headers, end := m.telemetry.Send(ctx, msgs[0].Meta, len(msgs), now)
+	ready := readyHeader(now.Add(msgs[0].delay()))
 	for i := range msgs {
 		room := make([]note, 0, len(headers)+1)
 		msgs[i].addNote(&room, ready)

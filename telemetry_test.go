@@ -33,7 +33,7 @@ func (p *probe) Watch(backlogs iter.Seq2[backdoor.Subscription, mq.Figures]) fun
 	return func() { p.add("stop") }
 }
 
-func (p *probe) Send(ctx context.Context, _ mq.Meta, count int) (context.Context, []backdoor.Header, func(error)) {
+func (p *probe) Send(ctx context.Context, _ mq.Meta, count int, _ time.Time) (context.Context, []backdoor.Header, func(error)) {
 	return ctx, []backdoor.Header{{Name: "trace", Value: "t"}}, p.end("send %d", count)
 }
 

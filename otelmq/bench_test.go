@@ -114,6 +114,7 @@ func bareCalls(b *testing.B, tracers trace.TracerProvider, meters metric.MeterPr
 	sendSpan := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindProducer), trace.WithAttributes(append(send, topic)...)}
 	processSpan := []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(append(process, topic)...)}
 	idAndAttempt := []attribute.KeyValue{semconv.MessagingMessageID("0123456789abcdef0123-4567"), attribute.Int("mq.message.attempt", 1)}
+	sampledSpan := trace.WithAttributes(append(append(process, topic), idAndAttempt...)...)
 	addSend, addProcess := []metric.AddOption{metric.WithAttributes(send...)}, []metric.AddOption{metric.WithAttributes(process...)}
 	addOutcome := []metric.AddOption{metric.WithAttributes(system, sub, attribute.String("mq.outcome", "acknowledged"))}
 	recordSend, recordProcess := []metric.RecordOption{metric.WithAttributes(send...)}, []metric.RecordOption{metric.WithAttributes(process...)}
@@ -137,10 +138,11 @@ func bareCalls(b *testing.B, tracers trace.TracerProvider, meters metric.MeterPr
 			consumed.Add(background, 1, addProcess...)
 			waiting.Record(background, time.Since(start).Seconds(), recordWait...)
 			start = time.Now()
-			parent := propagator.Extract(background, headers)
-			if ctx, span = tracer.Start(parent, "process billing", processSpan...); span.IsRecording() {
-				span.SetAttributes(idAndAttempt...)
-				span.AddLink(trace.LinkFromContext(parent))
+			ctx = propagator.Extract(background, headers)
+			if parent := trace.LinkFromContext(ctx); parent.SpanContext.IsSampled() {
+				ctx, span = tracer.Start(ctx, "process billing", processSpan[0], sampledSpan, trace.WithLinks(parent))
+			} else {
+				ctx, span = tracer.Start(ctx, "process billing", processSpan...)
 			}
 			processing.Record(ctx, time.Since(start).Seconds(), recordProcess...)
 			span.End()

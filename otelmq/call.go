@@ -31,13 +31,13 @@ type call struct {
 
 var calls sync.Pool
 
-func (t *telemetry) newCall(op *operation, msg mq.Meta) *call {
+func (t *telemetry) newCall(op *operation, msg mq.Meta, start time.Time) *call {
 	c, _ := calls.Get().(*call)
 	if c == nil {
 		c = new(call)
 		c.endSend, c.endProcess = c.sent, c.processed
 	}
-	c.telemetry, c.op, c.msg, c.start = t, op, msg, time.Now()
+	c.telemetry, c.op, c.msg, c.start = t, op, msg, start
 	return c
 }
 
@@ -50,18 +50,21 @@ func (c *call) end() {
 }
 
 // begin starts the span, with attributes that samplers can see.
-func (c *call) begin(ctx context.Context, attr attribute.KeyValue, options ...trace.SpanStartOption) {
-	c.attrs = append(append(c.attrs[:0], c.op.attrs...), attr)
+func (c *call) begin(ctx context.Context, attrs []attribute.KeyValue, options ...trace.SpanStartOption) {
+	c.attrs = append(append(c.attrs[:0], c.op.attrs...), attrs...)
 	c.options = append(append(c.options[:0], c.op.kind, trace.WithAttributes(c.attrs...)), options...)
 	c.ctx, c.span = c.tracer.Start(ctx, c.op.spanName, c.options...)
 }
 
-// beginChild starts a span about the one message, as the child of its publish.
+// beginChild starts a span about the one message, as the child of its publish. Details cost least
+// if given at the start, but are wasted on a span that is not recorded, so the parent decides when.
 func (c *call) beginChild(ctx context.Context, options ...trace.SpanStartOption) {
 	ctx = c.resume(ctx)
-	if c.begin(ctx, topicOf(c.msg), options...); c.span.IsRecording() {
-		c.setAttributes(idOf(c.msg), attemptOf(c.msg))
-		c.span.AddLink(trace.LinkFromContext(ctx))
+	if parent := trace.LinkFromContext(ctx); parent.SpanContext.IsSampled() {
+		c.begin(ctx, details(c.msg), append(options, trace.WithLinks(parent))...)
+	} else if c.begin(ctx, []attribute.KeyValue{topicOf(c.msg)}, options...); c.span.IsRecording() {
+		c.setAttributes(details(c.msg)...)
+		c.span.AddLink(parent)
 	}
 }
 
@@ -106,5 +109,8 @@ func (c *call) conclude(err error) *series {
 func topicOf(msg mq.Meta) attribute.KeyValue {
 	return semconv.MessagingDestinationName(text(msg.Topic))
 }
-func idOf(msg mq.Meta) attribute.KeyValue      { return semconv.MessagingMessageID(text(msg.ID())) }
-func attemptOf(msg mq.Meta) attribute.KeyValue { return attemptKey.Int(msg.Attempt) }
+func idOf(msg mq.Meta) attribute.KeyValue { return semconv.MessagingMessageID(text(msg.ID())) }
+
+func details(msg mq.Meta) []attribute.KeyValue {
+	return []attribute.KeyValue{topicOf(msg), idOf(msg), attemptKey.Int(msg.Attempt)}
+}

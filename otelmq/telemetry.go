@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/propagation"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
@@ -27,13 +28,13 @@ type telemetry struct {
 var _ backdoor.Telemetry[mq.Meta, mq.Event, mq.Figures] = (*telemetry)(nil)
 
 // Send implements backdoor.Telemetry.
-func (t *telemetry) Send(ctx context.Context, first mq.Meta, count int) (context.Context, []backdoor.Header, func(error)) {
-	c := t.newCall(&t.labels.send, first)
+func (t *telemetry) Send(ctx context.Context, first mq.Meta, count int, now time.Time) (context.Context, []backdoor.Header, func(error)) {
+	c := t.newCall(&t.labels.send, first, now)
 	c.count = count
 	if !trace.SpanContextFromContext(ctx).IsValid() { // a message that is passed on may bring its own trace
 		ctx = t.propagator.Extract(ctx, &c.carrier)
 	}
-	switch c.begin(ctx, topicOf(first)); {
+	switch c.begin(ctx, []attribute.KeyValue{topicOf(first)}); {
 	case !c.span.IsRecording():
 	case count == 1:
 		c.setAttributes(idOf(first))
@@ -46,7 +47,7 @@ func (t *telemetry) Send(ctx context.Context, first mq.Meta, count int) (context
 
 // Process implements backdoor.Telemetry.
 func (t *telemetry) Process(ctx context.Context, s backdoor.Subscription, msg mq.Meta) (context.Context, func(error)) {
-	c := t.newCall(&t.labels.of(s).process, msg)
+	c := t.newCall(&t.labels.of(s).process, msg, time.Now())
 	c.beginChild(ctx)
 	return c.ctx, c.endProcess
 }
@@ -54,11 +55,11 @@ func (t *telemetry) Process(ctx context.Context, s backdoor.Subscription, msg mq
 // ProcessBatch implements backdoor.Telemetry. A span has one parent, so it joins the trace of its
 // messages only if they all have the same. It links to each in any case.
 func (t *telemetry) ProcessBatch(ctx context.Context, s backdoor.Subscription, msgs []mq.Meta) (context.Context, func(error)) {
-	c := t.newCall(&t.labels.of(s).process, msgs[0])
+	c := t.newCall(&t.labels.of(s).process, msgs[0], time.Now())
 	links := make([]trace.Link, len(msgs))
 	for i, msg := range msgs {
 		c.msg = msg
-		links[i] = trace.LinkFromContext(c.resume(context.Background()), topicOf(msg), idOf(msg), attemptOf(msg))
+		links[i] = trace.LinkFromContext(c.resume(context.Background()), details(msg)...)
 	}
 	first := links[0].SpanContext.TraceID()
 	if slices.ContainsFunc(links, func(l trace.Link) bool { return l.SpanContext.TraceID() != first }) {
@@ -67,15 +68,14 @@ func (t *telemetry) ProcessBatch(ctx context.Context, s backdoor.Subscription, m
 		c.msg = msgs[0]
 		ctx = c.resume(ctx)
 	}
-	c.begin(ctx, semconv.MessagingBatchMessageCount(len(msgs)), trace.WithLinks(links...))
+	c.begin(ctx, []attribute.KeyValue{semconv.MessagingBatchMessageCount(len(msgs))}, trace.WithLinks(links...))
 	return c.ctx, func(err error) { c.processed(batchFailure(err)) }
 }
 
 // Pulled implements backdoor.Telemetry. The span is made afterwards, so that none is kept open for
 // a message that is never settled.
 func (t *telemetry) Pulled(s backdoor.Subscription, msg mq.Meta, received time.Time, err error) {
-	c := t.newCall(&t.labels.of(s).process, msg)
-	c.start = received
+	c := t.newCall(&t.labels.of(s).process, msg, received)
 	c.beginChild(context.Background(), trace.WithTimestamp(received))
 	c.processed(err)
 }
@@ -111,11 +111,11 @@ func (t *telemetry) settled(ctx context.Context, l *label, e mq.Event) {
 	t.metrics.outcomes.Add(ctx, 1, l.outcomes[e.Kind].add...)
 	switch e.Kind {
 	case mq.EventDropped:
-		c := t.newCall(&l.drop, e.Meta)
+		c := t.newCall(&l.drop, e.Meta, time.Now())
 		c.beginChild(ctx)
 		c.end()
 	case mq.EventDeadLettered:
-		c := t.newCall(&l.deadLetter, e.Meta)
+		c := t.newCall(&l.deadLetter, e.Meta, time.Now())
 		c.beginChild(ctx)
 		defer c.end()
 		c.setAttributes(reasonKey.String(string(e.Reason)))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -222,4 +223,29 @@ func TestPullers(t *testing.T) {
 		assert.Equal(t, map[string]float64{"p lease_lost": 60, "p _OTHER": 2, "p": 0}, b.seconds("messaging.process.duration"))
 		assert.Equal(t, counts{"p retried": 2, "p acknowledged": 1}, b.counts("mq.message.outcomes"))
 	})
+}
+
+func TestConcurrentTracesStayApart(t *testing.T) {
+	const publishers, each = 4, 100
+	b := newBackend(t)
+	m := b.newBus()
+	for _, name := range []string{"a", "b"} {
+		subscribe(t, m, paid, func(ctx context.Context, msg mq.Message[int]) {
+			assert.Equal(t, msg.Header("expected"), trace.SpanContextFromContext(ctx).TraceID().String())
+		}, mq.WithName(name), mq.WithConcurrency(4))
+	}
+	var wg sync.WaitGroup
+	for range publishers {
+		wg.Go(func() {
+			for i := range each {
+				ctx, span := b.tracer.Start(t.Context(), "request")
+				assert.NoError(t, paid.Publish(ctx, m, i, mq.WithHeader("expected", span.SpanContext().TraceID().String())))
+				span.End()
+			}
+		})
+	}
+	wg.Wait()
+	settle(t, m)
+	assert.Equal(t, counts{"a": publishers * each, "b": publishers * each}, b.counts("messaging.process.duration"))
+	assert.Len(t, b.exporter.GetSpans(), 4*publishers*each)
 }

@@ -23,7 +23,7 @@ type Telemetry[Meta, Event, Figures any] interface {
 	// gives the present figures. The dead letters of ended subscriptions come under the zero one.
 	Watch(backlogs iter.Seq2[Subscription, Figures]) (stop func())
 	// Send begins a publish of count messages that have passed the middleware. Each gets the headers.
-	Send(ctx context.Context, first Meta, count int) (_ context.Context, headers []Header, end func(error))
+	Send(ctx context.Context, first Meta, count int, now time.Time) (_ context.Context, headers []Header, end func(error))
 	// Process begins the call of a handler, outside its middleware.
 	Process(ctx context.Context, s Subscription, msg Meta) (_ context.Context, end func(error))
 	// ProcessBatch begins the call of a batch handler.
