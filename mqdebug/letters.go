@@ -64,6 +64,6 @@ func (shown *letter) addContents(l backdoor.Letter) {
 	}
 	// The bus does not wrap a panic, and unwrapping would run users' code.
 	if p, ok := l.Err.(*mq.PanicError); ok && p != nil { //nolint:errorlint // see above
-		shown.Stack = clip(string(first(p.Stack, maxValue+1)), maxValue)
+		shown.Stack = clip(string(first(p.Stack, 2*maxValue)), maxValue)
 	}
 }

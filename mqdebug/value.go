@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/mq/mq/internal/deepcopy"
 )
@@ -28,7 +29,8 @@ func valueText(v reflect.Value) string {
 
 type printer struct{ strings.Builder }
 
-func (p *printer) room() int { return max(0, maxValue+1-p.Len()) }
+// room reaches a little past what is shown, so that clip makes the cut, and between characters.
+func (p *printer) room() int { return max(0, maxValue+utf8.UTFMax-p.Len()) }
 
 func (p *printer) write(s string) { p.WriteString(s[:min(len(s), p.room())]) }
 
