@@ -45,7 +45,6 @@ func ExampleInstrument() {
 
 func ExampleExtract() {
 	m := mq.NewMQ(otelmq.Instrument())
-	defer m.Close()
 	const jobs mq.Topic[string] = "jobs"
 	puller, err := jobs.Pull(m)
 	if err != nil {
@@ -61,6 +60,9 @@ func ExampleExtract() {
 		ctx := otelmq.Extract(ctx, job.Meta)
 		fmt.Println(job.Value, "in trace", trace.SpanContextFromContext(ctx).TraceID(), job.Ack())
 		break
+	}
+	if err := m.Close(); err != nil {
+		log.Fatal(err)
 	}
 	// Output: resize in trace 0af7651916cd43dd8448eb211c80319c <nil>
 }
