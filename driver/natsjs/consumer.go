@@ -124,6 +124,7 @@ func (c *consumer) fail(ctx context.Context, err error) error {
 	case c.link.lost():
 		err = errLinkLost
 	case deleted:
+		c.driver.declared.Delete(c.queue.Name)
 		err = driver.ErrNoQueue
 	default:
 		err = errors.New(c.link.explain(context.Cause(c.live)).Error())

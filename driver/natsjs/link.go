@@ -2,6 +2,7 @@ package natsjs
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -24,6 +25,8 @@ type link struct {
 	letters    jetstream.Stream
 	rosters    jetstream.KeyValue
 	maxPayload int
+	// incarnation tells the stream of messages from an earlier one of the same name.
+	incarnation string
 
 	life context.Context // ends with the connection
 	end  context.CancelFunc
@@ -31,6 +34,8 @@ type link struct {
 	replies  replies
 	inFlight *semaphore.Weighted // bytes that are published and not yet confirmed
 }
+
+const incarnationKey = "mq.incarnation"
 
 var errLinkLost = errors.New("the connection was lost")
 
@@ -95,9 +100,11 @@ func (l *link) prepare(ctx context.Context) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
 	defer cancel()
-	if err = l.ensureMessages(ctx); err != nil {
+	messages, err := l.ensureMessages(ctx)
+	if err != nil {
 		return err
 	}
+	l.incarnation = messages.CachedInfo().Config.Metadata[incarnationKey]
 	if l.letters, err = l.ensureLetters(ctx); err != nil {
 		return err
 	}
@@ -110,7 +117,9 @@ func (l *link) ensureStream(ctx context.Context, config jetstream.StreamConfig) 
 	config.Replicas, config.Discard = l.replicas, jetstream.DiscardNew
 	stream, err := l.js.Stream(ctx, config.Name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = l.js.CreateStream(ctx, config)
+		if stream, err = l.js.CreateStream(ctx, config); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			stream, err = l.js.Stream(ctx, config.Name)
+		}
 	}
 	switch {
 	case errors.Is(err, nats.ErrNoResponders):
@@ -123,11 +132,11 @@ func (l *link) ensureStream(ctx context.Context, config jetstream.StreamConfig) 
 	return stream, nil
 }
 
-func (l *link) ensureMessages(ctx context.Context) error {
-	_, err := l.ensureStream(ctx, jetstream.StreamConfig{
+func (l *link) ensureMessages(ctx context.Context) (jetstream.Stream, error) {
+	return l.ensureStream(ctx, jetstream.StreamConfig{
 		Name: l.ns.messageStream(), Subjects: l.ns.messageSubjects(), Retention: jetstream.InterestPolicy, AllowAtomicPublish: true,
+		Metadata: map[string]string{incarnationKey: rand.Text()},
 	})
-	return err
 }
 
 func (l *link) ensureLetters(ctx context.Context) (jetstream.Stream, error) {
@@ -161,7 +170,8 @@ func (l *link) send(msg *nats.Msg) error {
 
 // explain names the likely cause of a timeout: the server does not answer what it does not permit.
 func (l *link) explain(err error) error {
-	if denial := l.conn.LastError(); errors.Is(err, context.DeadlineExceeded) && errors.Is(denial, nats.ErrPermissionViolation) {
+	if denial := l.conn.LastError(); errors.Is(denial, nats.ErrPermissionViolation) &&
+		(errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errNoAnswer)) {
 		return fmt.Errorf("%w, after: %w", err, denial)
 	}
 	return err
@@ -176,8 +186,10 @@ func passing(err error) bool {
 	if errors.Is(err, nats.ErrTLS) || errors.Is(err, nats.ErrPermissionViolation) {
 		return false
 	}
-	_, network := errors.AsType[*net.OpError](err)
-	return network || slices.ContainsFunc(
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Op != "remote error" // a TLS alert
+	}
+	return slices.ContainsFunc(
 		[]error{nats.ErrNoServers, nats.ErrMaxConnectionsExceeded, io.EOF, errLinkLost, context.DeadlineExceeded},
 		func(target error) bool { return errors.Is(err, target) })
 }

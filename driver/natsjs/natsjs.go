@@ -12,6 +12,7 @@
 package natsjs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,9 +26,10 @@ import (
 // Driver is a connection to one namespace of a NATS server or cluster.
 type Driver struct {
 	settings
-	life    context.Context // ends at Close
-	end     context.CancelFunc
-	running sync.WaitGroup
+	life     context.Context // ends at Close
+	end      context.CancelFunc
+	running  sync.WaitGroup
+	declared sync.Map // of *driver.Queue by name: the durable queues that it has opened
 
 	mu       sync.Mutex
 	link     *link
@@ -92,6 +94,12 @@ func (d *Driver) stayConnected() {
 func (d *Driver) redial() *link {
 	for attempt := 0; backOff(d.life, attempt); attempt++ {
 		l, err := dial(d.life, &d.settings)
+		if err == nil && l.incarnation != d.link.incarnation {
+			if err = d.restore(l); err != nil || l.lost() {
+				l.close()
+				err = cmp.Or(err, errLinkLost)
+			}
+		}
 		d.mu.Lock()
 		if d.outage = err; err == nil {
 			close(d.relinked)

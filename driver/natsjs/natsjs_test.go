@@ -36,7 +36,15 @@ var harness = drivertest.Harness{
 	Lease: lease, Mandatory: true, MaxBody: 1 << 20,
 }
 
-func TestConformance(t *testing.T) { drivertest.Run(t, harness) }
+func TestConformance(t *testing.T) {
+	t.Parallel()
+	drivertest.Run(t, harness)
+}
+
+func TestFaults(t *testing.T) {
+	t.Parallel()
+	drivertest.RunFaults(t, harness)
+}
 
 // A broker is an embedded server on loopback.
 type broker struct {
@@ -44,11 +52,15 @@ type broker struct {
 	options server.Options
 }
 
+func newBroker(options server.Options, dir string) *broker {
+	options.Host, options.Port, options.NoLog, options.NoSigs = "127.0.0.1", server.RANDOM_PORT, true, true
+	options.JetStream, options.StoreDir = true, dir
+	return &broker{options: options}
+}
+
 func startBroker(t *testing.T, options server.Options) *broker {
 	t.Helper()
-	options.Host, options.Port, options.NoLog, options.NoSigs = "127.0.0.1", server.RANDOM_PORT, true, true
-	options.JetStream, options.StoreDir = true, t.TempDir()
-	b := &broker{options: options}
+	b := newBroker(options, t.TempDir())
 	require.NoError(t, b.start())
 	t.Cleanup(b.stop)
 	return b

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/mq/mq/driver"
-	"github.com/mq/mq/matcher"
 )
 
 // A stream drops what arrives while 100,000 messages or 128 MiB wait for it. A link stays well below
@@ -99,14 +99,16 @@ func (l *link) store(ctx context.Context, msgs []nats.Msg, weight int64) error {
 	defer l.inFlight.Release(weight)
 	for attempt := 0; ; attempt++ {
 		accepted, err := l.confirm(ctx, msgs)
-		if hasCode(err, codeOverStreamLimit) {
+		switch {
+		case hasCode(err, codeOverStreamLimit):
 			return fmt.Errorf("%w: the stream's max_msg_size: %w", driver.ErrTooLarge, err)
-		}
-		if accepted > 0 || !errors.Is(err, nats.ErrNoResponders) {
-			return err
-		}
-		// The stream is electing a leader, or has been deleted.
-		if err := l.ensureMessages(ctx); err != nil && !passing(err) {
+		case errors.Is(err, nats.ErrNoResponders) && accepted == 0: // the stream has no leader, or is gone
+			brief, cancel := context.WithTimeout(ctx, time.Second) // without a leader there is no answer
+			_, err = l.ensureMessages(brief)
+			if cancel(); err != nil && !passing(err) {
+				return err
+			}
+		case !errors.Is(err, errNoAnswer):
 			return err
 		}
 		if !backOff(ctx, attempt) {
@@ -121,47 +123,4 @@ func hasCode(err error, code jetstream.ErrorCode) bool {
 	}
 	api, ok := errors.AsType[*jetstream.APIError](err)
 	return ok && api.ErrorCode == code
-}
-
-func needsQueue(m driver.Message) bool { return m.Queue != "" || m.Mandatory }
-
-// checkRoutes looks for the queues that messages need. The server cannot be asked to: it confirms a
-// message that no consumer wants, and drops it.
-func (l *link) checkRoutes(ctx context.Context, msgs []driver.Message) (err error) {
-	var routes *matcher.Trie[struct{}]
-	found := make(map[string]bool)
-	for i := range msgs {
-		switch m := &msgs[i]; {
-		case m.Queue != "" && !found[m.Queue]:
-			if _, err := l.partitionInfo(ctx, m.Queue, 0); err != nil {
-				return err
-			}
-			found[m.Queue] = true
-		case m.Queue == "" && m.Mandatory:
-			if routes == nil {
-				if routes, err = l.routes(ctx); err != nil {
-					return err
-				}
-			}
-			if len(routes.Match(m.Topic, nil)) == 0 {
-				return fmt.Errorf("%w takes the topic %q", driver.ErrNoQueue, m.Topic)
-			}
-		}
-	}
-	return nil
-}
-
-// routes returns the patterns of all queues.
-func (l *link) routes(ctx context.Context) (*matcher.Trie[struct{}], error) {
-	stream, err := l.js.Stream(ctx, l.ns.messageStream())
-	if err != nil {
-		return nil, err
-	}
-	routes, consumers := matcher.New[struct{}](), stream.ListConsumers(ctx)
-	for info := range consumers.Info() {
-		for _, pattern := range termsIn(info).patternList() {
-			routes.Add(pattern, struct{}{})
-		}
-	}
-	return routes, consumers.Err()
 }

@@ -100,28 +100,49 @@ func (d *Driver) Open(ctx context.Context, q driver.Queue) (driver.Consumer, err
 	}
 	var c driver.Consumer
 	err := d.do(ctx, fmt.Sprintf("opening the queue %q", q.Name), func(ctx context.Context, l *link) error {
-		// Partition 0 goes first, and settles a race between processes that disagree.
-		first, err := l.ensurePartition(ctx, &q, 0)
-		if err != nil {
-			return err
-		}
-		rest, ctx := errgroup.WithContext(ctx)
-		rest.SetLimit(requestsAtOnce)
-		for partition := 1; partition < q.Partitions; partition++ {
-			rest.Go(func() error { _, err := l.ensurePartition(ctx, &q, partition); return err })
-		}
-		if err = rest.Wait(); err == nil {
+		first, err := l.ensureQueue(ctx, &q)
+		if err == nil {
 			c = newConsumer(d, l, q, &first.Config)
 		}
 		return err
 	})
+	if err == nil && !q.Private {
+		d.declared.Store(q.Name, &q)
+	}
 	return c, err
+}
+
+// restore creates the queues that this process has declared, on a server that has lost them. Until
+// then it would confirm their messages, and drop them.
+func (d *Driver) restore(l *link) error {
+	ctx, cancel := within(d.life, l.life)
+	defer cancel()
+	for _, q := range d.declared.Range {
+		if _, err := l.ensureQueue(ctx, q.(*driver.Queue)); err != nil && passing(err) {
+			return err // a refusal is left for the queue's next Open to report
+		}
+	}
+	return nil
+}
+
+// ensureQueue returns partition 0, which goes first and so settles a race between differing terms.
+func (l *link) ensureQueue(ctx context.Context, q *driver.Queue) (*jetstream.ConsumerInfo, error) {
+	first, err := l.ensurePartition(ctx, q, 0)
+	if err != nil {
+		return nil, err
+	}
+	rest, ctx := errgroup.WithContext(ctx)
+	rest.SetLimit(requestsAtOnce)
+	for partition := 1; partition < q.Partitions; partition++ {
+		rest.Go(func() error { _, err := l.ensurePartition(ctx, q, partition); return err })
+	}
+	return first, rest.Wait()
 }
 
 func (l *link) ensurePartition(ctx context.Context, q *driver.Queue, partition int) (*jetstream.ConsumerInfo, error) {
 	info, err := l.partitionInfo(ctx, q.Name, partition)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if err := l.ensureMessages(ctx); err != nil {
+		if _, err := l.ensureMessages(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -154,6 +175,7 @@ func (l *link) partitionInfo(ctx context.Context, queue string, partition int) (
 
 // Delete implements [driver.Driver].
 func (d *Driver) Delete(ctx context.Context, queue string) error {
+	d.declared.Delete(queue)
 	return d.do(ctx, "deleting a queue", func(ctx context.Context, l *link) error { return l.deleteQueue(ctx, queue) })
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -77,6 +78,9 @@ func refusal(reply *nats.Msg) error {
 	return answer.Error
 }
 
+// errNoAnswer is what comes of a message that a cluster's leader takes with it when it fails.
+var errNoAnswer = fmt.Errorf("the server has not answered in %v", apiTimeout)
+
 // confirm sends messages in order, and waits for the answers to all. It returns how many the server
 // accepted, and the first refusal.
 func (l *link) confirm(ctx context.Context, msgs []nats.Msg) (accepted int, err error) {
@@ -96,6 +100,8 @@ func (l *link) confirm(ctx context.Context, msgs []nats.Msg) (accepted int, err 
 	}
 	if err == nil {
 		select {
+		case <-time.After(apiTimeout):
+			err = errNoAnswer
 		case <-c.done:
 			return c.accepted, c.err
 		case <-ctx.Done():

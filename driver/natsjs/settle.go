@@ -67,8 +67,6 @@ func (l *link) answer(ctx context.Context, holdings []holding, verdict []byte) e
 	for _, subject := range latest {
 		last = append(last, nats.Msg{Subject: subject, Data: verdict})
 	}
-	ctx, cancel := context.WithTimeout(ctx, apiTimeout)
-	defer cancel()
 	_, err := l.confirm(ctx, last)
 	return err
 }

@@ -89,7 +89,7 @@ func (c *bareClient) publish(orders []order) error {
 	return nil
 }
 
-func (c *bareClient) consume(concurrency int, handle func(order)) error {
+func (c *bareClient) consumer(concurrency int, handle func(order)) (func() error, error) {
 	work := func(j job) {
 		handle(j.order)
 		c.failure.note(j.msg.Ack())
@@ -109,15 +109,14 @@ func (c *bareClient) consume(concurrency int, handle func(order)) error {
 		dispatch = func(j job) { c.lanes[uint64(j.order.Customer)*0x9E3779B97F4A7C15>>32%uint64(concurrency)] <- j }
 	}
 	consumer, err := c.js.Consumer(context.Background(), streamName, group)
-	if err != nil {
+	return func() (err error) {
+		c.reader, err = consumer.Consume(func(msg jetstream.Msg) {
+			j := job{msg: msg}
+			c.failure.note(msgpack.Unmarshal(msg.Data(), &j.order))
+			dispatch(j)
+		}, jetstream.PullMaxMessages(4096))
 		return err
-	}
-	c.reader, err = consumer.Consume(func(msg jetstream.Msg) {
-		j := job{msg: msg}
-		c.failure.note(msgpack.Unmarshal(msg.Data(), &j.order))
-		dispatch(j)
-	}, jetstream.PullMaxMessages(4096))
-	return err
+	}, err
 }
 
 func (c *bareClient) close() error {

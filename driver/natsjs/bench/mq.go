@@ -31,9 +31,11 @@ func (c mqClient) publish(orders []order) error {
 	return mq.Topic[order](topic).PublishBatch(context.Background(), c.bus, orders)
 }
 
-func (c mqClient) consume(concurrency int, handle func(order)) error {
-	_, err := c.bus.Subscribe(topic, handle, mq.WithGroup(group), mq.WithConcurrency(concurrency))
-	return err
+func (c mqClient) consumer(concurrency int, handle func(order)) (func() error, error) {
+	return func() error {
+		_, err := c.bus.Subscribe(topic, handle, mq.WithGroup(group), mq.WithConcurrency(concurrency))
+		return err
+	}, nil
 }
 
 func (c mqClient) close() error { return c.bus.Shutdown(context.Background()) }

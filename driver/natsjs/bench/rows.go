@@ -38,7 +38,8 @@ const (
 type client interface {
 	// publish returns once the server has confirmed all.
 	publish(orders []order) error
-	consume(concurrency int, handle func(order)) error
+	// consumer prepares handlers, which get nothing until start is called.
+	consumer(concurrency int, handle func(order)) (start func() error, err error)
 	close() error
 }
 
@@ -57,7 +58,7 @@ func rows() []row {
 		{name: "publish, 1 publisher", messages: 4000, publishers: 1, batch: 1},
 		{name: "publish, 64 publishers", messages: 30000, publishers: 64, batch: 1},
 		{name: "publish, batches of 256", messages: 15000, publishers: 1, batch: 256},
-		{name: "consume a backlog", messages: 20000, handlers: 1},
+		{name: "consume a backlog", messages: 50000, handlers: 1},
 		{name: "end to end, 64 publishers", messages: 20000, publishers: 64, batch: 1, handlers: 1},
 		{name: "end to end, batches of 256", messages: 10000, publishers: 1, batch: 256, handlers: 1},
 	}
@@ -100,21 +101,25 @@ func (r row) on(open func(url string) (client, error)) bench.Workload {
 	}
 }
 
-func (r row) run(b *testing.B, s *server.Server, c client) error {
+func (r row) run(b *testing.B, s *server.Server, c client) (err error) {
 	if r.publishers == 0 {
 		if err := publishAll(c, b.N, 32, 256); err != nil {
 			return err
 		}
 	}
 	t := &tally{seen: make([]atomic.Int32, b.N), slow: r.slow, done: make(chan struct{})}
+	start := func() error { return nil }
+	if r.handlers > 0 {
+		if start, err = c.consumer(r.handlers, t.handle); err != nil {
+			return err
+		}
+	}
 	runtime.GC()
 	b.ReportAllocs()
 	b.ResetTimer()
 	defer b.StopTimer()
-	if r.handlers > 0 {
-		if err := c.consume(r.handlers, t.handle); err != nil {
-			return err
-		}
+	if err := start(); err != nil {
+		return err
 	}
 	if r.publishers > 0 {
 		if err := publishAll(c, b.N, r.publishers, r.batch); err != nil {

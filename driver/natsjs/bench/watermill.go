@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"sync"
+	"time"
 
 	adapter "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/nats"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -17,6 +18,7 @@ import (
 // for. With more than one subscriber it does not keep a key's order, as the others do.
 type watermillClient struct {
 	url        string
+	js         jetstream.JetStream
 	publisher  *adapter.Publisher
 	subscriber *adapter.Subscriber
 	workers    sync.WaitGroup
@@ -31,7 +33,7 @@ func openWatermill(url string) (client, error) {
 	publisher, err := adapter.NewPublisherWithNatsConn(js.Conn(), adapter.PublisherPublishConfig{
 		Marshaler: &adapter.NATSMarshaler{}, SubjectCalculator: adapter.DefaultSubjectCalculator,
 	}, nil)
-	return &watermillClient{url: url, publisher: publisher}, err
+	return &watermillClient{url: url, js: js, publisher: publisher}, err
 }
 
 func (c *watermillClient) publish(orders []order) error {
@@ -49,7 +51,11 @@ func (c *watermillClient) publish(orders []order) error {
 	return c.publisher.Publish(topic, msgs...)
 }
 
-func (c *watermillClient) consume(concurrency int, handle func(order)) (err error) {
+func (c *watermillClient) consumer(concurrency int, handle func(order)) (start func() error, err error) {
+	// Paused, or the first subscriber would be sent the whole window before the second has joined.
+	if _, err = c.js.PauseConsumer(context.Background(), streamName, group, time.Now().Add(patience)); err != nil {
+		return nil, err
+	}
 	c.subscriber, err = adapter.NewSubscriber(adapter.SubscriberConfig{
 		URL: c.url, QueueGroupPrefix: group, SubscribersCount: concurrency,
 		SubjectCalculator: func(group, topic string) *adapter.SubjectDetail {
@@ -60,11 +66,11 @@ func (c *watermillClient) consume(concurrency int, handle func(order)) (err erro
 		},
 	}, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	msgs, err := c.subscriber.Subscribe(context.Background(), topic)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	for range concurrency {
 		c.workers.Go(func() {
@@ -76,7 +82,10 @@ func (c *watermillClient) consume(concurrency int, handle func(order)) (err erro
 			}
 		})
 	}
-	return nil
+	return func() error {
+		_, err := c.js.ResumeConsumer(context.Background(), streamName, group)
+		return err
+	}, nil
 }
 
 func (c *watermillClient) close() (err error) {

@@ -1,0 +1,302 @@
+package natsjs_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mq/mq"
+	"github.com/mq/mq/driver"
+	"github.com/mq/mq/driver/natsjs"
+)
+
+func queue(name string) driver.Queue {
+	return driver.Queue{Name: name, Patterns: []string{"t"}, Partitions: 1, Window: 256, Capacity: 1 << 16}
+}
+
+func hold(t *testing.T, d driver.Driver, q driver.Queue) driver.Consumer {
+	t.Helper()
+	c, err := d.Open(soon(t), q)
+	require.NoError(t, err)
+	return c
+}
+
+func numbered(n, size int) (msgs []driver.Message) {
+	for i := range n {
+		msgs = append(msgs, driver.Message{ID: fmt.Sprint(i), Topic: "t", Body: make([]byte, size)})
+	}
+	return msgs
+}
+
+// receive returns the next n messages, and renews the hold meanwhile.
+func receive(t *testing.T, c driver.Consumer, n int) (got []driver.Delivery) {
+	t.Helper()
+	for whole := soon(t); len(got) < n; {
+		again, err := c.Renew(whole)
+		require.NoError(t, err)
+		ctx, cancel := context.WithTimeout(whole, again)
+		more, err := c.Receive(ctx, n-len(got))
+		if cancel(); err != nil {
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+		}
+		got = append(got, more...)
+	}
+	return got
+}
+
+func ids(deliveries []driver.Delivery) (ids []string) {
+	for _, d := range deliveries {
+		ids = append(ids, d.ID)
+	}
+	return ids
+}
+
+func TestAcknowledgedMessagesLeaveTheStream(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, server.Options{})
+	m, js := bus(t, b.ClientURL()), b.client(t)
+	inbox[int](t, m, "a.#", mq.WithGroup("ordered"), mq.WithPartitions(3))
+	inbox[int](t, m, "#.never", mq.WithGroup("takes more than it matches"), mq.WithUnordered())
+	inbox[int](t, m, "*.b", mq.WithPrivateQueue())
+	require.NoError(t, m.DeclareGroup(soon(t), "idle", "a.b"))
+	for _, topic := range []mq.Topic[int]{"a", "a.b", "x.b", "x"} {
+		require.NoError(t, topic.PublishBatch(soon(t), m, make([]int, 100)))
+	}
+	require.Eventually(t, func() bool { return state(t, js).Msgs == 100 }, patience, poll, "only the idle group's are kept")
+	require.NoError(t, m.DeleteGroup(soon(t), "idle"))
+	require.Eventually(t, func() bool { return state(t, js).Msgs == 0 }, patience, poll)
+}
+
+// The stream keeps every message here, for the idle queue.
+func TestHandoverRepeatsOnlyWhatIsUnacknowledged(t *testing.T) {
+	t.Parallel()
+	for name, test := range map[string]struct {
+		lease time.Duration
+		leave func(driver.Driver, driver.Consumer) error
+	}{
+		"at once after Close": {time.Hour, func(_ driver.Driver, c driver.Consumer) error { return c.Close(soon(t)) }},
+		"after a crash":       {lease, func(d driver.Driver, _ driver.Consumer) error { return d.Close() }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			url := startBroker(t, server.Options{}).ClientURL()
+			d := open(t, url, natsjs.WithLease(test.lease))
+			hold(t, d, queue("idle"))
+			first := hold(t, d, queue("q"))
+			sent := numbered(4000, 1<<10)
+			require.NoError(t, d.Publish(soon(t), sent))
+			var acks []driver.Receipt
+			var left []string
+			for i, delivery := range receive(t, first, 3000) {
+				if i%3 == 1 {
+					acks = append(acks, delivery.Receipt)
+				} else {
+					left = append(left, delivery.ID)
+				}
+			}
+			for _, msg := range sent[3000:] {
+				left = append(left, msg.ID)
+			}
+			require.NoError(t, first.Ack(soon(t), acks))
+			require.NoError(t, test.leave(d, first))
+
+			second := hold(t, open(t, url), queue("q"))
+			assert.Equal(t, left, ids(receive(t, second, len(left))))
+			assert.NoError(t, second.Close(soon(t)))
+		})
+	}
+}
+
+func TestUnorderedMessagesAreRenewedAndGivenBack(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, server.Options{})
+	d, q := open(t, b.ClientURL()), queue("q")
+	q.Unordered = true
+	c := hold(t, d, q)
+	require.NoError(t, d.Publish(soon(t), numbered(3, 0)))
+	sent := ids(receive(t, c, 3))
+	for end := time.Now().Add(lease * 3 / 2); time.Now().Before(end); {
+		again, err := c.Renew(soon(t))
+		require.NoError(t, err)
+		time.Sleep(again)
+	}
+	rival, err := b.client(t).Consumer(soon(t), "mq_messages", "q_0")
+	require.NoError(t, err)
+	assert.Zero(t, rival.CachedInfo().NumRedelivered)
+	_, err = rival.Next(jetstream.FetchMaxWait(100 * time.Millisecond))
+	assert.Error(t, err, "no lease has run out")
+	require.NoError(t, c.Close(soon(t)))
+
+	d, q.Name = open(t, b.ClientURL(), natsjs.WithLease(time.Hour)), "long"
+	c = hold(t, d, q)
+	require.NoError(t, d.Publish(soon(t), numbered(3, 0)))
+	receive(t, c, 1)
+	require.NoError(t, c.Close(soon(t)))
+	assert.ElementsMatch(t, sent, ids(receive(t, hold(t, d, q), 3)), "also those that were read ahead")
+}
+
+func TestADeliveryToAnotherReaderEndsTheHold(t *testing.T) {
+	t.Parallel()
+	for name, following := range map[string]int{"shown by the next": 1, "shown by an audit": 0} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b := startBroker(t, server.Options{})
+			d, q := open(t, b.ClientURL()), queue("q")
+			q.Window = 1
+			c := hold(t, d, q)
+			require.NoError(t, d.Publish(soon(t), numbered(3+following, 0)))
+			receive(t, c, 1) // and one more is read ahead
+			rival, err := b.client(t).Consumer(soon(t), "mq_messages", "q_0")
+			require.NoError(t, err)
+			_, err = rival.Next(jetstream.FetchContext(soon(t)))
+			require.NoError(t, err)
+
+			for whole := soon(t); err == nil; {
+				ctx, cancel := context.WithTimeout(whole, 100*time.Millisecond)
+				got, _ := c.Receive(ctx, 10)
+				cancel()
+				require.Subset(t, []string{"1"}, ids(got))
+				_, err = c.Renew(whole)
+			}
+			assert.ErrorContains(t, err, "went to another consumer")
+			require.NoError(t, c.Close(soon(t)))
+			assert.Equal(t, []string{"0", "1", "2"}, ids(receive(t, hold(t, d, q), 3)))
+		})
+	}
+}
+
+func TestAStuckPartitionIsNeitherMovedNorStarved(t *testing.T) {
+	t.Parallel()
+	url := startBroker(t, server.Options{}).ClientURL()
+	opts := []mq.SubscribeOption{mq.WithGroup("g"), mq.WithPartitions(2)}
+	m := bus(t, url)
+	got := inbox[int](t, m, "t", opts...)
+	publish := func(n int, opts ...mq.PublishOption) {
+		for _, key := range []string{"a", "d"} { // one for each partition
+			require.NoError(t, m.Publish("t", n, append(opts, mq.WithKey(key))...))
+		}
+	}
+	require.NotEqual(t, shardOf("a")%2, shardOf("d")%2)
+	publish(-1, mq.WithDelay(time.Hour))
+	publish(0)
+	assert.Equal(t, []int{0, 0}, []int{next(t, got), next(t, got)})
+
+	newcomer := inbox[int](t, bus(t, url), "t", opts...)
+	for n, end := 1, time.Now().Add(2*lease); time.Now().Before(end); n++ {
+		publish(n)
+		assert.Equal(t, []int{n, n}, []int{next(t, got), next(t, got)})
+		time.Sleep(lease / 10)
+	}
+	assert.Empty(t, newcomer)
+}
+
+func TestABusyPartitionMovesInOrder(t *testing.T) {
+	t.Parallel()
+	url := startBroker(t, server.Options{}).ClientURL()
+	const keys, each = 16, 1000
+	got, joined := make(chan [3]int, keys*each), make(chan struct{})
+	join := func(process int) *mq.MQ {
+		m := bus(t, url)
+		_, err := m.Subscribe("t", func(v [2]int) {
+			got <- [3]int{process, v[0], v[1]}
+			select {
+			case <-joined:
+			case <-time.After(time.Millisecond):
+			}
+		}, mq.WithGroup("g"), mq.WithPartitions(2), mq.WithConcurrency(2))
+		require.NoError(t, err)
+		return m
+	}
+	m := join(0)
+	for key := range keys {
+		batch := make([][2]int, each)
+		for n := range batch {
+			batch[n] = [2]int{key, n}
+		}
+		require.NoError(t, mq.Topic[[2]int]("t").PublishBatch(soon(t), m, batch, mq.WithKey(fmt.Sprint(key))))
+	}
+	join(1)
+	var expected [keys]int
+	moved := false
+	for range keys * each {
+		v := next(t, got)
+		require.Equal(t, expected[v[1]], v[2], "key %d", v[1])
+		if expected[v[1]]++; v[0] == 1 && !moved {
+			moved = true
+			close(joined)
+		}
+	}
+	assert.True(t, moved, "the newcomer got no share of the backlog")
+}
+
+func TestAPrivateQueueLastsAsLongAsItsProcess(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, server.Options{})
+	js, alive, dead := b.client(t), open(t, b.ClientURL(), natsjs.WithLease(time.Second)), open(t, b.ClientURL(), natsjs.WithLease(time.Second))
+	kept, lost := queue("kept"), queue("lost")
+	kept.Private, lost.Private, lost.Patterns = true, true, []string{"#"}
+	c, doomed := hold(t, alive, kept), hold(t, dead, lost)
+	require.NoError(t, alive.Publish(soon(t), numbered(2, 0)))
+	receive(t, doomed, 1)
+	require.NoError(t, dead.Close())
+	require.NoError(t, alive.Publish(soon(t), []driver.Message{{Topic: "other"}}))
+
+	require.Eventually(t, func() bool {
+		_, err := c.Renew(soon(t))
+		s := state(t, js)
+		return assert.NoError(t, err) && s.Consumers == 1 && s.Msgs == 2
+	}, patience, 100*time.Millisecond)
+	assert.Equal(t, []string{"0", "1"}, ids(receive(t, c, 2)))
+}
+
+func TestExtremes(t *testing.T) {
+	t.Parallel()
+	d, q := open(t, startBroker(t, server.Options{}).ClientURL()), queue("q")
+	q.Patterns, q.Partitions = []string{"#"}, driver.Shards
+	c := hold(t, d, q)
+	sent := []driver.Message{
+		{ID: "most words", Topic: strings.Repeat(".", 255)},
+		{ID: "longest subject", Topic: strings.Repeat("\xff", 255)},
+		{ID: "larger than a partition's pull", Topic: "t", Body: make([]byte, 1<<20-100)},
+	}
+	require.NoError(t, d.Publish(soon(t), sent))
+	for _, got := range receive(t, c, len(sent)) {
+		assert.True(t, slices.ContainsFunc(sent, func(m driver.Message) bool {
+			return m.ID == got.ID && m.Topic == got.Topic && len(m.Body) == len(got.Body)
+		}), got.ID)
+	}
+	err := d.Publish(soon(t), []driver.Message{{Key: strings.Repeat("k", 1<<16)}})
+	assert.ErrorIs(t, err, driver.ErrTooLarge)
+	assert.ErrorContains(t, err, "headers take")
+}
+
+func TestAFullStream(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, server.Options{})
+	d, js := open(t, b.ClientURL(), natsjs.WithAtomicBatches()), b.client(t)
+	c := hold(t, d, queue("q"))
+	stream, err := js.Stream(soon(t), "mq_messages")
+	require.NoError(t, err)
+	config := stream.CachedInfo().Config
+	config.MaxMsgs, config.MaxMsgSize = 3, 1000
+	_, err = js.UpdateStream(soon(t), config)
+	require.NoError(t, err)
+
+	assert.ErrorIs(t, d.Publish(soon(t), numbered(1, 1000)), driver.ErrTooLarge)
+	assert.ErrorIs(t, d.Publish(soon(t), numbered(1001, 0)), driver.ErrTooLarge)
+	assert.Error(t, d.Publish(soon(t), append(numbered(2, 0), numbered(1, 1000)...)))
+	assert.Zero(t, state(t, js).Msgs, "an atomic batch is stored whole or not at all")
+	require.NoError(t, d.Publish(soon(t), numbered(3, 0)))
+	assert.ErrorContains(t, d.Publish(soon(t), numbered(1, 0)), "maximum messages")
+	got := receive(t, c, 3)
+	assert.Equal(t, []string{"0", "1", "2"}, ids(got), "nothing was dropped to make room")
+	assert.Empty(t, got[2].Headers)
+}
