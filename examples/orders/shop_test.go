@@ -1,11 +1,22 @@
 package main
 
 import (
+	"bufio"
+	"context"
+	"io"
+	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mq/mq/amqptest"
+	"github.com/mq/mq/driver/anydriver"
 )
 
 const story = `Published
@@ -31,12 +42,86 @@ Dead letters
   order 4 (cho)  rejected by warehouse: no address
 `
 
+const patience = 30 * time.Second
+
+func tellStory(t *testing.T, url string) {
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	var out strings.Builder
+	require.NoError(t, run(ctx, config{url: url}, &out))
+	require.Equal(t, story, out.String())
+}
+
 func TestShopTellsItsStory(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var out strings.Builder
-		m := newBus()
-		require.NoError(t, runShop(t.Context(), m, &out))
-		require.NoError(t, m.Close())
-		require.Equal(t, story, out.String())
+	synctest.Test(t, func(t *testing.T) { tellStory(t, "") })
+}
+
+func startNATS(t *testing.T) (url string) {
+	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true})
+	require.NoError(t, err)
+	s.Start()
+	t.Cleanup(func() {
+		s.Shutdown()
+		s.WaitForShutdown()
 	})
+	require.True(t, s.ReadyForConnections(patience))
+	return s.ClientURL()
+}
+
+func onBrokers(t *testing.T, test func(t *testing.T, url string)) {
+	t.Run("AMQP", func(t *testing.T) { t.Parallel(); test(t, amqptest.NewServer(t).URL) })
+	t.Run("NATS", func(t *testing.T) { t.Parallel(); test(t, startNATS(t)) })
+	t.Run("SQLite", func(t *testing.T) { t.Parallel(); test(t, "sqlite:"+t.TempDir()+"/shop.db") })
+}
+
+func TestTheStoryIsTheSameOnABroker(t *testing.T) {
+	onBrokers(t, func(t *testing.T, url string) {
+		tellStory(t, url)
+		tellStory(t, url)
+
+		m, err := newBus(t.Context(), url)
+		require.NoError(t, err)
+		defer m.Close()
+		letters, err := m.ListDeadLetters(t.Context(), "", 0)
+		require.NoError(t, err)
+		assert.Empty(t, letters, "the shop clears up after itself")
+	})
+}
+
+func TestAnUnknownURLIsRefused(t *testing.T) {
+	assert.ErrorIs(t, run(t.Context(), config{url: "pigeon:"}, io.Discard), anydriver.ErrUnknownScheme)
+}
+
+func TestLiveShopShowsItsTrouble(t *testing.T) {
+	t.Run("in memory", func(t *testing.T) { watchLive(t, "") })
+	onBrokers(t, watchLive)
+}
+
+func watchLive(t *testing.T, url string) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	printed, out := io.Pipe()
+	ended := make(chan error, 1)
+	go func() {
+		err := run(ctx, config{url: url, live: true}, out)
+		out.CloseWithError(err)
+		ended <- err
+	}()
+	greeting, err := bufio.NewReader(printed).ReadString('\n')
+	require.NoError(t, err)
+	page := regexp.MustCompile(`http://127\.0\.0\.1:\d+/`).FindString(greeting)
+	require.NotEmpty(t, page, greeting)
+
+	for view, want := range map[string]string{"subscriptions": "search-index", "retries": "cannot find Atlantis", "letters": "{ID: 4, "} {
+		assert.EventuallyWithT(t, func(t *assert.CollectT) {
+			response, err := http.Get(page + "?json=" + view)
+			require.NoError(t, err)
+			defer response.Body.Close()
+			body, err := io.ReadAll(response.Body)
+			require.NoError(t, err)
+			assert.Contains(t, string(body), want)
+		}, patience, 50*time.Millisecond)
+	}
+	interrupt()
+	assert.NoError(t, <-ended)
 }
