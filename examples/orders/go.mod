@@ -3,6 +3,14 @@ module github.com/mq/mq/examples/orders
 go 1.26.0
 
 require (
+	github.com/nats-io/nats-server/v2 v2.15.3
+	github.com/mq/mq v0.0.0-20270102103147-b172d0cc5695
+	github.com/mq/mq/amqptest v0.0.0-20270102103147-b172d0cc5695
+	github.com/mq/mq/driver/anydriver v0.0.0-20270102103147-b172d0cc5695
+	github.com/stretchr/testify v1.12.1
+)
+
+require (
 	github.com/antithesishq/antithesis-sdk-go v0.9.0-default-no-op // indirect
 	github.com/dustin/go-humanize v1.1.0 // indirect
 	github.com/google/go-tpm v0.9.8 // indirect
@@ -15,19 +23,16 @@ require (
 	github.com/mattn/go-isatty v0.0.24 // indirect
 	github.com/minio/highwayhash v1.0.4 // indirect
 	github.com/nats-io/jwt/v2 v2.8.3 // indirect
-	github.com/nats-io/nats-server/v2 v2.15.3 // indirect
 	github.com/nats-io/nats.go v1.56.0 // indirect
 	github.com/nats-io/nkeys v0.4.17 // indirect
 	github.com/nats-io/nuid v1.0.1 // indirect
 	github.com/ncruces/go-strftime v1.1.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
-	github.com/mq/mq v0.0.0-20270102103008-e34a4b47ee27 // indirect
-	github.com/mq/mq/amqptest v0.0.0-20270102103008-e34a4b47ee27 // indirect
-	github.com/mq/mq/driver/anydriver v0.0.0-20270102103008-e34a4b47ee27 // indirect
-	github.com/mq/mq/driver/natsjs v0.0.0-20270102102216-ea3fb0883820 // indirect
-	github.com/mq/mq/driver/sqldb v0.0.0-20270102102216-ea3fb0883820 // indirect
+	github.com/mq/mq/driver/natsjs v0.0.0-20270102103147-b172d0cc5695 // indirect
+	github.com/mq/mq/driver/sqldb v0.0.0-20270102103147-b172d0cc5695 // indirect
 	github.com/vmihailenco/msgpack/v5 v5.4.1 // indirect
 	github.com/vmihailenco/tagparser/v2 v2.0.0 // indirect
+	go.yaml.in/yaml/v3 v3.0.5 // indirect
 	golang.org/x/crypto v0.58.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect
