@@ -9,8 +9,8 @@ import (
 	"github.com/mq/mq/matcher"
 )
 
-// maxRecord is twice the bus's limit on a value, and far below that of either database.
-const maxRecord = 128 << 20
+// maxMessage is twice the bus's limit on a value, and far below that of either database.
+const maxMessage = 128 << 20
 
 // An envelope is an encoded message, with what routes it.
 type envelope struct {
@@ -27,10 +27,10 @@ func (db *DB) Publish(ctx context.Context, msgs []driver.Message) error {
 	envelopes, size := make([]envelope, len(msgs)), 0
 	for i := range msgs {
 		m := &msgs[i]
-		e := envelope{topic: m.Topic, queue: m.Queue, mandatory: m.Mandatory, shard: m.Shard(), record: encodeRecord(m)}
-		if len(e.record) > maxRecord {
-			return failed("publishing", fmt.Errorf("%w of %d bytes", driver.ErrTooLarge, maxRecord))
+		if sizeOf(m) > maxMessage {
+			return failed("publishing", fmt.Errorf("%w of %d bytes", driver.ErrTooLarge, maxMessage))
 		}
+		e := envelope{topic: m.Topic, queue: m.Queue, mandatory: m.Mandatory, shard: m.Shard(), record: encodeRecord(m)}
 		if !m.Due.IsZero() {
 			e.due = m.Due.Add(time.Millisecond - 1).UnixMilli()
 		}

@@ -48,11 +48,15 @@ func encodeRecord(m *driver.Message) []byte {
 			texts = append(texts, name, m.Headers[name])
 		}
 	}
-	size := 1 + len(m.Body)
-	for _, text := range texts {
-		size += 2 + len(text)
+	return append(appendTexts(make([]byte, 0, sizeOf(m)+2*len(texts)), texts), m.Body...)
+}
+
+func sizeOf(m *driver.Message) int {
+	size := len(m.ID) + len(m.Topic) + len(m.Key) + len(m.Type) + len(m.ContentType) + len(m.Queue) + len(m.Body)
+	for name, value := range m.Headers {
+		size += len(name) + len(value)
 	}
-	return append(appendTexts(make([]byte, 0, size), texts), m.Body...)
+	return size
 }
 
 // decodeRecord returns a message whose body is part of record.

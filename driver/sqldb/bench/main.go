@@ -1,0 +1,69 @@
+// Bench times the bus on PostgreSQL beside River and watermill-sql, and on SQLite, and prints a
+// Markdown table of medians. It is a module of its own, so that the peers stay out of users' builds.
+//
+// The contenders of a row take turns, round after round, so a spell of noise falls on them alike.
+//
+//	POSTGRES_URL=… go run ./driver/sqldb/bench -rows 'end to end' -rounds 9
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"runtime"
+	"slices"
+
+	"github.com/mq/mq/bench"
+)
+
+func main() {
+	var chosen regexp.Regexp
+	rounds := flag.Int("rounds", 5, "how many times to run each contender")
+	flag.TextVar(&chosen, "rows", regexp.MustCompile(""), "run only the rows whose names match this `regexp`")
+	flag.Parse()
+	rows := slices.DeleteFunc(rows(), func(r row) bool { return !chosen.MatchString(r.name) })
+	if err := report(os.Stdout, os.Getenv("POSTGRES_URL"), rows, *rounds); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func report(out io.Writer, url string, rows []row, rounds int) error {
+	if url == "" || len(rows) == 0 || rounds < 1 {
+		return errors.New("POSTGRES_URL must be set, -rows match a row, and -rounds be positive")
+	}
+	fmt.Fprintf(out, "%s %s/%s, %d cores, messages a second, medians of %d rounds\n\n",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), rounds)
+	fmt.Fprint(out, "| row | mq | River | Watermill | mq / River | mq / Watermill | mq on SQLite |\n|---|--:|--:|--:|--:|--:|--:|\n")
+	for _, r := range rows {
+		rates, err := medianRates(r.contenders(url), r.messages, rounds)
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
+		}
+		fmt.Fprintf(out, "| %s | %.0f | %.0f | %.0f | %.2f | %.2f | %.0f |\n",
+			r.name, rates[0], rates[1], rates[2], rates[0]/rates[1], rates[0]/rates[2], rates[3])
+	}
+	return nil
+}
+
+func medianRates(contenders []bench.Contender, messages, rounds int) (medians []float64, err error) {
+	rates := make([][]float64, len(contenders))
+	for round := range rounds {
+		for turn := range contenders {
+			i := (round + turn) % len(contenders) // nobody always goes first
+			sample, err := contenders[i].Measure(fmt.Sprint(messages, "x"))
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", contenders[i].Name, err)
+			}
+			rates[i] = append(rates[i], 1e9/sample.Metrics[bench.Time])
+		}
+	}
+	for _, all := range rates {
+		slices.Sort(all)
+		medians = append(medians, (all[(rounds-1)/2]+all[rounds/2])/2)
+	}
+	return medians, nil
+}
