@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -33,8 +34,7 @@ type consumer struct {
 
 	mu          sync.Mutex
 	partitions  map[int]*partition // those that it reads
-	ready       []driver.Delivery  // arrived, and not yet returned by Receive
-	sources     []*partition       // of each message in ready
+	ready       arrivals
 	held        map[driver.Receipt]holding
 	lastReceipt driver.Receipt
 }
@@ -51,6 +51,37 @@ type partition struct {
 	sub    *nats.Subscription
 	unread int // of its messages in ready
 	tenure     // only of an ordered queue
+}
+
+// arrivals are the messages that Receive has not yet returned.
+type arrivals struct {
+	all  []arrival
+	next int
+}
+
+type arrival struct {
+	driver.Delivery
+	from *partition
+}
+
+func (a *arrivals) add(from *partition, d *driver.Delivery) {
+	a.all = append(a.all, arrival{*d, from})
+	from.unread++
+}
+
+// take removes up to limit messages, or about pullBytes.
+func (a *arrivals) take(limit int) []driver.Delivery {
+	taken := make([]driver.Delivery, 0, min(limit, len(a.all)-a.next))
+	for bytes := 0; len(taken) < cap(taken) && bytes < pullBytes; a.next++ {
+		first := &a.all[a.next]
+		taken, bytes = append(taken, first.Delivery), bytes+len(first.Body)
+		first.from.unread--
+		*first = arrival{}
+	}
+	if a.next > len(a.all)/2 {
+		a.all, a.next = slices.Delete(a.all, 0, a.next), 0
+	}
+	return taken
 }
 
 // minPull is the least that one of many partitions asks for, since it may be the only busy one.
@@ -172,19 +203,7 @@ func (c *consumer) take(limit int) []driver.Delivery {
 	if c.member != nil && now.After(c.member.leaseEnd) {
 		return nil // the partitions may be another's by now; the next renewal will tell
 	}
-	n := 0
-	for bytes := 0; n < min(limit, len(c.ready)) && bytes < pullBytes; n++ {
-		bytes += len(c.ready[n].Body)
-	}
-	taken := c.ready[:n:n]
-	if c.ready = c.ready[n:]; len(c.ready) == 0 {
-		c.ready = nil
-	}
-	for _, p := range c.sources[:n] {
-		p.unread--
-	}
-	c.sources = c.sources[n:]
-
+	taken := c.ready.take(limit)
 	for _, p := range c.partitions {
 		if p.unread == 0 && !p.open(now) && (c.member == nil || p.state == reading) {
 			window := max(c.queue.Window, 1)
@@ -232,8 +251,7 @@ func (c *consumer) admit(p *partition, msg *nats.Msg, sequence uint64, receipt d
 	if d.ID == "" {
 		d.ID = c.link.ns.messageStream() + "-" + strconv.FormatUint(sequence, 10)
 	}
-	c.ready, c.sources = append(c.ready, d), append(c.sources, p)
-	p.unread++
+	c.ready.add(p, &d)
 	if c.kind != private {
 		c.held[receipt] = holding{p, msg.Reply}
 		p.unacked++
