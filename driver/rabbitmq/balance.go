@@ -1,0 +1,106 @@
+package rabbitmq
+
+import (
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+const balanceEvery = 500 * time.Millisecond
+
+// balance tells the partitions which of them this consumer should have, until the hold ends.
+//
+// Every member consumes the group's empty members queue, so the broker counts them. With n members,
+// each takes a seat from 0 to n-1, and wants the partitions whose number modulo n is its seat. This
+// only spreads the work: that a partition has one owner at a time is up to its queue.
+func (c *consumer) balance() error {
+	roll, err := openTap(c.conn, c.group.members(), 1)
+	if err != nil {
+		return err
+	}
+	defer roll.ch.Close()
+	var mine *seat
+	defer func() { mine.vacate() }()
+
+	for {
+		members, err := roll.ch.QueueDeclarePassive(roll.queue, true, false, false, false, nil)
+		if err != nil {
+			return orNoQueue(err)
+		}
+		if n := members.Consumers; n > 0 { // a queue that is slow to answer is said to have none
+			if !mine.isAmong(n) {
+				mine.vacate()
+				if mine, err = c.findSeat(n); err != nil {
+					return err
+				}
+			}
+			c.assign(mine, n)
+		}
+		select {
+		case <-time.After(balanceEvery):
+		case _, open := <-roll.deliveries:
+			if !open {
+				return roll.whyClosed()
+			}
+		case <-c.live.Done():
+			return nil
+		}
+	}
+}
+
+func (c *consumer) assign(mine *seat, members int) {
+	for i, p := range c.partitions {
+		select {
+		case p.wanted <- mine != nil && i%members == mine.number:
+		case <-c.live.Done():
+		}
+	}
+}
+
+// A seat is an exclusive queue with an exclusive consumer, which ends with its channel. A nil seat
+// is none.
+type seat struct {
+	number int
+	ch     *amqp.Channel
+	gone   <-chan amqp.Delivery
+}
+
+// findSeat returns nil if all n are taken, as they are until others have moved or the broker has
+// noticed that they are gone. It begins with the last, which is the one that a newcomer finds free.
+func (c *consumer) findSeat(n int) (*seat, error) {
+	for number := n - 1; number >= 0; number-- {
+		ch, err := c.conn.Channel()
+		if err != nil {
+			return nil, err
+		}
+		s, d := &seat{number: number, ch: ch}, declarer{ch: ch}
+		if d.exclusiveQueue(c.group.seat(number), true); d.err == nil {
+			s.gone, d.err = ch.Consume(c.group.seat(number), "", true, true, false, false, nil)
+		}
+		switch {
+		case d.err == nil:
+			return s, nil
+		case !refusedWith(d.err, amqp.ResourceLocked, amqp.AccessRefused, amqp.NotFound):
+			return nil, d.err
+		}
+	}
+	return nil, nil
+}
+
+func (s *seat) isAmong(n int) bool {
+	if s == nil {
+		return false
+	}
+	select {
+	case <-s.gone:
+		return false
+	default:
+		return s.number < n
+	}
+}
+
+func (s *seat) vacate() {
+	if s != nil {
+		s.ch.Close()
+	}
+}

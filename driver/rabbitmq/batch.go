@@ -1,0 +1,95 @@
+package rabbitmq
+
+import (
+	"context"
+	"fmt"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/mq/mq/driver"
+)
+
+// maxTransactions is how many batches a connection commits side by side.
+const maxTransactions = 32
+
+// A transactor is a channel in transaction mode, which serves one batch at a time.
+type transactor struct {
+	*amqp.Channel
+	closes  <-chan *amqp.Error
+	returns <-chan amqp.Return
+}
+
+// transactors holds a place for each transaction. A place is nil until it has a channel to reuse.
+type transactors chan *transactor
+
+func newTransactors() transactors {
+	places := make(transactors, maxTransactions)
+	for range maxTransactions {
+		places <- nil
+	}
+	return places
+}
+
+// commit sends envelopes in a transaction, so that the broker routes none until it has them all.
+func (c *client) commit(ctx context.Context, conn *connection, envelopes []envelope) (err error) {
+	var t *transactor
+	select {
+	case t = <-conn.transactors:
+	case <-ctx.Done():
+		return fmt.Errorf("waiting for other batches: %w", ctx.Err())
+	}
+	defer func() {
+		if failed := t; err != nil && t != nil {
+			c.spawn(func() { failed.Close() }) // which rolls back
+			t = nil
+		}
+		conn.transactors <- t
+	}()
+	if t == nil || t.IsClosed() {
+		if t, err = await(ctx, c, func() (*transactor, error) { return c.newTransactor(conn) }, func(t *transactor) { t.Close() }); err != nil {
+			return err
+		}
+	}
+	for i := range envelopes {
+		e := &envelopes[i]
+		if err := conn.socket.awaitRoom(ctx); err != nil {
+			return err
+		}
+		if t.Publish(e.exchange, e.key, e.mandatory, false, e.Publishing) != nil {
+			break // the channel is closing, and the commit fails
+		}
+	}
+	committing := t
+	_, err = await(ctx, c, func() (any, error) { return nil, committing.commit(conn) }, nil)
+	return err
+}
+
+func (c *client) newTransactor(conn *connection) (*transactor, error) {
+	ch, err := conn.Channel()
+	if err != nil {
+		return nil, err
+	}
+	d := declarer{ch: ch, err: ch.Tx()}
+	d.exchanges(c.namespace)
+	return &transactor{ch, ch.NotifyClose(make(chan *amqp.Error, 1)), ch.NotifyReturn(make(chan amqp.Return))}, d.err
+}
+
+func (t *transactor) commit(conn *connection) error {
+	committed := make(chan error)
+	go func() { committed <- t.TxCommit() }()
+	var unrouted error
+	for returns := t.returns; ; {
+		select {
+		case _, open := <-returns: // they all come before the commit's answer
+			if unrouted = driver.ErrNoQueue; !open {
+				unrouted, returns = amqp.ErrClosed, nil
+			}
+		case err := <-committed:
+			if err != nil {
+				t.Close()
+				return conn.explainClose(<-t.closes)
+			}
+			return unrouted
+		}
+	}
+}

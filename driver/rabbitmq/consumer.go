@@ -1,0 +1,191 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mq/mq/driver"
+)
+
+// renewEvery only bounds how late a lost hold is noticed, since there are no leases.
+const renewEvery = 250 * time.Millisecond
+
+const maxReceiveBytes = 8 << 20
+
+var errConsumerClosed = errors.New("the consumer is closed")
+
+type consumer struct {
+	client *client
+	conn   *connection
+	queue  driver.Queue
+	group  group
+	direct string // the exchange of messages for this queue alone
+
+	partitions []*partition
+	offers     chan []driver.Delivery
+	rest       []driver.Delivery // of the latest offer
+
+	live    context.Context
+	lose    context.CancelCauseFunc
+	started sync.Once
+	running errgroup.Group
+}
+
+func (c *client) Open(ctx context.Context, q driver.Queue) (driver.Consumer, error) {
+	if q.Partitions < 1 || q.Partitions > driver.Shards || q.Partitions > 1 && (q.Private || q.Unordered) {
+		return nil, fmt.Errorf("rabbitmq: %q cannot have %d partitions", q.Name, q.Partitions)
+	}
+	g := c.namespace.group(q.Name)
+	var opened *consumer
+	err := c.retry(ctx, func() error {
+		conn, err := c.consuming.get(ctx)
+		if err != nil {
+			return err
+		}
+		opened, err = await(ctx, c, func() (*consumer, error) {
+			if err := conn.withChannel(func(ch *amqp.Channel) error { return g.declare(ch, &q) }); err != nil {
+				return nil, err
+			}
+			return newConsumer(c, conn, g, q), nil
+		}, func(abandoned *consumer) { _ = abandoned.leave() })
+		if q.Private && refusedWith(err, amqp.ResourceLocked) { // by a connection whose end the broker has yet to notice
+			return fmt.Errorf("%w: %w", errInterrupted, err)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, failure(err, "opening %q", q.Name)
+	}
+	return opened, nil
+}
+
+func newConsumer(client *client, conn *connection, g group, q driver.Queue) *consumer {
+	c := &consumer{client: client, conn: conn, queue: q, group: g, direct: g.direct(), offers: make(chan []driver.Delivery)}
+	c.live, c.lose = context.WithCancelCause(client.life)
+	for i := range q.Partitions {
+		p := &partition{consumer: c, index: i, name: g.partition(i), wanted: make(chan bool), acks: make(chan []uint64)}
+		if q.Private {
+			p.name = g.private()
+		}
+		c.partitions = append(c.partitions, p)
+	}
+	return c
+}
+
+// prefetch is a window for the bus, and one to refill it from.
+func (c *consumer) prefetch() int { return min(max(2*c.queue.Window, 1), maxPrefetch) }
+
+func (c *consumer) start() {
+	run := func(part func() error) {
+		c.running.Go(func() error {
+			err := part()
+			if err != nil {
+				c.lose(err)
+			}
+			return err
+		})
+	}
+	sole := len(c.partitions) == 1
+	for _, p := range c.partitions {
+		run(func() error { return p.run(c.live, sole) })
+	}
+	if !sole {
+		run(c.balance)
+	}
+	c.client.spawn(func() { _ = c.running.Wait() })
+}
+
+// lost returns why the hold has ended, or nil.
+func (c *consumer) lost() error {
+	if c.conn.IsClosed() {
+		c.lose(amqp.ErrClosed)
+	}
+	return failure(context.Cause(c.live), "consuming %q", c.queue.Name)
+}
+
+func (c *consumer) Receive(ctx context.Context, limit int) ([]driver.Delivery, error) {
+	c.started.Do(c.start)
+	for {
+		if err := c.lost(); err != nil {
+			return nil, err
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		n := 0
+		for size := 0; n < min(limit, len(c.rest)) && size < maxReceiveBytes; n++ {
+			size += len(c.rest[n].Body)
+		}
+		if n > 0 {
+			taken := c.rest[:n:n]
+			if c.rest = c.rest[n:]; len(c.rest) == 0 {
+				c.rest = nil
+			}
+			return taken, nil
+		}
+		select {
+		case c.rest = <-c.offers:
+		case <-c.live.Done():
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (c *consumer) Ack(ctx context.Context, receipts []driver.Receipt) error {
+	var tags [driver.Shards][]uint64
+	for _, r := range receipts {
+		i, tag := splitReceipt(r)
+		tags[i] = append(tags[i], tag)
+	}
+	for i, p := range c.partitions {
+		if tags[i] == nil {
+			continue
+		}
+		select {
+		case p.acks <- tags[i]:
+		case <-c.live.Done():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return c.lost()
+}
+
+func (c *consumer) Renew(context.Context) (time.Duration, error) { return renewEvery, c.lost() }
+
+func (c *consumer) Close(ctx context.Context) error {
+	c.lose(errConsumerClosed)
+	left := make(chan error, 1)
+	c.client.spawn(func() { left <- c.leave() })
+	select {
+	case err := <-left:
+		return failure(err, "leaving %q", c.queue.Name)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (c *consumer) leave() error {
+	c.lose(errConsumerClosed)
+	c.started.Do(func() {})
+	err := c.running.Wait()
+	if c.queue.Private {
+		if c.conn.IsClosed() {
+			return nil // and the queue with it
+		}
+		return c.conn.withChannel(func(ch *amqp.Channel) error {
+			_, err := ch.QueueDelete(c.group.private(), false, false, false)
+			return err
+		})
+	}
+	if errors.Is(err, driver.ErrNoQueue) {
+		return nil // there is nothing to give back
+	}
+	return err
+}

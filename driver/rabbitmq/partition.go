@@ -1,0 +1,177 @@
+package rabbitmq
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/mq/mq/driver"
+)
+
+const (
+	// maxOffer keeps one partition's backlog from delaying the others.
+	maxOffer    = 256
+	minPrefetch = 16
+	maxPrefetch = 1<<16 - 1
+	// sweepPrefetch is for reading all that a queue has, or has taken back.
+	sweepPrefetch = 2048
+	// fenceAfter is how long a reader waits for more before it asks whether there is any.
+	fenceAfter = 50 * time.Millisecond
+
+	// A partition that is due to move offers nothing, so that what the bus has can drain. If that
+	// stands still for drainPatience, as behind a long delay, it carries on for drainRetry.
+	drainPatience = 5 * time.Second
+	drainRetry    = time.Minute
+)
+
+// A partition is a consumer's side of one queue on the broker. One goroutine runs it.
+type partition struct {
+	*consumer
+	index  int
+	name   string
+	wanted chan bool // whether this consumer should have it; a clock, too
+	acks   chan []uint64
+}
+
+// run holds the partition whenever it is wanted, until ctx ends.
+func (p *partition) run(ctx context.Context, wanted bool) error {
+	for ; ctx.Err() == nil; wanted = false {
+		for !wanted {
+			select {
+			case wanted = <-p.wanted:
+			case <-ctx.Done():
+				return nil
+			}
+		}
+		t, err := openTap(p.conn, p.name, min(max(p.prefetch()/p.queue.Partitions, minPrefetch), p.prefetch()))
+		if err != nil {
+			return err
+		}
+		if err := (&hold{partition: p, tap: t}).run(ctx); err != nil {
+			p.lose(err) // before the broker can give the partition to another
+			t.ch.Close()
+			return err
+		}
+		if err := t.close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A hold is one spell of a partition's owning its queue, or waiting in line for it.
+type hold struct {
+	*partition
+	tap *tap
+
+	returned []ranked[driver.Delivery] // kept back until they have all come
+	fenceDue <-chan time.Time
+	ready    []driver.Delivery
+	given    int // to the bus, and not yet acknowledged
+
+	leaving   bool
+	drainFrom time.Time // when the present attempt to drain began, or last got on; or when the next begins
+}
+
+func (h *hold) run(ctx context.Context) (err error) {
+	for err == nil && (!h.leaving || h.given > 0) {
+		// An empty offer is taken only if the bus wants more than the prefetch allows.
+		var offers chan<- []driver.Delivery
+		if !h.draining() && (len(h.ready) > 0 || h.tap.full()) {
+			offers = h.offers
+		}
+		offer := h.ready[:min(len(h.ready), maxOffer)]
+		select {
+		case d, open := <-h.tap.deliveries:
+			if !open {
+				return h.tap.whyClosed()
+			}
+			err = h.take(&d)
+		case offers <- offer:
+			h.given += len(offer)
+			if h.ready = h.ready[len(offer):]; len(offer) == 0 {
+				err = h.tap.extend(min(2*h.tap.prefetch, h.prefetch()))
+			} else if len(h.ready) == 0 {
+				h.ready = nil // or an idle partition would keep the last bodies alive
+			}
+		case tags := <-h.acks:
+			if h.given -= len(tags); h.draining() {
+				h.drainFrom = time.Now()
+			}
+			err = h.tap.ack(tags...)
+		case wanted := <-h.wanted:
+			h.reconsider(wanted)
+		case <-h.fenceDue:
+			h.sendFence(ctx)
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	return err
+}
+
+func (h *hold) draining() bool { return h.leaving && !time.Now().Before(h.drainFrom) }
+
+func (h *hold) reconsider(wanted bool) {
+	switch now := time.Now(); {
+	case wanted || !h.leaving:
+		h.leaving, h.drainFrom = !wanted, now
+	case now.Sub(h.drainFrom) > drainPatience:
+		h.drainFrom = now.Add(drainRetry)
+	}
+}
+
+// take makes a delivery ready, once its place in the order is known.
+func (h *hold) take(d *amqp.Delivery) error {
+	h.tap.note(d)
+	returns := timesReturned(d)
+	if h.queue.Unordered || h.queue.Private {
+		returns = 0
+	}
+	if returns > 0 && h.fenceDue == nil {
+		h.fenceDue = time.After(fenceAfter)
+	}
+	if returns == 0 && h.fenceDue != nil {
+		restoreOrder(h.returned)
+		for _, r := range h.returned {
+			h.ready = append(h.ready, r.value)
+		}
+		h.returned, h.fenceDue = nil, nil
+	}
+	if _, isFence := d.Headers[headerFence]; isFence {
+		return h.tap.ack(d.DeliveryTag)
+	}
+
+	delivery := driver.Delivery{Message: message(d), Receipt: receipt(h.index, d.DeliveryTag)}
+	if d.Exchange == h.direct {
+		delivery.Queue = h.queue.Name
+	}
+	if returns == 0 {
+		h.ready = append(h.ready, delivery)
+		return nil
+	}
+	if h.returned = append(h.returned, ranked[driver.Delivery]{delivery, returns}); h.tap.full() {
+		return h.tap.extend(min(2*h.tap.prefetch, max(h.prefetch(), sweepPrefetch)))
+	}
+	return nil
+}
+
+// sendFence makes sure that something follows the returned messages.
+func (h *hold) sendFence(ctx context.Context) {
+	fence := h.client.namespace.fence(h.name, "")
+	h.client.spawn(func() {
+		if err := h.client.send(ctx, brokerRoom, fence); err != nil && ctx.Err() == nil {
+			h.lose(fmt.Errorf("sending a fence: %v", err)) //nolint:errorlint // a missing binding is no deleted queue
+		}
+	})
+}
+
+func receipt(partition int, tag uint64) driver.Receipt {
+	return driver.Receipt(tag*driver.Shards + uint64(partition))
+}
+
+func splitReceipt(r driver.Receipt) (partition int, tag uint64) {
+	return int(r % driver.Shards), uint64(r / driver.Shards)
+}

@@ -1,0 +1,115 @@
+package rabbitmq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+)
+
+const (
+	firstPause   = 20 * time.Millisecond
+	longestPause = 2 * time.Second
+)
+
+var (
+	errClosed = errors.New("the driver is closed")
+	// errInterrupted marks a fault that is worth another try, whatever its cause looks like.
+	errInterrupted = errors.New("interrupted")
+)
+
+// retry repeats attempt, with growing pauses, while it fails for want of a connection.
+func (c *client) retry(ctx context.Context, attempt func() error) error {
+	var fault error
+	for pause := firstPause; c.life.Err() == nil; pause = min(2*pause, longestPause) {
+		err := attempt()
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil || !errors.Is(err, ctx.Err()) {
+			if fault = err; !isPassing(err) {
+				return err
+			}
+		} else if fault == nil {
+			return err
+		}
+		select {
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-c.life.Done():
+		case <-ctx.Done():
+			return fmt.Errorf("%w, after: %w", ctx.Err(), fault)
+		}
+	}
+	return errClosed
+}
+
+// isPassing tells a failure of the network or the broker from a refusal.
+func isPassing(err error) bool {
+	if errors.Is(err, errInterrupted) {
+		return true
+	}
+	if e, ok := errors.AsType[*amqp.Error](err); ok {
+		if e.Server {
+			return e.Code == amqp.ConnectionForced || e.Code == amqp.InternalError
+		}
+		return e != amqp.ErrSASL && e != amqp.ErrChannelMax
+	}
+	_, network := errors.AsType[*net.OpError](err)
+	return network || errors.Is(err, net.ErrClosed) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// refusedWith reports whether the broker has answered with one of the codes.
+func refusedWith(err error, codes ...int) bool {
+	e, ok := errors.AsType[*amqp.Error](err)
+	return ok && e.Server && slices.Contains(codes, e.Code)
+}
+
+type closable interface{ IsClosed() bool }
+
+// A renewable is opened when it is first needed, and again whenever it is found closed.
+type renewable[T closable] struct {
+	open    func(context.Context) (T, error)
+	turn    chan struct{} // held by the one caller that opens
+	current atomic.Pointer[T]
+}
+
+func newRenewable[T closable](open func(context.Context) (T, error)) *renewable[T] {
+	return &renewable[T]{open: open, turn: make(chan struct{}, 1)}
+}
+
+func (r *renewable[T]) get(ctx context.Context) (none T, err error) {
+	if current := r.current.Load(); current != nil && !(*current).IsClosed() {
+		return *current, nil
+	}
+	select {
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
+	case <-ctx.Done():
+		return none, fmt.Errorf("waiting for a connection: %w", ctx.Err())
+	}
+	if current := r.current.Load(); current != nil && !(*current).IsClosed() {
+		return *current, nil
+	}
+	opened, err := r.open(ctx)
+	if err == nil {
+		r.current.Store(&opened)
+	}
+	return opened, err
+}
+
+// last waits for an opening that is under way, and returns the latest that there has been.
+func (r *renewable[T]) last() (latest T, made bool) {
+	r.turn <- struct{}{}
+	defer func() { <-r.turn }()
+	if current := r.current.Load(); current != nil {
+		return *current, true
+	}
+	return latest, false
+}

@@ -1,0 +1,161 @@
+package rabbitmq
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/mq/mq/driver"
+)
+
+// A tap consumes one queue on a channel of its own. It is for one goroutine, which reads deliveries
+// and calls note for each.
+type tap struct {
+	queue      string
+	ch         *amqp.Channel
+	closes     <-chan *amqp.Error
+	deliveries <-chan amqp.Delivery
+
+	generation int    // of the consumer: its tag, and its priority
+	prefetch   int    // its limit,
+	held       int    // how much of that is used,
+	since      uint64 // and the last delivery tag before its time
+
+	unacked map[uint64]struct{}
+	settled uint64 // no tag up to this one is unacknowledged
+	latest  uint64
+}
+
+func openTap(conn *connection, queue string, prefetch int) (*tap, error) {
+	ch, err := conn.Channel()
+	if err != nil {
+		return nil, err
+	}
+	t := &tap{queue: queue, ch: ch, closes: ch.NotifyClose(make(chan *amqp.Error, 1)), unacked: make(map[uint64]struct{})}
+	t.deliveries, err = t.consume(0, prefetch)
+	t.prefetch = prefetch
+	return t, err
+}
+
+func (t *tap) consume(priority, prefetch int) (<-chan amqp.Delivery, error) {
+	if err := t.ch.Qos(prefetch, 0, false); err != nil {
+		return nil, err
+	}
+	deliveries, err := t.ch.Consume(t.queue, strconv.Itoa(priority), false, false, false, false, amqp.Table{"x-priority": priority})
+	return deliveries, orNoQueue(err)
+}
+
+func (t *tap) note(d *amqp.Delivery) {
+	t.held++
+	t.latest = d.DeliveryTag
+	t.unacked[d.DeliveryTag] = struct{}{}
+}
+
+// full reports whether the broker will send nothing more until something is acknowledged.
+func (t *tap) full() bool { return t.held == t.prefetch }
+
+// extend lets a full tap take prefetch more. A live consumer's limit cannot change, so a new one
+// takes its place on the same channel. As the old one is full, nothing is on its way to it; and as
+// the new one outranks all that wait for the queue, none of them gets a turn.
+func (t *tap) extend(prefetch int) error {
+	deliveries, err := t.consume(t.generation+1, prefetch)
+	if err != nil {
+		return err
+	}
+	if err := t.ch.Cancel(strconv.Itoa(t.generation), false); err != nil {
+		return err
+	}
+	t.generation++
+	t.deliveries, t.prefetch, t.held, t.since = deliveries, prefetch, 0, t.latest
+	return nil
+}
+
+// ack acknowledges the oldest deliveries with one frame, and those after a gap one by one.
+func (t *tap) ack(tags ...uint64) error {
+	slices.Sort(tags)
+	for _, tag := range tags {
+		if delete(t.unacked, tag); tag > t.since {
+			t.held--
+		}
+	}
+	for t.settled < t.latest {
+		if _, waiting := t.unacked[t.settled+1]; waiting {
+			break
+		}
+		t.settled++
+	}
+	oldest, _ := slices.BinarySearch(tags, t.settled+1)
+	for i := max(oldest-1, 0); i < len(tags); i++ {
+		if err := t.ch.Ack(tags[i], i < oldest); err != nil {
+			return t.whyClosed()
+		}
+	}
+	return nil
+}
+
+// close gives back what is unacknowledged, before any other consumer gets the queue. Cancelling
+// would let the next one in first.
+func (t *tap) close() error {
+	// The broker's channel holds acknowledgements back while the queue is busy, and drops them when
+	// it closes. Adding a consumer, of a rank that gets nothing, takes a round trip through the queue.
+	var err error
+	if uint64(len(t.unacked)) < t.latest {
+		_, err = t.consume(-1, 1)
+	}
+	return cmp.Or(err, t.ch.Close())
+}
+
+var errCancelled = errors.New("the broker cancelled the consumer")
+
+// whyClosed explains a tap whose deliveries have ended.
+func (t *tap) whyClosed() error {
+	if t.ch.IsClosed() {
+		return cmp.Or(<-t.closes, amqp.ErrClosed)
+	}
+	// A queue that is being deleted cancels its consumers a moment before it is gone.
+	const looks, pause = 40, 50 * time.Millisecond
+	for range looks {
+		if _, err := t.ch.QueueDeclarePassive(t.queue, false, false, false, false, nil); err != nil {
+			return orNoQueue(err)
+		}
+		time.Sleep(pause)
+	}
+	return errCancelled
+}
+
+// A fence is an empty message that a reader sends to its own queue. All that was there before comes
+// before it. Whoever gets one acknowledges it.
+func (n namespace) fence(queue, id string) envelope {
+	e := n.addressed(queue, &driver.Message{})
+	e.Headers = amqp.Table{headerFence: id}
+	return e
+}
+
+// timesReturned says how often a quorum queue has taken a delivery back, which restores its order.
+//
+// The queue serves returned messages first, in the order of their return. So a consumer that takes
+// only some of them, and gives those back, moves them behind the others. But it also raises their
+// count: the true order is by falling count, and then as served.
+func timesReturned(d *amqp.Delivery) int64 {
+	if !d.Redelivered {
+		return 0
+	}
+	acquired, _ := d.Headers["x-acquired-count"].(int64)
+	delivered, _ := d.Headers["x-delivery-count"].(int64)
+	return max(acquired, delivered, 1)
+}
+
+// ranked is something made of a delivery, with that delivery's timesReturned.
+type ranked[T any] struct {
+	value   T
+	returns int64
+}
+
+// restoreOrder sorts what is in the order that it was served.
+func restoreOrder[T any](served []ranked[T]) {
+	slices.SortStableFunc(served, func(a, b ranked[T]) int { return cmp.Compare(b.returns, a.returns) })
+}
