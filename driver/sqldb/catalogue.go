@@ -24,12 +24,14 @@ func (db *DB) Entries(ctx context.Context) (map[string]string, error) {
 	return entries, nil
 }
 
-// AddEntry adds to the catalogue, and reports false if the name is taken. A name has up to 1,024 bytes.
-func (db *DB) AddEntry(ctx context.Context, name, value string) (bool, error) {
+// SetEntry adds to the catalogue or replaces a value, durably. A name has up to 1,024 bytes.
+func (db *DB) SetEntry(ctx context.Context, name, value string) error {
 	if len(name) > maxEntryName {
-		return false, failed("changing the catalogue", fmt.Errorf("a name has at most %d bytes, not %d", maxEntryName, len(name)))
+		return failed("changing the catalogue", fmt.Errorf("a name has at most %d bytes, not %d", maxEntryName, len(name)))
 	}
-	return db.changeEntry(ctx, `INSERT INTO {catalogue} (name, value) VALUES ($1, $2) ON CONFLICT (name) DO NOTHING`, blob(name), blob(value))
+	_, err := db.changeEntry(ctx, `INSERT INTO {catalogue} (name, value) VALUES ($1, $2)
+		ON CONFLICT (name) DO UPDATE SET value = excluded.value`, blob(name), blob(value))
+	return err
 }
 
 // DeleteEntry removes from the catalogue, and reports false if the name was not there.

@@ -172,8 +172,7 @@ func TestVersion1(t *testing.T) {
 		c := s.consumer(db, queue)
 		require.NoError(t, db.Publish(s.ctx, []driver.Message{full, delayed}))
 		require.NoError(t, db.Bury(s.ctx, letter))
-		_, err := db.AddEntry(s.ctx, "name", "value")
-		require.NoError(t, cmp.Or(err, c.Close(s.ctx)))
+		require.NoError(t, cmp.Or(db.SetEntry(s.ctx, "name", "value"), c.Close(s.ctx)))
 		tx := s.begin()
 		require.NoError(t, cmp.Or(db.Publish(InTx(s.ctx, tx), []driver.Message{fromOutbox}), tx.Commit()))
 		return

@@ -179,14 +179,12 @@ func TestCatalogue(t *testing.T) {
 	onBoth(t, func(s *site) {
 		db := s.open()
 		did := func(done bool, err error) bool { require.NoError(s, err); return done }
-		assert.True(s, did(db.AddEntry(s.ctx, oddText, oddText)))
-		assert.False(s, did(db.AddEntry(s.ctx, oddText, "second")))
-		assert.True(s, did(db.AddEntry(s.ctx, "", "")))
-		assert.True(s, did(db.AddEntry(s.ctx, "gone", "soon")))
+		for _, entry := range [][2]string{{oddText, "replaced"}, {oddText, oddText}, {"", ""}, {"gone", "soon"}} {
+			require.NoError(s, db.SetEntry(s.ctx, entry[0], entry[1]))
+		}
 		assert.True(s, did(db.DeleteEntry(s.ctx, "gone")))
 		assert.False(s, did(db.DeleteEntry(s.ctx, "gone")))
-		_, err := db.AddEntry(s.ctx, strings.Repeat("n", maxEntryName+1), "")
-		assert.ErrorContains(s, err, "at most 1024 bytes")
+		assert.ErrorContains(s, db.SetEntry(s.ctx, strings.Repeat("n", maxEntryName+1), ""), "at most 1024 bytes")
 
 		entries, err := s.open().Entries(s.ctx)
 		require.NoError(s, err)
