@@ -1,0 +1,31 @@
+package manual
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"regexp"
+	"time"
+
+	"github.com/sony/gobreaker/v2"
+	"golang.org/x/time/rate"
+
+	"github.com/mq/mq"
+	"github.com/mq/mq/middleware"
+)
+
+type (
+	Click struct{}
+	Job   struct{}
+)
+
+const Jobs mq.Topic[Job] = "jobs"
+
+var (
+	ctx     context.Context
+	m       *mq.MQ
+	store   func(context.Context, Click) error
+	process func(context.Context, Job) error
+
+	resize, resizeRemotely, handle, record, ship func(any)
+)
