@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/mq/mq"
+	"github.com/mq/mq/cmd/mq/internal/letters"
+)
+
+func deadCommand() *cli.Command {
+	return &cli.Command{
+		Name:   "dead",
+		Usage:  "list, redrive or discard dead letters",
+		Action: needsSubcommand,
+		Commands: []*cli.Command{
+			{
+				Name:         "list",
+				Usage:        "print dead letters, oldest first",
+				Flags:        deadFlags(&cli.Uint32Flag{Name: "limit", Usage: "print at most `N`, or all with 0", Value: 1000}),
+				ArgValidator: noArguments,
+				Action:       listDead,
+			},
+			sortCommand("redrive", "put dead letters back into their own queues, with their attempts reset",
+				func(bus *mq.MQ) letters.Action { return bus.Redrive }),
+			sortCommand("discard", "remove dead letters for good",
+				func(bus *mq.MQ) letters.Action { return bus.Discard }),
+		},
+	}
+}
+
+func deadFlags(own cli.Flag) []cli.Flag {
+	return []cli.Flag{
+		anyURLFlag(),
+		&cli.StringFlag{Name: "subscription", Usage: "only the letters of this `NAME`, which for mq serve is serve:TOPIC/SUBSCRIBER"},
+		own,
+		jsonFlag(),
+	}
+}
+
+type letterLine struct {
+	messageLine
+	Subscription string    `json:"subscription"`
+	Reason       mq.Reason `json:"reason"`
+	Error        string    `json:"error"`
+	Attempts     int       `json:"attempts"`
+	At           time.Time `json:"at"`
+}
+
+func (l letterLine) String() string {
+	return fmt.Sprintf("%s id=%q subscription=%q attempts=%d error=%q %v",
+		l.At.Format(time.RFC3339), l.ID, l.Subscription, l.Attempts, l.Error, l.messageLine)
+}
+
+func listDead(ctx context.Context, cmd *cli.Command) error {
+	return withBus(ctx, cmd, func(bus *mq.MQ) error {
+		limit := int(cmd.Uint32("limit"))
+		found, err := bus.ListDeadLetters(ctx, cmd.String("subscription"), limit)
+		if err != nil {
+			return err
+		}
+		for _, l := range found {
+			if err := show(cmd, letterLine{lineOf(l.Message), l.Subscription, l.Reason, l.Err.Error(), l.Attempt, l.At.UTC()}); err != nil {
+				return err
+			}
+		}
+		if limit > 0 && len(found) == limit {
+			fmt.Fprintf(cmd.Root().ErrWriter, "mq: stopped at %d letters; -limit 0 prints all\n", limit)
+		}
+		return nil
+	})
+}
+
+type countLine struct {
+	Count int `json:"count"`
+}
+
+func (l countLine) String() string { return fmt.Sprintf("dead letters: %d", l.Count) }
+
+// sortCommand returns a command that takes dead letters out of the store.
+func sortCommand(name, usage string, actionOf func(*mq.MQ) letters.Action) *cli.Command {
+	return &cli.Command{
+		Name:        name,
+		Usage:       usage,
+		ArgsUsage:   "ID... | -all",
+		Description: "It prints their number. If an ID has no letter, it changes nothing and fails.",
+		Flags:       deadFlags(&cli.BoolFlag{Name: "all", Usage: name + " every letter, or every one of -subscription"}),
+		Action: func(ctx context.Context, cmd *cli.Command) error {
+			subscription := cmd.String("subscription")
+			switch {
+			case cmd.Bool("all") == cmd.Args().Present():
+				return misuse(cmd, "give either the letters' ids or -all")
+			case cmd.IsSet("subscription") && subscription == "": // such as an unset variable of a script
+				return misuse(cmd, "the name given to -subscription is empty")
+			}
+			return withBus(ctx, cmd, func(bus *mq.MQ) (err error) {
+				var n int
+				if cmd.Bool("all") {
+					n, err = letters.All(ctx, bus, subscription, actionOf(bus))
+				} else {
+					n, err = letters.ByID(ctx, bus, subscription, cmd.Args().Slice(), actionOf(bus))
+				}
+				if n == 0 && err != nil {
+					return err
+				}
+				return errors.Join(show(cmd, countLine{n}), err)
+			})
+		},
+	}
+}

@@ -1,0 +1,79 @@
+package httpapi
+
+import (
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mq/mq/driver"
+)
+
+// unavailable checks that a request gets a 503 while one method of the store fails.
+func (r *rig) unavailable(method, line, body string) {
+	r.Helper()
+	r.store.failing.Store(method)
+	defer r.store.failing.Store("")
+	r.fails(line, body, http.StatusServiceUnavailable, "on fire")
+}
+
+func (r *rig) queues() (names []string) {
+	queues, err := r.store.Queues(r.Context())
+	require.NoError(r, err)
+	for _, q := range queues {
+		names = append(names, q.Name)
+	}
+	return names
+}
+
+func TestALostStoreIsUnavailable(t *testing.T) {
+	withTopic(t, func(r *rig) {
+		r.unavailable("Publish", "POST "+messages, `{"message":"a"}`)
+		r.unavailable("Ping", "GET /health", "")
+		r.unavailable("Ping", "GET "+sub+"?timeout=1s", "")
+		r.ok("GET /health", "")
+		r.counts(0, 0)
+	})
+}
+
+func TestAFailedAckLosesNothingAndHoldsUpNoKey(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.ok("POST /topics", `{"name":"t","subscribers":[{"name":"s"}]}`)
+		r.ok("POST "+messages+"/batch", `[{"message":"a1","key":"a"},{"message":"a2","key":"a"}]`)
+		r.unavailable("Ack", "DELETE "+r.next().path(), "")
+		time.Sleep(time.Second)
+
+		again := r.next()
+		assert.Equal(r, "a1", again.Message)
+		r.ok("DELETE "+again.path(), "")
+		assert.Equal(r, "a2", r.next().Message)
+	})
+}
+
+func TestAFailedChangeChangesNothing(t *testing.T) {
+	withTopic(t, func(r *rig) {
+		r.publish("a")
+		r.unavailable("SetEntry", "POST /topics", `{"name":"u","subscribers":[{"name":"s"}]}`)
+		r.unavailable("SetEntry", "POST /topics/t/subscribers", `[{"name":"x"}]`)
+		r.unavailable("SetEntry", "DELETE "+sub, "")
+		r.fails("DELETE /topics/u", "", http.StatusNotFound, "topic not found")
+		r.counts(1, 0)
+		assert.Equal(r, []string{"serve:t/s"}, r.queues())
+	})
+}
+
+func TestAStartRemovesOnlyItsOwnUnusedQueues(t *testing.T) {
+	withTopic(t, func(r *rig) {
+		foreign, err := r.store.Open(r.Context(), driver.Queue{Name: "billing", Patterns: []string{"#"}, Partitions: 1})
+		require.NoError(r, err)
+		require.NoError(r, foreign.Close(r.Context()))
+
+		r.store.failing.Store("Delete")
+		r.ok("DELETE /topics/t", "")
+		require.Equal(r, []string{"billing", "serve:t/s"}, r.queues())
+		r.restart()
+		assert.Equal(r, []string{"billing"}, r.queues())
+	})
+}

@@ -1,0 +1,113 @@
+// Package httpapi serves a queue service over HTTP, with the routes and shapes of blockqueue v0.1.1.
+package httpapi
+
+import (
+	_ "embed"
+	"log/slog"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/mq/mq/cmd/mq/internal/service"
+)
+
+// A Route is a method on a path, in the syntax of [http.ServeMux].
+type Route struct {
+	Method, Path string
+	Handler      http.Handler
+}
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+// Routes returns the routes that the OpenAPI file describes.
+func Routes(s *service.Service, log *slog.Logger) []Route {
+	a := &api{service: s, log: log, largeBodies: make(chan struct{}, maxLargeBodies)}
+	const (
+		topic      = "/topics/{topic}"
+		subscriber = topic + "/subscribers/{subscriber}"
+		message    = subscriber + "/messages/{id}"
+		dead       = subscriber + "/dead"
+	)
+	return []Route{
+		{http.MethodPost, "/topics", a.handle(a.createTopic)},
+		{http.MethodDelete, topic, a.onTopic(deleteTopic)},
+		{http.MethodPost, topic + "/messages", a.onTopic(publish)},
+		{http.MethodPost, topic + "/messages/batch", a.onTopic(publishBatch)},
+		{http.MethodGet, topic + "/subscribers", a.onTopic(listSubscribers)},
+		{http.MethodPost, topic + "/subscribers", a.onTopic(addSubscribers)},
+		{http.MethodDelete, subscriber, a.onTopic(removeSubscriber)},
+		{http.MethodGet, subscriber, a.onSubscriber(read)},
+		{http.MethodDelete, message, a.onSubscriber(ack)},
+		{http.MethodPost, message + "/nack", a.onSubscriber(nack)},
+		{http.MethodPost, message + "/extend", a.onSubscriber(extend)},
+		{http.MethodGet, dead, a.onSubscriber(listDead)},
+		{http.MethodDelete, dead, a.onSubscriber(discard)},
+		{http.MethodPost, dead + "/redrive", a.onSubscriber(redrive)},
+		{http.MethodDelete, dead + "/{id}", a.onSubscriber(discard)},
+		{http.MethodPost, dead + "/{id}/redrive", a.onSubscriber(redrive)},
+		{http.MethodGet, "/health", a.handle(a.health)},
+		{http.MethodGet, "/openapi.yaml", http.HandlerFunc(serveOpenAPI)},
+	}
+}
+
+func serveOpenAPI(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/yaml")
+	_, _ = w.Write(openAPI)
+}
+
+// methods serves one path. A ServeMux would let HEAD stand for GET, which here leases messages.
+type methods map[string]http.Handler
+
+func (m methods) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if h := m[r.Method]; h != nil {
+		h.ServeHTTP(w, r)
+		return
+	}
+	w.Header().Set("Allow", strings.Join(slices.Sorted(maps.Keys(m)), ", "))
+	w.WriteHeader(http.StatusMethodNotAllowed)
+}
+
+// Router returns a handler of the routes.
+func Router(routes []Route) http.Handler {
+	mux, paths := http.NewServeMux(), make(map[string]methods)
+	for _, route := range routes {
+		if paths[route.Path] == nil {
+			paths[route.Path] = methods{}
+			mux.Handle(route.Path, paths[route.Path])
+		}
+		paths[route.Path][route.Method] = route.Handler
+	}
+	mux.Handle("/topics/{$}", paths["/topics"])
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.Contains(r.URL.Path, "//") {
+			r = markEmptyNames(r)
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+// emptyName stands in a path for the name "", which a ServeMux would drop, and so redirect the
+// request to another topic. It is not UTF-8, and so is nobody's name.
+const emptyName = "\xff"
+
+func markEmptyNames(r *http.Request) *http.Request {
+	escaped := r.URL.EscapedPath()
+	for strings.Contains(escaped, "//") {
+		escaped = strings.ReplaceAll(escaped, "//", "/"+url.PathEscape(emptyName)+"/")
+	}
+	r = r.Clone(r.Context())
+	r.URL.RawPath = escaped
+	r.URL.Path, _ = url.PathUnescape(escaped) // it was valid, and still is
+	return r
+}
+
+// name returns a topic's or subscriber's name from the path.
+func name(r *http.Request, wildcard string) string {
+	if value := r.PathValue(wildcard); value != emptyName {
+		return value
+	}
+	return ""
+}

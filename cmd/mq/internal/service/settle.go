@@ -1,0 +1,108 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/mq/mq"
+)
+
+const (
+	// readAhead is how many waiting messages the bus is sure to fetch, if they fit its capacity.
+	readAhead = 512
+	// catchUpTimeout bounds the wait for it to do so.
+	catchUpTimeout = 2 * time.Second
+)
+
+// Ack removes a message, and returns once that is on disk. The message need not be leased: its
+// lease may have run out, or have ended with a restart.
+func (sub *Subscriber) Ack(ctx context.Context, id string) error {
+	h, err := sub.hold()
+	if err != nil {
+		return err
+	}
+	if err = h.remove(ctx, id); errors.Is(err, ErrNoMessage) {
+		if err = sub.catchUp(ctx, h, id); err == nil {
+			err = h.remove(ctx, id)
+		}
+	}
+	return sub.explain(err)
+}
+
+// catchUp waits until the bus has fetched the message, or all that it is going to.
+func (sub *Subscriber) catchUp(ctx context.Context, h *hold, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
+	defer cancel()
+	var fetched int
+	err := h.await(ctx, func() (bool, error) {
+		var unacknowledged int
+		if fetched, unacknowledged = h.size(); fetched >= readAhead || h.has(id) {
+			return true, nil
+		}
+		stored, err := sub.stored(ctx)
+		return unacknowledged >= stored, err
+	})
+	switch {
+	case !errors.Is(err, context.DeadlineExceeded):
+		return err
+	case fetched == 0:
+		return errors.New("the subscriber's messages have not been loaded yet")
+	}
+	return nil
+}
+
+// A Failure says why a reader gives a message back, and what should follow.
+type Failure struct {
+	Cause  string
+	Delay  *time.Duration // until it comes again; nil for the bus's backoff
+	Reject bool           // make it a dead letter now
+}
+
+// Nack ends a message's lease, which uses an attempt. If that makes it a dead letter, Nack returns
+// once the letter is on disk.
+func (sub *Subscriber) Nack(ctx context.Context, id string, f Failure) error {
+	outcome := errors.New(cmp.Or(f.Cause, "not acknowledged"))
+	switch {
+	case f.Reject && f.Delay != nil:
+		return invalid("a rejected message does not come again, so it takes no delay")
+	case f.Reject:
+		outcome = mq.Reject(outcome)
+	case f.Delay != nil && *f.Delay < 0:
+		return invalid("the delay is negative")
+	case f.Delay != nil:
+		outcome = mq.RetryAfter(*f.Delay, outcome)
+	}
+	return sub.withLease(id, func(h *hold, d *delivery) error {
+		if err := d.Nack(outcome); err != nil || !f.Reject && d.Attempt < sub.spec.Deliveries {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+		defer cancel()
+		return h.await(ctx, func() (bool, error) { return h.leaseOf(id) != d, context.Cause(h.live) })
+	})
+}
+
+// Extend makes a message's lease end so long from now.
+func (sub *Subscriber) Extend(id string, by time.Duration) error {
+	if by <= 0 {
+		return invalid("the duration must be positive")
+	}
+	return sub.withLease(id, func(_ *hold, d *delivery) error { return d.Extend(by) })
+}
+
+func (sub *Subscriber) withLease(id string, f func(*hold, *delivery) error) error {
+	h, err := sub.hold()
+	if err != nil {
+		return err
+	}
+	d := h.leaseOf(id)
+	if d == nil {
+		return ErrNotLeased
+	}
+	if err = f(h, d); errors.Is(err, mq.ErrLeaseLost) {
+		return ErrNotLeased
+	}
+	return sub.explain(err)
+}

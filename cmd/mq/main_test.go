@@ -1,0 +1,215 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"math"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mq/mq"
+	"github.com/mq/mq/driver/anydriver"
+)
+
+type result struct {
+	code           int
+	stdout, stderr string
+}
+
+func execute(t *testing.T, stdin string, args ...string) result {
+	var stdout, stderr strings.Builder
+	code := run(t.Context(), append([]string{"mq"}, args...), strings.NewReader(stdin), &stdout, &stderr)
+	return result{code, stdout.String(), stderr.String()}
+}
+
+func succeed(t *testing.T, stdin string, args ...string) string {
+	t.Helper()
+	r := execute(t, stdin, args...)
+	require.Zero(t, r.code, r.stderr)
+	return r.stdout
+}
+
+// background starts a command, and returns the lines of both its outputs, and a way to interrupt it.
+func background(t *testing.T, args ...string) (lines *bufio.Scanner, interrupt func()) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	output, input := io.Pipe()
+	code := make(chan int)
+	go func() {
+		ended := run(ctx, append([]string{"mq"}, args...), nil, input, input)
+		input.Close()
+		code <- ended
+	}()
+	t.Cleanup(func() {
+		output.Close()
+		assert.Zero(t, <-code, args)
+	})
+	return bufio.NewScanner(output), interrupt
+}
+
+func nextLine(t *testing.T, lines *bufio.Scanner) string {
+	t.Helper()
+	require.True(t, lines.Scan())
+	return lines.Text()
+}
+
+func decodeLines[T any](t *testing.T, text string) (all []T) {
+	t.Helper()
+	for line := range strings.Lines(text) {
+		var v T
+		require.NoError(t, json.Unmarshal([]byte(line), &v), line)
+		all = append(all, v)
+	}
+	return all
+}
+
+func newDatabase(t *testing.T) string { return "sqlite:" + filepath.Join(t.TempDir(), "mq.db") }
+
+// onEachDriver runs a test on those that need no server of another's making.
+func onEachDriver(t *testing.T, test func(t *testing.T, url string)) {
+	t.Run("sqlite", func(t *testing.T) { test(t, newDatabase(t)) })
+}
+
+func busOn(t *testing.T, url string) *mq.MQ {
+	d, err := anydriver.Open(t.Context(), url)
+	require.NoError(t, err)
+	bus := mq.NewMQ(mq.WithDriver(d), mq.WithLogger(slog.New(slog.DiscardHandler)))
+	t.Cleanup(func() { assert.NoError(t, bus.Close()) })
+	return bus
+}
+
+func TestHelp(t *testing.T) {
+	for _, command := range []string{"", "serve", "publish", "tail", "amqp", "dead", "dead list", "dead redrive", "dead discard"} {
+		help := succeed(t, "", append(strings.Fields(command), "-h")...)
+		assert.Contains(t, help, strings.TrimSpace("mq "+command)+" - ")
+		assert.NotContains(t, help, `\u00`)
+	}
+}
+
+func TestExitCodes(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, c := range []struct {
+		args  string
+		code  int
+		cause string
+	}{
+		{"", 2, "give a command: serve"},
+		{"sreve", 2, `no command "sreve"`},
+		{"serve -port 1", 2, "not defined: -port"},
+		{"serve now", 2, `unexpected argument "now"`},
+		{"serve -listen 8080", 2, "missing port"},
+		{"serve -listen :0", 2, "needs a token"},
+		{"serve -config absent.yaml", 2, "absent.yaml"},
+		{"serve -token-file /dev/null", 2, "16 or more"},
+		{"serve -listen 127.0.0.1:0 -url mq.db", 2, `begins with "sqlite:"`},
+		{"serve -listen 127.0.0.1:0 -url sqlite:absent/mq.db", 1, "no such file"},
+		{"publish", 2, "give a topic"},
+		{"publish -header a t x", 2, "NAME=VALUE"},
+		{"publish -as-json t {", 2, "message 1"},
+		{"publish -url mq.db t x", 2, "the URL must begin"},
+		{"publish -mandatory t x", 1, "no such queue"},
+		{"tail a b", 2, "one pattern"},
+		{"dead", 2, "give a command: list"},
+		{"dead discard", 2, "ids or -all"},
+		{"dead discard -all -subscription=", 2, "empty"},
+		{"dead redrive \x1b[2J", 1, `not found: "\x1b[2J"`},
+	} {
+		r := execute(t, "", strings.Fields(c.args)...)
+		assert.Equal(t, c.code, r.code, c.args)
+		assert.Contains(t, r.stderr, c.cause, c.args)
+		assert.Empty(t, r.stdout, c.args)
+	}
+}
+
+func TestPublishAndTail(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, url string) {
+		lines, _ := background(t, "tail", "-url", url, "-n", "4", "a.*")
+		require.Contains(t, nextLine(t, lines), "watching")
+
+		succeed(t, "", "publish", "-url", url, "help", "unseen")
+		ids := decodeLines[publishedLine](t, succeed(t, "", "publish", "-url", url, "-key", "k", "-header", "h=1,2", "a.b", "\x1b[2J\u009b"))
+		assert.Equal(t, `{"id":"`+ids[0].ID+`","topic":"a.b","key":"k","headers":{"h":"1,2"},"value":"\u001b[2J\u009b"}`, nextLine(t, lines))
+
+		ids = decodeLines[publishedLine](t, succeed(t, "\ufeffone\r\n\n\xff\nthree\nfour", "publish", "-url", url, "a.c"))
+		require.Len(t, ids, 4)
+		for i, body := range []string{`"value":"one"`, `"base64":"/w=="`, `"value":"three"`} {
+			assert.Equal(t, `{"id":"`+ids[i].ID+`","topic":"a.c",`+body+`}`, nextLine(t, lines))
+		}
+		assert.False(t, lines.Scan(), lines.Text())
+	})
+}
+
+func TestAnInterruptEndsTail(t *testing.T) {
+	lines, interrupt := background(t, "tail", "-url", newDatabase(t), "#")
+	nextLine(t, lines)
+	interrupt()
+	assert.False(t, lines.Scan(), lines.Text())
+}
+
+type order struct{ ID int }
+
+func TestJSONReachesAGoHandlerUpToAWrongLine(t *testing.T) {
+	url := newDatabase(t)
+	orders, err := mq.Topic[order]("orders").Pull(busOn(t, url), mq.WithGroup("g"))
+	require.NoError(t, err)
+
+	r := execute(t, "{\"ID\":7}\n{\n{\"ID\":9}\n", "publish", "-url", url, "-as-json", "-type", "main.order", "orders")
+	assert.Equal(t, exitFailure, r.code)
+	assert.Contains(t, r.stderr, "line 2")
+	assert.Len(t, decodeLines[publishedLine](t, r.stdout), 1)
+	got, err := orders.Receive(t.Context(), 10)
+	require.NoError(t, err)
+	assert.Equal(t, order{7}, got[0].Value)
+}
+
+func TestDeadLetters(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, url string) {
+		bus := busOn(t, url)
+		died := make(chan struct{}, 3)
+		orders, err := mq.Topic[order]("orders").Pull(bus, mq.WithGroup("g"), mq.WithObserver(func(e mq.Event) {
+			if e.Kind == mq.EventDeadLettered {
+				died <- struct{}{}
+			}
+		}))
+		require.NoError(t, err)
+		next := func() *mq.Delivery[order] {
+			got, err := orders.Receive(t.Context(), 1)
+			require.NoError(t, err)
+			return got[0]
+		}
+		for i, id := range []string{"a", "b", "c"} {
+			require.NoError(t, bus.Publish("orders", order{i}, mq.WithID(id)))
+			require.NoError(t, next().Nack(mq.Reject(errors.New("no address"))))
+			<-died
+		}
+		dead := func(args ...string) string {
+			return succeed(t, "", append([]string{"dead", args[0], "-url", url}, args[1:]...)...)
+		}
+
+		listed := decodeLines[letterLine](t, dead("list"))
+		require.Len(t, listed, 3)
+		assert.Equal(t, letterLine{
+			messageLine{ID: "b", Topic: "orders", Type: "main.order", Value: []byte(`{"ID":1}`)}, "g", mq.ReasonRejected, "no address", 1, listed[1].At,
+		}, listed[1])
+
+		assert.JSONEq(t, `{"count":1}`, dead("redrive", "b"))
+		assert.Equal(t, order{1}, next().Value)
+		assert.JSONEq(t, `{"count":0}`, dead("discard", "-all", "-subscription", "another"))
+		assert.JSONEq(t, `{"count":2}`, dead("discard", "-all"))
+		assert.Empty(t, dead("list"))
+	})
+}
+
+func TestALineForATerminal(t *testing.T) {
+	meta := mq.Meta{Topic: "a\nb", Key: "k"}
+	assert.Equal(t, `"a\nb" key="k" {"ID":7}`, lineOf(mq.Message[any]{Meta: meta, Value: order{7}}).String())
+	assert.Equal(t, `"a\nb" key="k" "\xff"`, lineOf(mq.Message[any]{Meta: meta, Value: []byte{0xff}}).String())
+	assert.Equal(t, `"a\nb" key="k" "NaN"`, lineOf(mq.Message[any]{Meta: meta, Value: math.NaN()}).String())
+}

@@ -1,0 +1,213 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v3"
+
+	"github.com/mq/mq/driver"
+)
+
+const (
+	maxTopic = 255
+	maxLine  = 8 << 20
+	// Lines that have arrived together share a commit, up to these many, or about these many bytes.
+	maxLines     = 512
+	maxLineBytes = 1 << 20
+
+	textContent = "text/plain"
+	jsonContent = "application/json"
+
+	byteOrderMark = "\ufeff"
+)
+
+func publishCommand() *cli.Command {
+	return &cli.Command{
+		Name:      "publish",
+		Usage:     "publish messages",
+		ArgsUsage: "TOPIC [MESSAGE...]",
+		Description: "With no MESSAGE, each line of standard input that is not empty is one. It prints each message's id\n" +
+			"once that is stored.\n\n" +
+			"   mq publish orders.eu.paid 'order 7'\n" +
+			"   mq publish -as-json -type shop.Order -key ana orders.eu.paid '{\"ID\":7}'",
+		Flags: []cli.Flag{
+			anyURLFlag(),
+			&cli.StringFlag{Name: "key", Usage: "keep the messages in order with others of this `KEY`"},
+			&cli.StringSliceFlag{Name: "header", Usage: "set a header, as `NAME=VALUE`"},
+			&cli.DurationFlag{Name: "delay", Usage: "hold the messages back for this `DURATION`", HideDefault: true},
+			&cli.BoolFlag{Name: "as-json", Usage: "send each message as a JSON value, which a Go handler can take as a struct"},
+			&cli.StringFlag{Name: "type", Usage: "the `NAME` of the messages' type, such as shop.Order"},
+			&cli.BoolFlag{Name: "mandatory", Usage: "fail if no queue takes the messages"},
+			jsonFlag(),
+		},
+		DisableSliceFlagSeparator: true,
+		Action:                    publish,
+	}
+}
+
+// A publisher talks to the driver itself, since the bus takes a type's name only from a Go value.
+type publisher struct {
+	cmd      *cli.Command
+	driver   driver.Driver
+	template driver.Message
+}
+
+func publish(ctx context.Context, cmd *cli.Command) (err error) {
+	p := publisher{cmd: cmd}
+	if p.template, err = templateOf(cmd); err != nil {
+		return err
+	}
+	var bodies [][]byte
+	for i, arg := range cmd.Args().Tail() {
+		if err := p.check([]byte(arg)); err != nil {
+			return misuse(cmd, "message %d: %w", i+1, err)
+		}
+		bodies = append(bodies, []byte(arg))
+	}
+	if p.driver, err = openDriver(ctx, cmd); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, p.driver.Close()) }()
+	if bodies != nil {
+		return p.send(ctx, bodies)
+	}
+	return p.sendLines(ctx, cmd.Root().Reader)
+}
+
+func templateOf(cmd *cli.Command) (driver.Message, error) {
+	msg := driver.Message{
+		Topic: cmd.Args().First(), Key: cmd.String("key"), Type: cmd.String("type"), Mandatory: cmd.Bool("mandatory"),
+		ContentType: textContent, Headers: make(map[string]string),
+	}
+	switch {
+	case !cmd.Args().Present():
+		return msg, misuse(cmd, "give a topic")
+	case len(msg.Topic) > maxTopic:
+		return msg, misuse(cmd, "the topic has %d bytes, and the limit is %d", len(msg.Topic), maxTopic)
+	case cmd.Duration("delay") < 0:
+		return msg, misuse(cmd, "the delay is negative")
+	case cmd.Bool("as-json"):
+		msg.ContentType = jsonContent
+	}
+	for _, header := range cmd.StringSlice("header") {
+		name, value, ok := strings.Cut(header, "=")
+		if !ok || name == "" {
+			return msg, misuse(cmd, "the header %q is not NAME=VALUE", header)
+		}
+		msg.Headers[name] = value
+	}
+	return msg, nil
+}
+
+func (p *publisher) check(body []byte) error {
+	if p.template.ContentType == jsonContent {
+		return json.Unmarshal(body, new(json.RawMessage))
+	}
+	return nil
+}
+
+type publishedLine struct {
+	ID string `json:"id"`
+}
+
+func (l publishedLine) String() string { return l.ID }
+
+func (p *publisher) send(ctx context.Context, bodies [][]byte) error {
+	msgs := make([]driver.Message, len(bodies))
+	for i, body := range bodies {
+		msgs[i] = p.template
+		msgs[i].ID, msgs[i].Body = rand.Text(), body
+		if delay := p.cmd.Duration("delay"); delay > 0 {
+			msgs[i].Due = time.Now().Add(delay)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
+	defer cancel()
+	if err := p.driver.Publish(ctx, msgs); err != nil {
+		return err
+	}
+	for i := range msgs {
+		if err := show(p.cmd, publishedLine{msgs[i].ID}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// sendLines publishes each line as soon as it can, up to the first that is wrong.
+func (p *publisher) sendLines(ctx context.Context, input io.Reader) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	lines := make(chan []byte)
+	var readErr error
+	go func() { // a read of standard input cannot be interrupted, so nothing waits for this
+		defer close(lines)
+		readErr = p.readLines(ctx, input, lines)
+	}()
+	for {
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case line, more := <-lines:
+			if !more {
+				return readErr
+			}
+			if err := p.send(ctx, gather(line, lines)); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// gather returns first and the lines that follow it within a millisecond.
+func gather(first []byte, lines <-chan []byte) [][]byte {
+	batch, size, enough := [][]byte{first}, len(first), time.After(time.Millisecond)
+	for len(batch) < maxLines && size < maxLineBytes {
+		select {
+		case line, more := <-lines:
+			if !more {
+				return batch
+			}
+			batch, size = append(batch, line), size+len(line)
+		case <-enough:
+			return batch
+		}
+	}
+	return batch
+}
+
+func (p *publisher) readLines(ctx context.Context, input io.Reader, lines chan<- []byte) error {
+	scanner := bufio.NewScanner(input)
+	scanner.Buffer(nil, maxLine)
+	number := 1
+	for ; scanner.Scan(); number++ {
+		line := bytes.Clone(scanner.Bytes())
+		if number == 1 {
+			line = bytes.TrimPrefix(line, []byte(byteOrderMark))
+		}
+		if len(line) == 0 {
+			continue
+		}
+		if err := p.check(line); err != nil {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+		select {
+		case lines <- line:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("line %d is over the limit of %d bytes", number, maxLine)
+	}
+	return scanner.Err()
+}
