@@ -2,6 +2,7 @@ package bench
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -9,7 +10,7 @@ import (
 )
 
 func Benchmark(b *testing.B) {
-	for _, row := range Rows() {
+	for _, row := range slices.Concat(Rows(), WideRows()) {
 		b.Run(row.Name, func(b *testing.B) {
 			for _, c := range row.Contenders() {
 				b.Run(c.Name, func(b *testing.B) { require.NoError(b, c.Run(b)) })
@@ -26,11 +27,14 @@ var heavy = map[string][]Contender{
 	"million-keys":    {{"mq", growth(keysInTurn, 2000)}},
 	"tenfold-backlog": {{"mq", growth(heldBack(publishUnkeyed), 100)}},
 	"tenfold-keys":    {{"mq", growth(heldBack(publishKeyed), 100)}},
+	"topics-100000":   nil,
+	"topics-10000":    nil,
+	"fan-out-10000":   nil,
 	"tenfold-retries": {{"mq", growth(waitingRetries, 100)}},
 }
 
 func TestEveryContenderDeliversAndReportsItsMetrics(t *testing.T) {
-	for _, row := range Rows() {
+	for _, row := range slices.Concat(Rows(), WideRows()) {
 		contenders, isHeavy := heavy[row.Name]
 		if !isHeavy {
 			contenders = row.Contenders()

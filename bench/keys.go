@@ -9,6 +9,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/cskr/pubsub/v2"
+
 	"github.com/mq/mq"
 )
 
@@ -27,16 +29,27 @@ type keyedTraffic struct {
 	messages int
 }
 
+// A spread returns a function that draws the next customer.
+type spread func(*rand.Rand) func() int32
+
+func evenly(random *rand.Rand) func() int32 { return func() int32 { return random.Int32N(customers) } }
+
+// skewed follows Zipf's law: one customer sends a fifth of the messages, and ten send half.
+func skewed(random *rand.Rand) func() int32 {
+	zipf := rand.NewZipf(random, 1.2, 1, customers-1)
+	return func() int32 { return int32(zipf.Uint64()) }
+}
+
 // newKeyedTraffic expects no message of a customer for whom lost is true. lost may be nil.
-func newKeyedTraffic(messages int, lost func(customer int64) bool) *keyedTraffic {
+func newKeyedTraffic(messages int, s spread, lost func(customer int64) bool) *keyedTraffic {
 	t := &keyedTraffic{schedule: make([]int32, 1<<17), messages: messages}
 	for customer := range customers {
 		t.keys = append(t.keys, "customer-"+strconv.Itoa(customer))
 	}
-	random := rand.New(rand.NewPCG(1, 2))
+	draw := s(rand.New(rand.NewPCG(1, 2)))
 	want := make([]int, customers)
 	for i := range t.schedule {
-		customer := random.Int32N(customers)
+		customer := draw()
 		t.schedule[i] = customer
 		if lost == nil || !lost(int64(customer)) {
 			want[customer] += turns(i, len(t.schedule), messages)
@@ -49,6 +62,12 @@ func newKeyedTraffic(messages int, lost func(customer int64) bool) *keyedTraffic
 func orderOf(customer int) order { return order{Customer: int64(customer)} }
 
 func (t *keyedTraffic) take(o order) { t.tallies[o.Customer].take(o) }
+
+func (t *keyedTraffic) drain(ch <-chan order) {
+	for o := range ch {
+		t.take(o)
+	}
+}
 
 // run times the stream through publish, and then calls stop.
 func (t *keyedTraffic) run(b *testing.B, publish func(key string, o order) error, stop func() error) error {
@@ -69,9 +88,9 @@ func keyedPublisher(m *mq.MQ) func(string, order) error {
 }
 
 // keyed sends the stream to a number of subscriptions that must share it, or to one.
-func keyed(subscriptions int, opts ...mq.SubscribeOption) Workload {
+func keyed(s spread, subscriptions int, opts ...mq.SubscribeOption) Workload {
 	return func(b *testing.B) error {
-		t, m := newKeyedTraffic(b.N, nil), mq.NewMQ()
+		t, m := newKeyedTraffic(b.N, s, nil), mq.NewMQ()
 		defer m.Close()
 		for range subscriptions {
 			_, err := orders.Subscribe(m, func(_ context.Context, o mq.Message[order]) error {
@@ -88,18 +107,14 @@ func keyed(subscriptions int, opts ...mq.SubscribeOption) Workload {
 
 // shardedChannels keeps key order the usual way: the key's hash picks one of a few channels.
 func shardedChannels(b *testing.B) error {
-	t, seed := newKeyedTraffic(b.N, nil), maphash.MakeSeed()
+	t, seed := newKeyedTraffic(b.N, evenly, nil), maphash.MakeSeed()
 	var (
 		shards  [workers]chan order
 		readers sync.WaitGroup
 	)
 	for i := range shards {
 		shards[i] = make(chan order, buffer)
-		readers.Go(func() {
-			for o := range shards[i] {
-				t.take(o)
-			}
-		})
+		readers.Go(func() { t.drain(shards[i]) })
 	}
 	publish := func(key string, o order) error {
 		shards[maphash.String(seed, key)%workers] <- o
@@ -114,6 +129,53 @@ func shardedChannels(b *testing.B) error {
 	})
 }
 
+// shardedCskr does the same with a topic of cskr/pubsub for each shard, since no peer has keys.
+func shardedCskr(s spread) Workload {
+	return func(b *testing.B) error {
+		t, seed, ps := newKeyedTraffic(b.N, s, nil), maphash.MakeSeed(), pubsub.New[uint64, order](buffer)
+		var readers sync.WaitGroup
+		for shard := range uint64(workers) {
+			ch := ps.Sub(shard)
+			readers.Go(func() { t.drain(ch) })
+		}
+		publish := func(key string, o order) error {
+			ps.Pub(o, maphash.String(seed, key)%workers)
+			return nil
+		}
+		return t.run(b, publish, func() error {
+			ps.Shutdown()
+			readers.Wait()
+			return nil
+		})
+	}
+}
+
+// A keyedOrder names its own key.
+type keyedOrder struct {
+	Order order
+	Key   string
+}
+
+func (o keyedOrder) MessageKey() string { return o.Key }
+
+// selfKeyed sends the stream as values that have a MessageKey method.
+func selfKeyed(b *testing.B) error {
+	const keyedOrders mq.Topic[keyedOrder] = topic
+	t, m := newKeyedTraffic(b.N, evenly, nil), mq.NewMQ()
+	defer m.Close()
+	_, err := keyedOrders.Subscribe(m, func(_ context.Context, o mq.Message[keyedOrder]) error {
+		t.take(o.Value.Order)
+		return nil
+	}, mq.WithConcurrency(workers))
+	if err != nil {
+		return err
+	}
+	publish := func(key string, o order) error {
+		return keyedOrders.Publish(context.Background(), m, keyedOrder{o, key})
+	}
+	return t.run(b, publish, m.Close)
+}
+
 var errBroken = errors.New("broken")
 
 // failingKeys times the healthy customers while a percentage of the others fail for ever. The
@@ -121,7 +183,7 @@ var errBroken = errors.New("broken")
 func failingKeys(percent int64) Workload {
 	return func(b *testing.B) error {
 		broken := func(customer int64) bool { return customer%100 < percent }
-		t := newKeyedTraffic(b.N, broken)
+		t := newKeyedTraffic(b.N, evenly, broken)
 		m, abandon, err := openDoomed(func(_ context.Context, o mq.Message[order]) error {
 			if broken(o.Value.Customer) {
 				return errBroken

@@ -16,7 +16,10 @@ type natsBus[T any] struct {
 	conn   *nats.Conn
 	codec  *codec[T]
 	tuning natsTuning
-	sent   int
+	format format
+	header nats.Header // of every message, if not nil
+
+	unflushed struct{ messages, bytes int }
 }
 
 // A natsTuning helps NATS in some workloads only. Those run it both ways, and the faster counts.
@@ -34,7 +37,7 @@ func tunedNATS[T any](tuning natsTuning) opener[T] {
 func (b *natsBus[T]) start() error {
 	s, err := server.NewServer(&server.Options{
 		DontListen: true, NoLog: true, NoSigs: true, NoSystemAccount: true,
-		MaxPending: math.MaxInt32, WriteDeadline: patience, NoSublistCache: b.tuning.uncached,
+		MaxPayload: 8 << 20, MaxPending: math.MaxInt32, WriteDeadline: patience, NoSublistCache: b.tuning.uncached,
 	})
 	if err != nil {
 		return err
@@ -49,13 +52,18 @@ func (b *natsBus[T]) start() error {
 		s.Shutdown()
 		return fmt.Errorf("connecting to NATS: %w", err)
 	}
-	b.server, b.conn, b.codec = s, conn, newCodec[T]()
+	b.server, b.conn, b.codec = s, conn, newCodec[T](b.format)
 	return nil
 }
 
 func (b *natsBus[T]) subscribe(pattern string, t *tally[T]) error {
-	codec := newCodec[T]()
-	sub, err := b.conn.Subscribe(natsPattern(pattern), func(m *nats.Msg) { codec.deliver(m.Data, t) })
+	codec := newCodec[T](b.format)
+	sub, err := b.conn.Subscribe(natsPattern(pattern), func(m *nats.Msg) {
+		if b.header != nil && m.Header.Get(tenantHeader) != tenant {
+			t.fail(errNoHeader)
+		}
+		codec.deliver(m.Data, t)
+	})
 	if err != nil {
 		return err
 	}
@@ -67,12 +75,25 @@ func (b *natsBus[T]) publish(topic string, v T) error {
 	if err != nil {
 		return err
 	}
-	if b.sent++; b.tuning.paced && b.sent%buffer == 0 {
+	if b.tuning.paced && b.isAhead(len(data)) {
 		if err := b.flush(); err != nil {
 			return err
 		}
 	}
+	if b.header != nil {
+		return b.conn.PublishMsg(&nats.Msg{Subject: topic, Header: b.header, Data: data})
+	}
 	return b.conn.Publish(topic, data)
+}
+
+// isAhead counts a message, and reports whether it is time to wait for the server.
+func (b *natsBus[T]) isAhead(size int) bool {
+	u := &b.unflushed
+	if u.messages, u.bytes = u.messages+1, u.bytes+size; u.messages < buffer && u.bytes < 1<<20 {
+		return false
+	}
+	u.messages, u.bytes = 0, 0
+	return true
 }
 
 func (b *natsBus[T]) flush() error { return b.conn.FlushTimeout(patience) }

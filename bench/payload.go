@@ -1,6 +1,10 @@
 package bench
 
-import "bytes"
+import (
+	"bytes"
+	"strconv"
+	"time"
+)
 
 // An order is a flat value of 32 bytes.
 type order struct {
@@ -37,4 +41,41 @@ var (
 		Notes:   map[string]string{"source": "web", "coupon": "WINTER", "locale": "pt-PT"},
 	}
 	kibibyte = bytes.Repeat([]byte("01234567"), 128)
+)
+
+// A refund is another event than an order, with the same fields.
+type refund order
+
+// A signup has strings and a time, but nothing that a handler could change for another.
+type signup struct {
+	ID, Name, Email, Country string
+	At                       time.Time
+	Verified                 bool
+}
+
+// A reading is a flat value of 512 bytes.
+type reading struct {
+	Sensor  int64
+	Samples [63]float64
+}
+
+// A branch is a recursive value.
+type branch struct {
+	Name        string
+	Left, Right *branch
+}
+
+func newTree(depth int) *branch {
+	if depth == 0 {
+		return nil
+	}
+	return &branch{"level-" + strconv.Itoa(depth), newTree(depth - 1), newTree(depth - 1)}
+}
+
+var (
+	newcomer = signup{"u-1001", "Ana Costa", "ana@example.com", "PT", time.Unix(1_700_000_000, 0), true}
+	document = map[string]any{
+		"id": "evt-1001", "amount": 59.97, "paid": true, "tags": []any{"gift", "express"},
+		"customer": map[string]any{"name": "Ana Costa", "country": "PT", "score": 0.93},
+	}
 )

@@ -17,7 +17,14 @@ type cskrBus[T any] struct {
 	readers sync.WaitGroup
 }
 
-func openCskr[T any]() bus[T] { return &cskrBus[T]{ps: pubsub.New[string, T](buffer)} }
+func newCskr[T any](buffer int) *cskrBus[T] { return &cskrBus[T]{ps: pubsub.New[string, T](buffer)} }
+
+func openCskr[T any]() bus[T] { return newCskr[T](buffer) }
+
+// cskrFor shrinks the channels of a great many subscribers, which would take gigabytes.
+func cskrFor(subscribers int) opener[order] {
+	return func() bus[order] { return newCskr[order](min(buffer, 1<<20/subscribers)) }
+}
 
 func (b *cskrBus[T]) subscribe(topic string, t *tally[T]) error {
 	ch := b.ps.Sub(topic)
@@ -68,9 +75,11 @@ type watermillBus[T any] struct {
 	readers sync.WaitGroup
 }
 
-func openWatermill[T any]() bus[T] {
+func openWatermill[T any]() bus[T] { return newWatermill[T]() }
+
+func newWatermill[T any]() *watermillBus[T] {
 	config := gochannel.Config{OutputChannelBuffer: buffer, BlockPublishUntilSubscriberAck: true}
-	return &watermillBus[T]{channel: gochannel.NewGoChannel(config, nil), codec: newCodec[T]()}
+	return &watermillBus[T]{channel: gochannel.NewGoChannel(config, nil), codec: newCodec[T](compactMsgpack)}
 }
 
 func (b *watermillBus[T]) subscribe(topic string, t *tally[T]) error {
@@ -78,7 +87,7 @@ func (b *watermillBus[T]) subscribe(topic string, t *tally[T]) error {
 	if err != nil {
 		return err
 	}
-	codec := newCodec[T]()
+	codec := newCodec[T](compactMsgpack)
 	b.readers.Go(func() {
 		for m := range messages {
 			codec.deliver(m.Payload, t)

@@ -1,7 +1,7 @@
 // Package bench times mq beside its peers. It is a module of its own, so that the peers stay out
 // of users' builds.
 //
-// Each [Row] is declared once, in rows.go, and serves both commands:
+// Each [Row] is declared once, in rows.go or wide.go, and serves both commands:
 //
 //	go test ./bench -bench .      # every contender of every row, as plain benchmarks
 //	go run ./bench/cmd/ratios     # interleaved runs, as a table of ratios beside their targets

@@ -9,7 +9,7 @@ import (
 // crowd is how many other subscriptions there are in the rows about coming and going.
 const crowd = 50_000
 
-// Rows returns every row, in the order of the table.
+// Rows returns the first table: the common ways to use the bus, and how it grows.
 func Rows() []Row {
 	return []Row{
 		typedRow(1, 1.0),
@@ -24,18 +24,15 @@ func Rows() []Row {
 		payloadRow("nested", nested, 0.33),
 		payloadRow("bytes-1KiB", kibibyte, 0.5),
 		{
-			Name:    "wildcards",
-			Subject: Contender{"mq", scattered(openReflected)},
-			Baselines: []Contender{
-				{"nats", scattered(openNATS)},
-				{"nats-tuned", scattered(tunedNATS[order](natsTuning{paced: true, uncached: true}))},
-			},
-			Others:  []Contender{{"mq-typed", scattered(openTyped)}},
-			Targets: timeRatio(0.25),
+			Name:      "wildcards",
+			Subject:   Contender{"mq", scattered(openReflected)},
+			Baselines: wildcardPeers(scattered),
+			Others:    []Contender{{"mq-typed", scattered(openTyped)}},
+			Targets:   timeRatio(0.25),
 		},
 		{
 			Name:      "keys",
-			Subject:   Contender{"mq", keyed(1, mq.WithConcurrency(workers))},
+			Subject:   Contender{"mq", keyed(evenly, 1, mq.WithConcurrency(workers))},
 			Baselines: []Contender{{"channels", shardedChannels}},
 			Targets:   timeRatio(1.0),
 		},
@@ -96,8 +93,8 @@ func Rows() []Row {
 		},
 		{
 			Name:      "group",
-			Subject:   Contender{"mq", keyed(workers, mq.WithGroup("workers"))},
-			Baselines: []Contender{{"concurrency", keyed(1, mq.WithConcurrency(workers))}},
+			Subject:   Contender{"mq", keyed(evenly, workers, mq.WithGroup("workers"))},
+			Baselines: []Contender{{"concurrency", keyed(evenly, 1, mq.WithConcurrency(workers))}},
 			Targets:   timeRatio(1.2),
 		},
 		{
@@ -121,6 +118,14 @@ func libraries(subscribers int) []Contender {
 		{"eventbus", fanOut(openEventBus, flat, subscribers)},
 		{"nats", fanOut(openNATS, flat, subscribers)},
 		{"watermill", fanOut(openWatermill, flat, subscribers)},
+	}
+}
+
+// wildcardPeers runs a workload on the one peer that has wildcards.
+func wildcardPeers(work func(opener[order]) Workload) []Contender {
+	return []Contender{
+		{"nats", work(openNATS)},
+		{"nats-tuned", work(tunedNATS[order](natsTuning{paced: true, uncached: true}))},
 	}
 }
 

@@ -22,7 +22,7 @@ import (
 )
 
 func main() {
-	if err := run(os.Args[1:], bench.Rows(), os.Stdout); err != nil {
+	if err := run(os.Args[1:], slices.Concat(bench.Rows(), bench.WideRows()), os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "ratios:", err)
 		os.Exit(1)
 	}
