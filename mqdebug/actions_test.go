@@ -2,11 +2,15 @@ package mqdebug
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -189,4 +193,31 @@ func TestThePageIsTheSameUnderAnyPath(t *testing.T) {
 		assert.Contains(t, policy, "frame-ancestors 'none'")
 		assert.NotContains(t, policy, "unsafe")
 	}
+}
+
+func TestViewersAndActorsBesideABusyBus(t *testing.T) {
+	f := newFixture(t)
+	f.subscribe("worker", "jobs", func(msg mq.Message[map[string]int]) error {
+		msg.Value["tries"]++
+		return errors.New("broken")
+	}, mq.WithConcurrency(4), mq.WithMaxAttempts(2), mq.WithBackoff(mq.Steps(0)))
+	var viewers sync.WaitGroup
+	for viewer := range 4 {
+		viewers.Go(func() {
+			for i := range 25 {
+				assert.NoError(t, f.Publish("jobs", map[string]int{"tries": 0}, mq.WithKey(fmt.Sprint(viewer, i))))
+				var view lettersView
+				for _, name := range []string{"subscriptions", "retries", "letters"} {
+					assert.NoError(t, json.NewDecoder(f.send(httptest.NewRequest(http.MethodGet, "/?json="+name, nil)).Body).Decode(&view))
+				}
+				for _, l := range view.Letters {
+					assert.Equal(t, `{"tries": 0}`, l.Value)
+					f.send(httptest.NewRequest(http.MethodPost, "/?action=redrive&letter="+l.Ref, nil))
+				}
+			}
+		})
+	}
+	viewers.Wait()
+	require.NoError(t, f.Wait(t.Context()))
+	assert.Equal(t, 100, f.Stats().DeadLetters, "no letter is lost, or put back twice")
 }

@@ -131,17 +131,13 @@ func TestRetriesSayWhichKeyAndWhy(t *testing.T) {
 func TestManyRetriesAreSampled(t *testing.T) {
 	inMemory(t, func(t *testing.T, f *fixture) {
 		f.subscribe("flaky", "jobs", retryLater, mq.WithCapacity(1<<20, 1<<30))
-		publish := func(from, to int) {
-			for i := from; i < to; i++ {
-				f.publish("jobs", i, mq.WithKey(fmt.Sprint(i)))
-			}
-		}
-		publish(0, 1000)
+		publish := func(n int) { require.NoError(t, mq.Topic[int]("jobs").PublishBatch(t.Context(), f.MQ, make([]int, n))) }
+		publish(1000)
 		view := get[retriesView](f, "json=retries")
 		assert.Len(t, view.Retries, pageSize)
 		assert.True(t, view.Partial)
 
-		publish(1000, maxKeysWalked+1)
+		publish(maxKeysWalked)
 		assert.Equal(t, []string{"flaky"}, get[retriesView](f, "json=retries").Unlisted)
 	})
 }
@@ -196,7 +192,7 @@ func TestHugeLettersAreNeitherCopiedNorDecoded(t *testing.T) {
 	for name, opts := range map[string][]mq.Option{"copied": nil, "encoded": {mq.WithCodec(mq.JSON)}} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				f, huge := newFixture(t, opts...), strings.Repeat("x", 8<<20)
+				f, huge := newFixture(t, opts...), strings.Repeat("x", 2<<20)
 				f.subscribe("worker", "jobs", func([][]byte) error { return mq.Reject(fmt.Errorf("%s", huge)) })
 				f.publish("jobs", [][]byte{[]byte(huge)}, mq.WithKey(huge), mq.WithHeader(huge, huge))
 				synctest.Wait()

@@ -66,11 +66,12 @@ function trend(key, tone) {
     if (value !== undefined) points.push([now(), value]);
     histories.set(key, points);
     const peak = Math.max(0, ...points.map(([, y]) => y));
-    const xy = points.map(([at, y]) => [100 - (100 * (now() - at)) / MINUTE, 100 - (100 * y) / peak]);
+    const scale = Math.max(peak, 5); // a blip should look like one
+    const xy = points.map(([at, y]) => [100 - (100 * (now() - at)) / MINUTE, 100 - (100 * y) / scale]);
     line.setAttribute("d", peak ? `M${xy.join("L")}` : "");
     area.setAttribute("d", peak ? `M${xy[0][0]},100L${xy.join("L")}V100Z` : "");
   }
-  return { node: el("div", "trend", number, chart), update };
+  return { node: el("div", "trend", chart, number), update };
 }
 
 function forgetOldHistories() {
@@ -161,11 +162,12 @@ const tiles = [
   ["Accepted /s", "depth", (t) => t.per_second?.accepted, (t, bus) => `${short(bus.published)} published, ${short(bus.unrouted)} unrouted`],
   ["Handled /s", "rate", (t) => t.per_second?.acknowledged, (t) => `${short(t.acknowledged)} in all`],
   ["Depth", "depth", (t) => t.depth, (t) => `${short(t.in_flight)} in flight, ${short(t.delayed)} waiting`],
-  ["Failures /s", "fail", (t) => t.per_second?.failed, (t) => `${short(t.retried)} retried, ${short(t.dropped)} dropped`],
-  ["Dead letters", "fail", deadCount, (t, bus) => (bus.driver ? "made by this process" : `${short(t.dead_lettered)} since the start`)],
-].map(([title, tone, measure, detail]) => {
+  ["Failures /s", "fail", (t) => t.per_second?.failed, (t) => `${short(t.retried)} retried, ${short(t.dropped)} dropped`, "#retries"],
+  ["Dead letters", "fail", deadCount, (t, bus) => (bus.driver ? "made by this process" : `${short(t.dead_lettered)} since the start`), "#letters"],
+].map(([title, tone, measure, detail, href]) => {
   const [chart, small] = [trend(title, tone), el("small")];
-  $("#totals").append(el("div", "tile", el("h2", "", title), chart.node, small));
+  const heading = href ? Object.assign(el("a", "", title), { href }) : title;
+  $("#totals").append(el("div", "tile", el("h2", "", heading), chart.node, small));
   return (bus) => {
     chart.update(measure(bus.total));
     setText(small, detail(bus.total, bus));
