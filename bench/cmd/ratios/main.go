@@ -3,6 +3,7 @@
 // The contenders of a row take turns, round after round, so a spell of noise falls on them alike.
 //
 //	go run ./bench/cmd/ratios -rows 'typed|keys' -cpu 1 -rounds 9
+//	go run ./bench/cmd/ratios -table wide -cpu 1 -worst -chart ratios.svg
 package main
 
 import (
@@ -22,7 +23,7 @@ import (
 )
 
 func main() {
-	if err := run(os.Args[1:], slices.Concat(bench.Rows(), bench.WideRows()), os.Stdout); err != nil {
+	if err := run(os.Args[1:], bench.Rows(), bench.WideRows(), os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "ratios:", err)
 		os.Exit(1)
 	}
@@ -34,15 +35,21 @@ type settings struct {
 	cpus      []int
 	rows      regexp.Regexp
 	others    bool
+	table     string
+	worst     bool
+	chart     string
 }
 
 func parse(args []string) (*settings, error) {
 	s := new(settings)
 	flags := flag.NewFlagSet("ratios", flag.ExitOnError)
 	flags.IntVar(&s.rounds, "rounds", 5, "how many times to run each contender")
-	flags.DurationVar(&s.benchtime, "benchtime", 200*time.Millisecond, "how long each run lasts")
+	flags.DurationVar(&s.benchtime, "benchtime", 100*time.Millisecond, "how long each run lasts")
 	flags.TextVar(&s.rows, "rows", regexp.MustCompile(""), "run only the rows whose names match this `regexp`")
 	flags.BoolVar(&s.others, "others", true, "also run the contenders that no target depends on")
+	flags.StringVar(&s.table, "table", "both", "which table to run: first, wide or both")
+	flags.BoolVar(&s.worst, "worst", false, "print the lines at the end, the furthest from its target first")
+	flags.StringVar(&s.chart, "chart", "", "also draw the ratios into this SVG `file`")
 	cpus := flags.String("cpu", "1,2", "comma-separated `list` of GOMAXPROCS values")
 	if err := flags.Parse(args); err != nil {
 		return nil, err
@@ -63,31 +70,63 @@ func parse(args []string) (*settings, error) {
 	return s, nil
 }
 
-func run(args []string, rows []bench.Row, out io.Writer) error {
+// choose returns the rows that the flags ask for.
+func (s *settings) choose(first, wide []bench.Row) ([]bench.Row, error) {
+	table, ok := map[string][]bench.Row{"first": first, "wide": wide, "both": slices.Concat(first, wide)}[s.table]
+	if !ok {
+		return nil, fmt.Errorf("-table: %q is not first, wide or both", s.table)
+	}
+	var rows []bench.Row
+	for _, row := range table {
+		if !s.others {
+			row.Others = nil
+		}
+		if s.rows.MatchString(row.Name) {
+			rows = append(rows, row)
+		}
+	}
+	if len(rows) == 0 {
+		return nil, fmt.Errorf("no row matches %q with -table %s", &s.rows, s.table)
+	}
+	return rows, nil
+}
+
+func run(args []string, first, wide []bench.Row, out io.Writer) error {
 	s, err := parse(args)
 	if err != nil {
 		return err
 	}
-	rows = slices.DeleteFunc(rows, func(row bench.Row) bool { return !s.rows.MatchString(row.Name) })
-	if len(rows) == 0 {
-		return fmt.Errorf("no row matches %q", &s.rows)
+	rows, err := s.choose(first, wide)
+	if err != nil {
+		return err
 	}
 
-	fmt.Fprintf(out, "%s %s/%s, medians of %d rounds of %v\n\n%s",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, s.rounds, s.benchtime, tableHeader)
-	var failures error
+	caption := fmt.Sprintf("%s %s/%s, medians of %d rounds of %v",
+		runtime.Version(), runtime.GOOS, runtime.GOARCH, s.rounds, s.benchtime)
+	fmt.Fprintf(out, "%s\n\n%s", caption, tableHeader)
+	var (
+		lines    []line
+		failures error
+	)
 	for _, row := range rows {
-		if !s.others {
-			row.Others = nil
-		}
 		for _, cpu := range s.cpus {
 			results, err := s.measure(row, cpu)
 			if err != nil {
 				failures = errors.Join(failures, err)
 				continue
 			}
-			fmt.Fprint(out, tableLines(row, cpu, results))
+			measured := linesOf(row, cpu, results)
+			if lines = append(lines, measured...); !s.worst {
+				printLines(out, measured)
+			}
 		}
+	}
+	if s.worst {
+		slices.SortStableFunc(lines, worstFirst)
+		printLines(out, lines)
+	}
+	if s.chart != "" {
+		failures = errors.Join(failures, saveChart(s.chart, caption, lines))
 	}
 	return failures
 }

@@ -38,7 +38,7 @@ func testRows() []bench.Row {
 
 func TestTableGoesOnPastAFailure(t *testing.T) {
 	var out strings.Builder
-	err := run([]string{"-rounds=2", "-benchtime=1ns"}, testRows(), &out)
+	err := run([]string{"-rounds=2", "-benchtime=1ns"}, testRows(), nil, &out)
 	require.ErrorContains(t, err, "faulty/mq at -cpu 1: lost one")
 
 	_, lines, _ := strings.Cut(out.String(), tableHeader)
@@ -47,6 +47,34 @@ func TestTableGoesOnPastAFailure(t *testing.T) {
 | sound | 2 | ns/op | 80.0 | fast 200 | 0.40 | ≤ 0.50 |  | 0.00 | slow 800, shown 10.0 |
 | sound | 2 | live-B | 400 | fast 1000 |  | ≤ 300 live-B |  | 0.00 | slow 4000, shown 50.0 |
 `, lines)
+}
+
+// scoring returns a row whose ratio is a tenth of time.
+func scoring(name string, time, most float64) bench.Row {
+	return bench.Row{
+		Name: name, Subject: scripted("mq", time), Baselines: []bench.Contender{scripted("peer", 10)},
+		Targets: []bench.Target{{Metric: bench.Time, Most: most}},
+	}
+}
+
+func TestChoiceAndOrderOfRows(t *testing.T) {
+	first := []bench.Row{scoring("lenient", 100, 12)}
+	wide := []bench.Row{scoring("won", 1, 0.5), scoring("lost", 20, 0.5)}
+	for arg, want := range map[string][]string{
+		"-table=first": {"lenient"},
+		"-table=wide":  {"won", "lost"},
+		"-table=both":  {"lenient", "won", "lost"},
+		"-worst":       {"lost", "lenient", "won"},
+	} {
+		var out strings.Builder
+		require.NoError(t, run([]string{"-rounds=1", "-benchtime=1ns", "-cpu=1", arg}, first, wide, &out))
+		_, lines, _ := strings.Cut(out.String(), tableHeader)
+		var names []string
+		for line := range strings.Lines(lines) {
+			names = append(names, strings.Fields(line)[1])
+		}
+		assert.Equal(t, want, names, arg)
+	}
 }
 
 func TestMedian(t *testing.T) {
@@ -62,8 +90,9 @@ func TestBadArguments(t *testing.T) {
 		"-rounds=0":  "must be positive",
 		"-cpu=1,x":   `"x" is not a positive number`,
 		"-rows=none": `no row matches "none"`,
+		"-table=all": `"all" is not first, wide or both`,
 		"sound":      "choose rows with -rows",
 	} {
-		assert.ErrorContains(t, run([]string{arg}, testRows(), new(strings.Builder)), want)
+		assert.ErrorContains(t, run([]string{arg}, testRows(), nil, new(strings.Builder)), want)
 	}
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"math"
 	"slices"
 	"strconv"
@@ -30,42 +31,67 @@ const tableHeader = `| row | cpu | metric | mq | baseline | ratio | target | met
 |---|--:|---|--:|--:|--:|--:|---|--:|---|
 `
 
-// tableLines returns a line for each of the row's targets.
-func tableLines(row bench.Row, cpu int, results []result) string {
-	var lines strings.Builder
-	subject, baselines := results[0], results[1:1+len(row.Baselines)]
+// A line sets a row's results at one number of cores beside one of its targets.
+type line struct {
+	bench.Target
+	row               string
+	cpu               int
+	judged            bool // the target is meant for this number of cores
+	subject, baseline result
+	others            []result
+}
+
+// linesOf returns a line for each of the row's targets.
+func linesOf(row bench.Row, cpu int, results []result) []line {
+	var lines []line
 	for _, target := range row.Targets {
-		metric := target.Metric
-		best := slices.MinFunc(baselines, func(a, b result) int { return cmp.Compare(a.median(metric), b.median(metric)) })
-		var others []string
-		for _, r := range results[1:] {
-			if r.name != best.name {
-				others = append(others, r.name+" "+figure(r.median(metric)))
-			}
-		}
-
-		score, ratio, limit := subject.median(metric), "", figure(target.Most)
-		if target.Absolute {
-			limit += " " + string(metric)
-		} else {
-			score /= best.median(metric)
-			ratio = figure(score)
-		}
-		var met string
-		if judged := row.Parallel == (cpu > 1); judged && score <= target.Most {
-			met = "yes"
-		} else if judged {
-			met = "**no**"
-		}
-
-		cells := []string{
-			row.Name, strconv.Itoa(cpu), string(metric), figure(subject.median(metric)),
-			best.name + " " + figure(best.median(metric)), ratio, "≤ " + limit, met,
-			figure(subject.median(bench.Allocs)), strings.Join(others, ", "),
-		}
-		fmt.Fprintf(&lines, "| %s |\n", strings.Join(cells, " | "))
+		best := slices.MinFunc(results[1:1+len(row.Baselines)], func(a, b result) int {
+			return cmp.Compare(a.median(target.Metric), b.median(target.Metric))
+		})
+		others := slices.DeleteFunc(slices.Clone(results[1:]), func(r result) bool { return r.name == best.name })
+		lines = append(lines, line{target, row.Name, cpu, row.Parallel == (cpu > 1), results[0], best, others})
 	}
-	return lines.String()
+	return lines
+}
+
+// score is the figure that the target limits.
+func (l line) score() float64 {
+	if l.Absolute {
+		return l.subject.median(l.Metric)
+	}
+	return l.subject.median(l.Metric) / l.baseline.median(l.Metric)
+}
+
+func (l line) met() bool { return l.score() <= l.Most }
+
+func worstFirst(a, b line) int { return cmp.Compare(b.score()/b.Most, a.score()/a.Most) }
+
+func (l line) cells() []string {
+	ratio, limit := figure(l.score()), "≤ "+figure(l.Most)
+	if l.Absolute {
+		ratio, limit = "", limit+" "+string(l.Metric)
+	}
+	var met string
+	if l.judged && l.met() {
+		met = "yes"
+	} else if l.judged {
+		met = "**no**"
+	}
+	named := func(r result) string { return r.name + " " + figure(r.median(l.Metric)) }
+	var others []string
+	for _, r := range l.others {
+		others = append(others, named(r))
+	}
+	return []string{
+		l.row, strconv.Itoa(l.cpu), string(l.Metric), figure(l.subject.median(l.Metric)), named(l.baseline),
+		ratio, limit, met, figure(l.subject.median(bench.Allocs)), strings.Join(others, ", "),
+	}
+}
+
+func printLines(out io.Writer, lines []line) {
+	for _, l := range lines {
+		fmt.Fprintf(out, "| %s |\n", strings.Join(l.cells(), " | "))
+	}
 }
 
 // figure writes v with no more decimals than are worth reading.
