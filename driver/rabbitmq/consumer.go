@@ -160,7 +160,7 @@ func (c *consumer) Ack(ctx context.Context, receipts []driver.Receipt) error {
 func (c *consumer) Renew(context.Context) (time.Duration, error) { return renewEvery, c.lost() }
 
 func (c *consumer) Close(ctx context.Context) error {
-	c.lose(errConsumerClosed)
+	c.lose(errConsumerClosed) // at once, even if ctx has ended
 	left := make(chan error, 1)
 	c.client.spawn(func() { left <- c.leave() })
 	select {

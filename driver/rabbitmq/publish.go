@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -12,6 +13,10 @@ import (
 
 	"github.com/mq/mq/driver"
 )
+
+// maxNacks is how often a message that a queue has refused is sent again. Another process's private
+// queue refuses what reaches it as it dies. But each try leaves a copy in the queues that took it.
+const maxNacks = 2
 
 var errNacked = errors.New("the broker did not take the message: a queue is full, or has lost its leader")
 
@@ -29,6 +34,7 @@ func (c *client) Publish(ctx context.Context, msgs []driver.Message) error {
 // send returns once the envelopes are durable, and sends them again if a lost channel leaves that
 // in doubt. Their properties must leave spare bytes of a frame unused.
 func (c *client) send(ctx context.Context, spare int, envelopes ...envelope) error {
+	nacks := 0
 	return c.retry(ctx, func() error {
 		p, err := c.publisher.get(ctx)
 		if err != nil {
@@ -38,9 +44,15 @@ func (c *client) send(ctx context.Context, spare int, envelopes ...envelope) err
 			return err
 		}
 		if len(envelopes) == 1 {
-			return p.send(ctx, &envelopes[0])
+			err = p.send(ctx, &envelopes[0])
+		} else {
+			err = c.commit(ctx, p.conn, envelopes)
 		}
-		return c.commit(ctx, p.conn, envelopes)
+		if errors.Is(err, errNacked) && nacks < maxNacks {
+			nacks++
+			return fmt.Errorf("%w: %w", errInterrupted, err)
+		}
+		return err
 	})
 }
 
@@ -147,6 +159,9 @@ func (p *publisher) whyClosed(ctx context.Context) error {
 func (conn *connection) explainClose(cause *amqp.Error) error {
 	if cause == nil {
 		return amqp.ErrClosed
+	}
+	if strings.Contains(cause.Reason, "partial tx completion") {
+		return errNacked
 	}
 	// The next try refuses only the message that was too large, and declares a deleted exchange again.
 	if conn.sizes.learn(cause) || cause.Code == amqp.NotFound {

@@ -38,7 +38,7 @@ func openTap(conn *connection, queue string, prefetch int) (*tap, error) {
 	t := &tap{queue: queue, ch: ch, closes: ch.NotifyClose(make(chan *amqp.Error, 1)), unacked: make(map[uint64]struct{})}
 	t.deliveries, err = t.consume(0, prefetch)
 	t.prefetch = prefetch
-	return t, err
+	return t, err // a refusal has closed the channel
 }
 
 func (t *tap) consume(priority, prefetch int) (<-chan amqp.Delivery, error) {

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"errors"
+	"sync"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+// bare is what one would write by hand for speed: a connection for each direction, pipelined
+// confirms on one channel, a deep prefetch, and a plain pool of workers, which keeps no key order.
+// A lone worker acknowledges many messages at a time.
+type bare struct {
+	site
+	row
+	fail                  func(error)
+	publishing, consuming *amqp.Connection
+	channels              chan *amqp.Channel // one for each publisher
+	workers               sync.WaitGroup
+}
+
+const prefetch = 2048
+
+func openBare(s site, r row, fail func(error)) (_ contender, err error) {
+	b := &bare{site: s, row: r, fail: fail, channels: make(chan *amqp.Channel, max(r.publishers, 1))}
+	if b.publishing, err = amqp.Dial(s.url); err != nil {
+		return nil, err
+	}
+	if b.consuming, err = amqp.Dial(s.url); err != nil {
+		return nil, err
+	}
+	shared, err := b.publishing.Channel()
+	if err != nil {
+		return nil, err
+	}
+	for range cap(b.channels) {
+		ch := shared
+		if r.batch > 1 {
+			if ch, err = b.publishing.Channel(); err == nil {
+				err = ch.Tx()
+			}
+		}
+		if err != nil {
+			return nil, err
+		}
+		b.channels <- ch
+	}
+	return b, errors.Join(shared.Confirm(false), s.declareQueue(shared))
+}
+
+func (b *bare) publish(orders []order) error {
+	ch := <-b.channels
+	defer func() { b.channels <- ch }()
+	var confirm *amqp.DeferredConfirmation
+	for _, o := range orders {
+		body, err := msgpack.Marshal(&o)
+		if err != nil {
+			return err
+		}
+		key := o.MessageKey()
+		confirm, err = ch.PublishWithDeferredConfirm(b.exchange(), topic, false, false, amqp.Publishing{
+			MessageId: key, Type: "order", Headers: amqp.Table{"key": key}, DeliveryMode: amqp.Persistent, Body: body,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if b.batch > 1 {
+		return ch.TxCommit()
+	}
+	if !confirm.Wait() {
+		return errors.New("the broker did not confirm")
+	}
+	return nil
+}
+
+func (b *bare) subscribe(handle func(order)) error {
+	ch, err := b.consuming.Channel()
+	if err != nil {
+		return err
+	}
+	if err := ch.Qos(max(prefetch, 4*b.handlers), 0, false); err != nil {
+		return err
+	}
+	deliveries, err := ch.Consume(b.queue(), "", false, false, false, false, nil)
+	if err != nil {
+		return err
+	}
+	alone := b.handlers == 1
+	for range b.handlers {
+		b.workers.Go(func() {
+			for d := range deliveries {
+				var o order
+				err := msgpack.Unmarshal(d.Body, &o)
+				if handle(o); err == nil && (!alone || d.DeliveryTag%128 == 0) {
+					err = d.Ack(alone)
+				}
+				if err != nil {
+					b.fail(err)
+				}
+			}
+		})
+	}
+	return nil
+}
+
+func (b *bare) close() error {
+	defer b.workers.Wait()
+	return errors.Join(b.publishing.Close(), b.consuming.Close())
+}

@@ -1,0 +1,132 @@
+package rabbitmq
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mq/mq/amqptest"
+	"github.com/mq/mq/driver"
+)
+
+func numbered(from, to int) (msgs []driver.Message) {
+	for i := from; i < to; i++ {
+		msgs = append(msgs, driver.Message{ID: strconv.Itoa(i), Topic: "t"})
+	}
+	return msgs
+}
+
+// inBubble runs a test on amqptest, with a fake clock.
+func inBubble(t *testing.T, test func(site, *amqptest.Server, driver.Driver)) {
+	synctest.Test(t, func(t *testing.T) {
+		server := amqptest.NewServer(t)
+		ctx, cancel := context.WithTimeout(t.Context(), 24*time.Hour)
+		defer cancel()
+		d, err := Open(ctx, server.URL, through(server))
+		require.NoError(t, err)
+		defer d.Close()
+		test(site{T: t, ctx: ctx}, server, d)
+	})
+}
+
+func TestATooLargeMessageDisturbsNoOther(t *testing.T) {
+	onBothBrokers(t, func(t *testing.T, url string) {
+		s := newSite(t, url)
+		d := s.driver()
+		c := s.consumer(d, 1, 64)
+		var others errgroup.Group
+		for _, m := range numbered(0, 200) {
+			others.Go(func() error { return d.Publish(s.ctx, []driver.Message{m}) })
+		}
+		err := d.Publish(s.ctx, []driver.Message{{Body: make([]byte, 16<<20+1)}})
+		require.ErrorIs(t, err, driver.ErrTooLarge)
+		assert.ErrorContains(t, err, "max_message_size is 16777216")
+		assert.ErrorIs(t, d.Publish(s.ctx, []driver.Message{{Key: strings.Repeat("k", 128<<10)}}), driver.ErrTooLarge)
+		require.NoError(t, others.Wait())
+
+		require.NoError(t, d.Publish(s.ctx, []driver.Message{{ID: "last"}}))
+		assert.Equal(t, "last", s.receive(c, 201)[200].ID, "none was sent twice")
+	})
+}
+
+func TestPublishRestoresADeletedExchange(t *testing.T) {
+	onBothBrokers(t, func(t *testing.T, url string) {
+		s := newSite(t, url)
+		d, ch := s.driver(), s.bareChannel()
+		for _, n := range []int{1, 2, 2} {
+			require.NoError(t, ch.ExchangeDelete(s.name+":topics", false, false))
+			assert.NoError(t, d.Publish(s.ctx, numbered(0, n)))
+		}
+	})
+}
+
+func TestABatchThatIsCutShortStoresNothing(t *testing.T) {
+	onBothBrokers(t, func(t *testing.T, url string) {
+		s := newSite(t, url)
+		d := s.driver()
+		c := s.consumer(d, 1, 64)
+		require.NoError(t, d.Publish(s.ctx, numbered(0, 2)))
+		require.ErrorIs(t, d.Publish(&fuse{s.ctx, 50}, numbered(2, 100)), context.Canceled)
+		require.NoError(t, d.Publish(s.ctx, numbered(100, 102)))
+		assert.Equal(t, []string{"0", "1", "100", "101"}, ids(s.receive(c, 4)))
+	})
+}
+
+// A fuse is a context that ends once it has been asked so many times.
+type fuse struct {
+	context.Context
+	left int
+}
+
+func (f *fuse) Err() error {
+	if f.left--; f.left < 0 {
+		return context.Canceled
+	}
+	return nil
+}
+
+func TestARefusedMessageIsSentAgainButNotForEver(t *testing.T) {
+	inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
+		server.NackNextPublishes(maxNacks)
+		assert.NoError(s, d.Publish(s.ctx, numbered(0, 1)))
+		server.NackNextPublishes(maxNacks + 1)
+		assert.ErrorIs(s, d.Publish(s.ctx, numbered(0, 1)), errNacked)
+	})
+}
+
+func TestAnAlarmStopsPublishersOnly(t *testing.T) {
+	inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
+		c := s.consumer(d, 1, 1)
+		require.NoError(s, d.Publish(s.ctx, numbered(0, 10)))
+		defer server.BlockPublishers()()
+		for n := 1; n <= 2; n++ {
+			ctx, cancel := context.WithTimeout(s.ctx, time.Second)
+			assert.ErrorIs(s, d.Publish(ctx, numbered(0, n)), context.DeadlineExceeded)
+			cancel()
+		}
+		require.NoError(s, c.Ack(s.ctx, receipts(s.receive(c, 10))))
+		require.NoError(s, c.Close(s.ctx))
+		q, _ := server.Queue("mq:queue:g:0")
+		assert.Zero(s, len(q.Ready)+q.Unacked)
+	})
+}
+
+func TestWildcardsDoNotStallTheBroker(t *testing.T) {
+	onBothBrokers(t, func(t *testing.T, url string) {
+		s := newSite(t, url)
+		d, stars := s.driver(), strings.Repeat("*.", 100)+"*"
+		c, err := d.Open(s.ctx, driver.Queue{Name: "g", Patterns: []string{strings.Repeat("#.a.", 30) + "z", stars}, Partitions: 1, Window: 1})
+		require.NoError(t, err)
+		for _, topic := range []string{stars, strings.Repeat("a.", 120) + "z"} {
+			require.NoError(t, d.Publish(s.ctx, []driver.Message{{Topic: topic}}))
+			assert.Equal(t, topic, s.receive(c, 1)[0].Topic)
+		}
+	})
+}
