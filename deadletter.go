@@ -33,6 +33,8 @@ type DeadLetter struct {
 	Reason       Reason
 	Err          error // of the last attempt
 	At           time.Time
+	// Due is set if a shutdown came before the end of the message's WithDelay. Redrive keeps to it.
+	Due time.Time
 
 	source *backlog.Letter // nil unless this process made the letter
 	body   *encoded        // what Value was read from, if anything
@@ -50,7 +52,7 @@ func reasonOf(l *backlog.Letter) Reason {
 // letterFor returns users' own view of a message that has left the backlog.
 func (in *inbox) letterFor(it backlog.Item, reason Reason, at time.Time) *DeadLetter {
 	p := positionOf(it)
-	l := &DeadLetter{Subscription: in.Name(), Reason: reason, Err: it.Err, At: at}
+	l := &DeadLetter{Subscription: in.Name(), Reason: reason, Err: it.Err, At: at, Due: it.Due}
 	l.Meta = p.meta()
 	stored := p.stored()
 	if e, ok := stored.(encoded); ok {

@@ -83,6 +83,9 @@ func (m *MQ) newInbox(name string, patterns []string, cfg *settings) (*inbox, er
 	if err := m.checkName(name); err != nil {
 		return nil, err
 	}
+	if err := m.checkOrphans(); err != nil && !cfg.queue.KeepNoLetter {
+		return nil, err
+	}
 	in := &inbox{m: m, cfg: cfg, name: name, patterns: patterns, picky: cfg.filter != nil || cfg.sharedValues}
 	in.Owner = in
 	limits := &cfg.queue
@@ -95,6 +98,17 @@ func (m *MQ) newInbox(name string, patterns []string, cfg *settings) (*inbox, er
 	}
 	m.setName(name, in)
 	return in, nil
+}
+
+// checkOrphans bounds the dead letters of ended subscriptions. None may be evicted, so at twice a
+// default backlog the bus takes no further subscription that could leave more.
+func (m *MQ) checkOrphans() error {
+	usual, own := defaultSettings.queue, m.defaults.queue
+	if left := m.letters.orphaned(); left.count > 2*max(usual.Messages, own.Messages) || left.bytes > 2*max(usual.Bytes, own.Bytes) {
+		return fmt.Errorf("%w: ended subscriptions have left %d dead letters of %d bytes; read or discard them, "+
+			"or subscribe WithDiscardDeadLetters", ErrFull, left.count, left.bytes)
+	}
+	return nil
 }
 
 func (m *MQ) checkName(name string) error {

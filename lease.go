@@ -41,7 +41,7 @@ const (
 var (
 	errSettled   = fmt.Errorf("%w: the message has been settled already", ErrLeaseLost)
 	errExpired   = fmt.Errorf("%w: it ended before the message was settled", ErrLeaseLost)
-	errWithdrawn = fmt.Errorf("%w: the subscription has ended", ErrLeaseLost)
+	errWithdrawn = fmt.Errorf("%w: the subscription has ended, or has lost its broker", ErrLeaseLost)
 )
 
 func (s loanState) err() error {

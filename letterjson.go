@@ -20,6 +20,7 @@ type letterJSON struct {
 	Reason       Reason         `json:"reason"`
 	Error        *exactText     `json:"error,omitempty"`
 	At           time.Time      `json:"at"`
+	Due          time.Time      `json:"due,omitzero"`
 	ContentType  string         `json:"content_type"`
 	Body         *[]byte        `json:"body"`
 	Queue        exactText      `json:"queue,omitempty"`
@@ -41,7 +42,7 @@ func (l DeadLetter) MarshalJSON() ([]byte, error) {
 	}
 	j := letterJSON{
 		ID: exactText(l.ID()), Topic: exactText(l.Topic), Key: exactText(l.Key), Type: exactText(l.Type()),
-		Attempt: l.Attempt, Subscription: exactText(l.Subscription), Reason: l.Reason, At: l.At,
+		Attempt: l.Attempt, Subscription: exactText(l.Subscription), Reason: l.Reason, At: l.At, Due: l.Due,
 		ContentType: body.contentType, Body: new(append([]byte{}, body.body...)),
 		Queue: exactText(l.filed.queue), Ref: l.filed.ref,
 	}
@@ -67,7 +68,7 @@ func (l *DeadLetter) UnmarshalJSON(data []byte) error {
 	for _, h := range j.Headers {
 		headers[string(h[0])] = string(h[1])
 	}
-	*l = DeadLetter{Subscription: string(j.Subscription), Reason: j.Reason, At: j.At, filed: filing{string(j.Queue), j.Ref}}
+	*l = DeadLetter{Subscription: string(j.Subscription), Reason: j.Reason, At: j.At, Due: j.Due, filed: filing{string(j.Queue), j.Ref}}
 	l.Meta = restoreMeta(string(j.ID), string(j.Topic), string(j.Key), string(j.Type), headers)
 	l.Attempt = j.Attempt
 	l.read(received(*j.Body, j.ContentType, nil), nil)

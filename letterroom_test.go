@@ -1,6 +1,7 @@
 package mq_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -35,4 +36,26 @@ func TestALetterThatResumeKeyPutBackIsNotRedrivenAgain(t *testing.T) {
 	require.NoError(t, m.Redrive(t.Context(), letter))
 	m.settle()
 	assert.Equal(t, []int{7, 7}, calls.all())
+}
+
+func TestLettersOfEndedSubscriptionsAreBoundedAndCounted(t *testing.T) {
+	m := newBus(t)
+	reject := func(string) error { return mq.Reject(errBoom) }
+	large := strings.Repeat("x", 60<<20) // one string, which the letters share
+	for range 9 {
+		sub := m.subscribe("t", reject)
+		m.publish("t", large)
+		require.NoError(t, sub.Unsubscribe())
+		m.settle()
+	}
+	assert.Equal(t, 9, m.Stats().DeadLetters)
+	assert.Greater(t, m.Stats().Bytes, int64(9*len(large)))
+
+	_, err := m.Subscribe("t", reject)
+	require.ErrorIs(t, err, mq.ErrFull)
+	m.subscribe("t", reject, mq.WithDiscardDeadLetters())
+
+	require.NoError(t, m.Discard(t.Context(), m.letters()...))
+	assert.Zero(t, m.Stats().Bytes)
+	m.subscribe("t", reject)
 }

@@ -16,10 +16,38 @@ type letterStore struct {
 	mu      sync.Mutex
 	all     list.List // of *record, oldest first
 	records elastic.Map[*backlog.Letter, *record]
+	loads   elastic.Map[*inbox, letterLoad]
+	orphans letterLoad // of backlogs that have ended, and so bound them no longer
 	main    *outlet
 	outlets map[*outlet]struct{} // those that are open
 	closed  bool
 	pumps   sync.WaitGroup
+}
+
+type letterLoad struct {
+	count int
+	bytes int64
+}
+
+func (l letterLoad) plus(o letterLoad) letterLoad {
+	return letterLoad{l.count + o.count, l.bytes + o.bytes}
+}
+
+// charge books stored letters to their backlog, or once that has ended to the bus.
+func (s *letterStore) charge(in *inbox, load letterLoad) {
+	if in.ended {
+		s.orphans = s.orphans.plus(load)
+	} else if load = load.plus(s.loads.Get(in)); load.count > 0 {
+		s.loads.Set(in, load)
+	} else {
+		s.loads.Delete(in)
+	}
+}
+
+func (s *letterStore) orphaned() letterLoad {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.orphans
 }
 
 type record struct {
@@ -47,6 +75,7 @@ func (s *letterStore) add(l *backlog.Letter) {
 	r := &record{Letter: l}
 	r.inAll = s.all.PushBack(r)
 	s.records.Set(l, r)
+	s.charge(inboxOf(l.Queue), letterLoad{1, l.Size})
 	r.lineUp(s.outletOf(inboxOf(l.Queue)))
 }
 
@@ -61,6 +90,7 @@ func (s *letterStore) forget(l *backlog.Letter) {
 		r.lineUp(nil)
 		s.all.Remove(r.inAll)
 		s.records.Delete(l)
+		s.charge(inboxOf(l.Queue), letterLoad{-1, -l.Size})
 	}
 }
 
@@ -110,12 +140,6 @@ func (s *letterStore) hasRoomFor(in *inbox) bool {
 	defer s.mu.Unlock()
 	o := s.outletOf(in)
 	return o != nil && len(o.ch) < cap(o.ch)
-}
-
-func (s *letterStore) count() int {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.records.Len()
 }
 
 // channel returns the channel of in, or for nil the bus's own, and makes it if need be.
@@ -168,6 +192,8 @@ func (s *letterStore) show(in *inbox, letter func() *DeadLetter) {
 // endOutlet notes that in will have no more letters.
 func (s *letterStore) endOutlet(in *inbox) {
 	s.mu.Lock()
+	s.orphans = s.orphans.plus(s.loads.Get(in))
+	s.loads.Delete(in)
 	if in.ended = true; in.outlet != nil {
 		in.outlet.last = true
 	}

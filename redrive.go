@@ -54,11 +54,14 @@ func afterLetters(n int, err error) error {
 type redrive struct {
 	parcel
 	to     *inbox
+	due    time.Time
 	source *backlog.Letter // may be nil
 }
 
 func (m *MQ) planRedrive(l *DeadLetter, source *backlog.Letter) (r redrive, err error) {
-	r.source = source
+	if r.source = source; l.Due.After(time.Now()) {
+		r.due = l.Due
+	}
 	if source != nil && source.Locked() {
 		return r, fmt.Errorf("mq: its key %q has failed under WithFailKey; put it back with ResumeKey", l.Key)
 	}
@@ -103,10 +106,10 @@ func (r *redrive) run(ctx context.Context) error {
 		return nil
 	}
 	b := r.batch()
-	if r.source != nil && r.source.Replace(b) {
+	if r.source != nil && r.source.Replace(b, r.due) {
 		return nil
 	}
-	taken, err := r.to.m.offer(ctx, []*backlog.Queue{&r.to.Queue}, &backlog.Offer{Batch: b})
+	taken, err := r.to.m.offer(ctx, []*backlog.Queue{&r.to.Queue}, &backlog.Offer{Batch: b, Due: r.due})
 	if err == nil && !taken {
 		err = errNoSubscription(r.to.Name())
 	}

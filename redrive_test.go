@@ -2,6 +2,7 @@ package mq_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"sync/atomic"
 	"testing"
@@ -169,4 +170,25 @@ func TestAReaderMayRedriveWhileLettersKeepComing(t *testing.T) {
 	}
 	assert.Empty(t, m.letters())
 	assert.Zero(t, m.Stats().Bytes)
+}
+
+func TestADelayedMessageThatIsSavedAndReplayedKeepsItsTime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		due := time.Now().Add(time.Hour)
+		first := newBus(t)
+		first.subscribe("t", func(int) {}, mq.WithName("reminders"))
+		first.publish("t", 1, mq.WithDelay(time.Hour))
+		saved, err := json.Marshal(first.leftovers())
+		require.NoError(t, err)
+
+		time.Sleep(time.Minute)
+		var letters []*mq.DeadLetter
+		require.NoError(t, json.Unmarshal(saved, &letters))
+		var handled time.Time
+		second := newBus(t)
+		second.subscribe("t", func(int) { handled = time.Now() }, mq.WithName("reminders"))
+		require.NoError(t, second.Redrive(t.Context(), letters...))
+		second.settle()
+		assert.WithinDuration(t, due, handled, 0)
+	})
 }

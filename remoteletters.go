@@ -118,6 +118,7 @@ func (r *remote) redrive(ctx context.Context, letters []*DeadLetter) error {
 			return fmt.Errorf("dead letter %d: %w", i, err)
 		}
 		msgs[i] = wireMessage(&p.Meta, p.Value.(encoded))
+		msgs[i].Due = l.Due
 	}
 	for from, to := 0, 0; from < len(letters); from = to {
 		first := letters[from]

@@ -59,7 +59,8 @@ func (m *MQ) Stats() Stats {
 		skipped += own.Skipped
 		stats.Subscriptions = append(stats.Subscriptions, own)
 	}
-	total.Letters = m.letters.count()
+	orphans := m.letters.orphaned()
+	total.Add(backlog.Stats{Letters: orphans.count, Bytes: orphans.bytes})
 	stats.Published, stats.Figures = total.Published, figures(total, skipped)
 	if m.remote != nil {
 		stats.Published = m.remote.published.Load()

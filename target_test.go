@@ -207,3 +207,21 @@ func TestAnUnconvertibleValueHoldsNothingUp(t *testing.T) {
 		assert.Equal(t, small.Name(), m.onlyLetter().Subscription)
 	})
 }
+
+func TestASignalIsNotTakenForAZeroValue(t *testing.T) {
+	m := newBus(t)
+	strict, lenient := listen[basket](m, "t"), listen[basket](m, "t", mq.WithAnyType())
+	m.publish("t", struct{}{})
+	m.settle()
+	assert.Empty(t, strict.got())
+	assert.Empty(t, lenient.got())
+	assert.ErrorContains(t, m.onlyLetter().Err, "no field in common")
+}
+
+func TestAPublishedSentinelErrorIsStillItself(t *testing.T) {
+	m := newBus(t)
+	errs := listen[error](m, "t")
+	m.publish("t", errBoom)
+	m.settle()
+	assert.ErrorIs(t, errs.only(), errBoom)
+}

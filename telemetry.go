@@ -42,16 +42,14 @@ func (in *inbox) identity() backdoor.Subscription {
 }
 
 func (m *MQ) backlogs(yield func(backdoor.Subscription, Figures) bool) {
-	orphans := m.letters.count()
 	queues, _ := m.hub.Queues()
 	for _, q := range queues {
 		in := inboxOf(q)
-		f := figures(q.Stats(), in.skipped.Load())
-		if orphans -= f.DeadLetters; !yield(in.identity(), f) {
+		if !yield(in.identity(), figures(q.Stats(), in.skipped.Load())) {
 			return
 		}
 	}
-	if orphans > 0 {
+	if orphans := m.letters.orphaned().count; orphans > 0 {
 		yield(backdoor.Subscription{}, Figures{DeadLetters: orphans})
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"sort"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 const (
@@ -133,6 +134,7 @@ type Span struct {
 type history struct {
 	attempts int
 	err      error
+	due      time.Time // set only as a delayed message leaves the queue
 }
 
 // Payload returns what the span's indexes refer to.
@@ -200,14 +202,16 @@ func (s *Span) detach() Span {
 type Item struct {
 	Payload  Payload
 	Index    int
-	Attempts int   // used so far
-	Err      error // of the last failed one
+	Attempts int // used so far
+	Size     int64
+	Err      error     // of the last failed one
+	Due      time.Time // of a delayed message that is handed back early
 }
 
 func (s *Span) item() Item {
-	it := Item{Payload: s.batch.Payload, Index: s.From}
+	it := Item{Payload: s.batch.Payload, Index: s.From, Size: s.load().bytes}
 	if s.past != nil {
-		it.Attempts, it.Err = s.past.attempts, s.past.err
+		it.Attempts, it.Err, it.Due = s.past.attempts, s.past.err, s.past.due
 	}
 	return it
 }

@@ -78,8 +78,8 @@ func (q *Queue) Feed(b *Batch, due time.Time) {
 	}
 }
 
-// Withdraw hands back every message, since the far end will deliver them again. A claimed one
-// keeps its key busy until it is settled, and is not tried again.
+// Withdraw hands back every message, since the far end will deliver them again. One in a
+// handler's call keeps its key busy until it is settled, and is not tried again.
 func (q *Queue) Withdraw() {
 	q.mu.Lock()
 	defer q.unlock()
@@ -88,5 +88,8 @@ func (q *Queue) Withdraw() {
 	all, delayed := q.evacuateWaiting(nil)
 	for _, s := range append(all, delayed...) {
 		q.handBack(&s)
+	}
+	for _, s := range q.abandonClaims(false) {
+		q.apply(s, &Verdict{Outcome: Return}, nil)
 	}
 }

@@ -48,7 +48,7 @@ func (q *Queue) buryLeader(s *Span, l *lane, reason string) {
 }
 
 func (q *Queue) buryFollower(s *Span, l *lane) {
-	s.past = &history{s.Attempts(), l.failure.err}
+	s.past = &history{attempts: s.Attempts(), err: l.failure.err}
 	q.bury(s, "", l.failure)
 }
 
@@ -102,7 +102,7 @@ func (l *Letter) Locked() bool {
 // Replace exchanges a stored letter for the one message of b, in the letter's own room, so that a
 // queue full of letters can recover. It reports false, having done nothing, unless the letter is
 // stored and its queue is open.
-func (l *Letter) Replace(b *Batch) bool {
+func (l *Letter) Replace(b *Batch, due time.Time) bool {
 	q := l.Queue
 	q.mu.Lock()
 	defer q.unlock()
@@ -111,7 +111,7 @@ func (l *Letter) Replace(b *Batch) bool {
 	}
 	q.closeTail()
 	q.unstore(l)
-	q.accept(b, time.Time{})
+	q.accept(b, due)
 	return true
 }
 

@@ -113,7 +113,7 @@ func (q *Queue) acknowledge(load room) {
 func (q *Queue) apply(s Span, v *Verdict, now *time.Time) {
 	l := q.laneOf(&s, s.From)
 	if v.Outcome == Retry || v.Outcome == Bury {
-		s.past = &history{s.Attempts() + 1, v.Err}
+		s.past = &history{attempts: s.Attempts() + 1, err: v.Err}
 	}
 	switch {
 	case v.Outcome == Ack:

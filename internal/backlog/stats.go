@@ -78,11 +78,10 @@ func (q *Queue) Stats() Stats {
 	return s
 }
 
-// Pending is a message that is not settled.
+// Pending is a message that is not settled. Its Due is that of its retry or delay, if it waits for one.
 type Pending struct {
 	Item
 	Claimed bool
-	Due     time.Time // of its retry or delay, if it waits for one
 }
 
 // Pending returns up to limit unsettled messages: claimed ones first, then timed ones, then the rest.
@@ -94,7 +93,9 @@ func (q *Queue) Pending(limit int) []Pending {
 	add := func(s Span, claimed bool, due time.Time) {
 		if len(all) < limit {
 			own := s.detach()
-			all = append(all, Pending{own.item(), claimed, due})
+			p := Pending{own.item(), claimed}
+			p.Due = due
+			all = append(all, p)
 		}
 	}
 	for c := q.claims; c != nil; c = c.next {

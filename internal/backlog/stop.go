@@ -110,6 +110,7 @@ func (q *Queue) evacuateWaiting(all []Span) (_, delayed []Span) {
 		for p.Len() > 0 {
 			h := p.top()
 			if q.unhold(h); h.delayed {
+				h.past = &history{due: h.due}
 				delayed = append(delayed, h.Span)
 			} else {
 				all = append(all, h.Span)

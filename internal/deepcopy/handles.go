@@ -33,7 +33,8 @@ var (
 		"os.File", "os.Process", "os.Root",
 		"log/slog.Logger", "regexp.Regexp",
 		"context", "reflect.rtype", "internal/abi",
-		"crypto/elliptic", // curves are told apart by address
+		"errors.errorString", // sentinels are told apart by address
+		"crypto/elliptic",    // and so are curves
 		"google.golang.org/protobuf/internal/filedesc", "google.golang.org/protobuf/internal/impl",
 	}
 	handleInterfaces = []reflect.Type{

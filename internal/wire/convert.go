@@ -2,6 +2,7 @@ package wire
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 )
 
@@ -13,6 +14,9 @@ func Convert(src reflect.Value, to reflect.Type) (reflect.Value, error) {
 		return reflect.Value{}, errors.New("cannot convert a value that is nil or unexported")
 	}
 	target := msgpackFormat.planOf(to)
+	if wouldInvent(msgpackFormat.planOf(src.Type()).inner(), target.inner()) {
+		return reflect.Value{}, fmt.Errorf("struct{} has no field in common with %v", to)
+	}
 	e := msgpackFormat.encoder()
 	defer e.release()
 	if err := e.value(src, msgpackFormat.planOf(src.Type()), target); err != nil {
@@ -33,7 +37,13 @@ func Convert(src reflect.Value, to reflect.Type) (reflect.Value, error) {
 // with string and int, or a slice and a struct.
 func Convertible(from, to reflect.Type) bool {
 	source, target := msgpackFormat.planOf(from).inner(), msgpackFormat.planOf(to).inner()
-	return source.typ == target.typ || source.writes()&target.reads() != 0 && !wouldParse(source, target)
+	return source.typ == target.typ || source.writes()&target.reads() != 0 && !wouldParse(source, target) && !wouldInvent(source, target)
+}
+
+// wouldInvent reports whether source is a bare signal, which target would take for a value whose
+// fields are all zero.
+func wouldInvent(source, target *plan) bool {
+	return source.typ == reflect.TypeFor[struct{}]() && target.picksFields() && target.typ.NumField() > 0
 }
 
 // wouldParse reports whether source is plain bytes, which target would parse rather than hold.
