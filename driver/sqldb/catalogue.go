@@ -41,7 +41,7 @@ func (db *DB) DeleteEntry(ctx context.Context, name string) (bool, error) {
 
 func (db *DB) changeEntry(ctx context.Context, query string, args ...any) (bool, error) {
 	var changed int64
-	err := db.write(ctx, &change{shared: true, apply: func(tx *commit) (err error) {
+	err := db.write(ctx, &change{kind: aside, apply: func(tx *commit) (err error) {
 		changed, err = tx.exec(tx.ctx, query, args...)
 		return err
 	}})

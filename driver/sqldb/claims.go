@@ -55,7 +55,7 @@ func (c *claims) fetch(ctx context.Context, limit int) ([]driver.Delivery, error
 	}
 	n := min(limit, len(c.claimed))
 	got := c.claimed[:n:n]
-	c.claimed, c.floor = c.claimed[n:], int64(got[n-1].Receipt)
+	c.claimed, c.floor = c.claimed[n:], seqOf(got[n-1].Receipt)
 	return got, nil
 }
 
@@ -70,13 +70,13 @@ func (c *claims) begin(ctx context.Context, limit int) error {
 	for total := int64(0); count < len(sizes) && total < fetchBytes; count++ {
 		total += sizes[count]
 	}
-	claim := &change{ctx: c.db.ctx, shared: true, apply: func(tx *commit) (err error) {
+	claim := &change{ctx: c.db.ctx, kind: aside, apply: func(tx *commit) (err error) {
 		// The lock keeps a sweep from dismissing the consumer without seeing these claims.
 		if err := c.check(tx.ctx, tx.statements, `{locked}`); err != nil {
 			return err
 		}
 		c.claimed, err = tx.query(tx.ctx, `UPDATE {messages} SET lane = $3 WHERE {picked}`+waiting+` LIMIT $4{/picked} RETURNING seq, record`,
-			c.queue.id, floor, claimLane(c.id), count).deliveries(nil, new(math.MaxInt))
+			c.queue.id, floor, claimLane(c.id), count).deliveries(nil, 0, new(math.MaxInt))
 		slices.SortFunc(c.claimed, func(a, b driver.Delivery) int { return cmp.Compare(a.Receipt, b.Receipt) })
 		return err
 	}}
@@ -88,9 +88,5 @@ func (c *claims) begin(ctx context.Context, limit int) error {
 }
 
 func (c *claims) ack(ctx context.Context, receipts []driver.Receipt) error {
-	seqs := make([]int64, len(receipts))
-	for i, r := range receipts {
-		seqs[i] = int64(r)
-	}
-	return c.remove(ctx, map[int64][]int64{claimLane(c.id): seqs})
+	return c.remove(ctx, receipts, claimLane(c.id))
 }

@@ -1,6 +1,7 @@
 package sqldb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -23,8 +24,9 @@ type row struct {
 // commits, and a reader that has seen one never has to look behind it. What cannot take the lock or
 // must not be seen yet waits in {pending}: a caller's own transaction, and a delayed message.
 type commit struct {
-	db  *DB
-	ctx context.Context
+	db     *DB
+	writer *writer
+	ctx    context.Context
 	*statements
 
 	// These are set under the lock.
@@ -35,28 +37,66 @@ type commit struct {
 	rung        map[int64]struct{} // the queues whose consumers have something to look at
 }
 
-func (db *DB) commit(batch []*change) error {
-	ctx, cancel := context.WithTimeout(db.ctx, commitTimeout)
+func (w *writer) commit(batch []*change) error {
+	ctx, cancel := context.WithTimeout(w.db.ctx, commitTimeout)
 	defer cancel()
-	tx := &commit{db: db, ctx: ctx, rung: make(map[int64]struct{})}
-	err := db.writer.transact(ctx, func(s *statements) error {
-		tx.statements = s
-		return tx.apply(batch)
-	})
-	if err == nil {
-		for queue := range tx.rung {
-			db.local.ring(queue)
-		}
+	var tx *commit
+	begin := func(s *statements) *commit {
+		tx = &commit{db: w.db, writer: w, ctx: ctx, statements: s, rung: make(map[int64]struct{})}
+		return tx
 	}
-	return err
+	var done bool
+	var err error
+	if r := w.db.routes.Load(); r != nil && w.mayShortcut(batch) {
+		err = w.use(ctx, func(s *statements) (err error) { done, err = begin(s).shortcut(batch, r.topology); return err })
+	}
+	if err == nil && !done {
+		err = w.transact(ctx, func(s *statements) error { return begin(s).full(batch) })
+	}
+	if err != nil {
+		return err
+	}
+	for queue := range tx.rung {
+		w.db.local.ring(queue)
+	}
+	return nil
 }
 
-func (tx *commit) apply(batch []*change) error {
-	if slices.ContainsFunc(batch, func(c *change) bool { return !c.shared }) {
+// mayShortcut wants a full commit now and then, for its sweep. So one also comes first after a pause,
+// in which the connection may have died: a full commit finds that out before it is in doubt.
+func (w *writer) mayShortcut(batch []*change) bool {
+	return w.db.dialect.shortcut != nil && !w.sweepIsDue() &&
+		!slices.ContainsFunc(batch, func(c *change) bool { return c.kind != appending })
+}
+
+func (w *writer) sweepIsDue() bool { return time.Since(w.swept) > min(w.db.lease/8, time.Second) }
+
+// shortcut bets that the topology is as it was.
+func (tx *commit) shortcut(batch []*change, topology int64) (done bool, err error) {
+	tx.topology = topology
+	if err := tx.apply(batch); err != nil || len(tx.held) > 0 {
+		return false, err
+	}
+	gather(tx.ready)
+	return tx.dialect.shortcut(tx)
+}
+
+func (tx *commit) full(batch []*change) error {
+	if slices.ContainsFunc(batch, func(c *change) bool { return c.kind != aside }) {
 		if err := tx.lock(); err != nil {
 			return err
 		}
 	}
+	if err := tx.apply(batch); err != nil {
+		return err
+	}
+	if err := tx.flush(); err != nil || len(tx.rung) == 0 || tx.dialect.notify == "" {
+		return err
+	}
+	return tx.do(tx.dialect.notify, tx.db.notice(tx.rung))
+}
+
+func (tx *commit) apply(batch []*change) error {
 	for _, c := range batch {
 		err := c.apply(tx)
 		r, refused := errors.AsType[refusal](err)
@@ -64,10 +104,7 @@ func (tx *commit) apply(batch []*change) error {
 			return err
 		}
 	}
-	if err := tx.flush(); err != nil || len(tx.rung) == 0 || tx.dialect.notify == "" {
-		return err
-	}
-	return tx.do(tx.dialect.notify, tx.db.notice(tx.rung))
+	return nil
 }
 
 // do runs a statement whose count of rows is of no interest.
@@ -90,8 +127,8 @@ func (tx *commit) lock() error {
 	if err := checkVersion(stored); err != nil {
 		return err
 	}
-	if w := tx.db.writer; time.Since(w.swept) > tx.db.lease/8 {
-		w.swept = time.Now()
+	if tx.writer.sweepIsDue() {
+		tx.writer.swept = time.Now()
 		if err := tx.sweep(); err != nil {
 			return err
 		}
@@ -106,8 +143,8 @@ func (tx *commit) lock() error {
 func (tx *commit) promote() error {
 	var ids []int64
 	var id, queue, due int64
-	limit := chore + tx.db.writer.spilled
-	tx.db.writer.spilled = 0
+	limit := chore + tx.writer.spilled
+	tx.writer.spilled = 0
 	err := tx.query(tx.ctx, `SELECT id, queue, due FROM {pending} WHERE due <= $1 ORDER BY due, id LIMIT $2`, tx.now, limit).
 		each(func() error {
 			ids = append(ids, id)
@@ -146,10 +183,16 @@ func (tx *commit) add(r row) {
 func (tx *commit) flush() error {
 	ready, held := tx.ready, tx.held
 	if tx.ready, tx.held = nil, nil; tx.behind {
-		tx.db.writer.spilled = len(held)
+		tx.writer.spilled = len(held)
 	}
+	gather(ready)
 	if err := tx.dialect.insert(tx.ctx, tx.statements, ready, false); err != nil {
 		return err
 	}
 	return tx.dialect.insert(tx.ctx, tx.statements, held, true)
+}
+
+// gather brings each lane's rows together, in their order, so that they are acknowledged as one span.
+func gather(rows []row) {
+	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Or(cmp.Compare(a.queue, b.queue), cmp.Compare(a.lane, b.lane)) })
 }

@@ -33,6 +33,12 @@ type dialect struct {
 
 	// insert adds rows to {messages}, or to {pending} if they are held, in order.
 	insert func(ctx context.Context, s *statements, rows []row, held bool) error
+	// remove deletes spans of a queue's messages, and returns how many there were.
+	remove func(ctx context.Context, s *statements, queue int64, spans []span) (int64, error)
+	// shortcut, unless nil, does the work of a whole commit of tx.ready in one statement, and so holds
+	// the lock for no round trip. It does nothing and reports false if the version or tx.topology is
+	// out of date, or a pending row is due.
+	shortcut func(tx *commit) (bool, error)
 	// notify, unless empty, sends $1 to other processes at the commit.
 	notify string
 	// listen rings the bells for other connections' commits, until it fails or the driver closes.

@@ -16,7 +16,7 @@ func bucket(subscription string) int64 { return int64(crc32.ChecksumIEEE([]byte(
 // Bury returns once the letter is on disk.
 func (db *DB) Bury(ctx context.Context, l driver.Letter) error {
 	record := encodeRecord(&l.Message)
-	return failed("storing a dead letter", db.writeIdempotent(ctx, change{shared: true, size: len(record), apply: func(tx *commit) error {
+	return failed("storing a dead letter", db.writeIdempotent(ctx, change{kind: aside, size: len(record), apply: func(tx *commit) error {
 		return tx.do(`INSERT INTO {letters} (ref, at, bucket, subscription, reason, error, attempts, record)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (ref) DO NOTHING`,
 			l.Ref, l.At.UnixMicro(), bucket(l.Subscription), blob(l.Subscription), blob(l.Reason), blob(l.Error), l.Attempts, record)
@@ -71,5 +71,5 @@ func (db *DB) Forget(ctx context.Context, letters []driver.Letter) error {
 	if tx, ok := callersTx(ctx); ok {
 		return failed("removing dead letters", forget(func(query string, args ...any) error { return tx.exec(ctx, db.dialect, query, args...) }))
 	}
-	return failed("removing dead letters", db.writeIdempotent(ctx, change{shared: true, apply: func(tx *commit) error { return forget(tx.do) }}))
+	return failed("removing dead letters", db.writeIdempotent(ctx, change{kind: aside, apply: func(tx *commit) error { return forget(tx.do) }}))
 }

@@ -177,9 +177,6 @@ func (p *partitions) patience() time.Duration {
 	return idleInterval
 }
 
-// A receipt is a message's seq, followed by its lane.
-const laneBits = 6
-
 func (p *partitions) fetch(ctx context.Context, limit int) ([]driver.Delivery, error) {
 	ready, err := p.ready(ctx)
 	if err != nil {
@@ -194,13 +191,12 @@ func (p *partitions) fetch(ctx context.Context, limit int) ([]driver.Delivery, e
 		}
 		before, share := len(got), max(1, (limit-len(got))/ready.len())
 		got, err = p.db.reads.query(ctx, `SELECT seq, record FROM {messages} WHERE queue = $1 AND lane = $2 AND seq > $3 ORDER BY seq LIMIT $4`,
-			p.queue.id, turn, cursors[turn], share).deliveries(got, &budget)
+			p.queue.id, turn, cursors[turn], share).deliveries(got, turn, &budget)
 		if err != nil {
 			return nil, err
 		}
-		for i := before; i < len(got); i++ {
-			cursors[turn] = int64(got[i].Receipt)
-			got[i].Receipt = got[i].Receipt<<laneBits | driver.Receipt(turn)
+		if len(got) > before {
+			cursors[turn] = seqOf(got[len(got)-1].Receipt)
 		}
 		ready &^= 1 << turn
 	}
@@ -211,7 +207,7 @@ func (p *partitions) fetch(ctx context.Context, limit int) ([]driver.Delivery, e
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i := range got {
-		p.lanes[got[i].Receipt%driver.Shards].unacked++
+		p.lanes[partitionOf(got[i].Receipt)].unacked++
 	}
 	return got, nil
 }
@@ -240,20 +236,16 @@ func (p *partitions) ready(ctx context.Context) (ready laneSet, err error) {
 }
 
 func (p *partitions) ack(ctx context.Context, receipts []driver.Receipt) error {
-	lanes := make(map[int64][]int64)
-	for _, r := range receipts {
-		i := int64(r % driver.Shards)
-		lanes[i] = append(lanes[i], int64(r>>laneBits))
-	}
-	if err := p.remove(ctx, lanes); err != nil {
+	if err := p.remove(ctx, receipts, 0); err != nil {
 		return err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for i, seqs := range lanes {
-		l := &p.lanes[i]
-		if l.unacked -= len(seqs); l.draining {
-			l.progress = time.Now()
+	now := time.Now()
+	for _, r := range receipts {
+		l := &p.lanes[partitionOf(r)]
+		if l.unacked--; l.draining {
+			l.progress = now
 			p.bell.ring()
 		}
 	}

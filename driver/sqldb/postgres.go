@@ -29,6 +29,7 @@ const postgresSession = `
 	SET enable_seqscan = off;
 	SET enable_bitmapscan = off;
 	SET jit = off;
+	SET plan_cache_mode = force_generic_plan;
 	SET idle_in_transaction_session_timeout = %d;
 	SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
 
@@ -94,6 +95,8 @@ func postgresDialect(config *pgx.ConnConfig, schema, prefix string) *dialect {
 		},
 		epoch:     `(extract(epoch FROM pg_postmaster_start_time()) * 1000)::bigint`,
 		insert:    insertPostgres,
+		remove:    removePostgres,
+		shortcut:  func(tx *commit) (bool, error) { return shortcutPostgres(tx, channel) },
 		notify:    `SELECT pg_notify('` + channel + `', $1)`,
 		listen:    func(db *DB) error { return listenPostgres(db, config, channel) },
 		intact:    func() error { return nil },
@@ -102,26 +105,64 @@ func postgresDialect(config *pgx.ConnConfig, schema, prefix string) *dialect {
 	}
 }
 
-func insertPostgres(ctx context.Context, s *statements, rows []row, held bool) error {
-	for len(rows) > 0 {
-		var queues, lanes, dues []int64
-		var records [][]byte
-		for size := 0; len(rows) > 0 && size < batchBytes; rows = rows[1:] {
-			r := rows[0]
-			queues, lanes, dues, records = append(queues, r.queue), append(lanes, r.lane), append(dues, r.due), append(records, r.record)
-			size += len(r.record)
-		}
-		query, args := `INSERT INTO {messages} (queue, lane, record)
-			SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[])`, []any{queues, lanes, records}
-		if held {
-			query, args = `INSERT INTO {pending} (queue, lane, record, due)
-				SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::bigint[])`, append(args, dues)
-		}
-		if _, err := s.exec(ctx, query, args...); err != nil {
-			return err
+// columns are rows, as the arrays that unnest takes.
+type columns struct {
+	queues, lanes, dues []int64
+	records             [][]byte
+}
+
+// cutColumns takes as many rows as one statement should carry.
+func cutColumns(rows []row) (c columns, rest []row) {
+	for size := 0; len(rows) > 0 && size < batchBytes; rows = rows[1:] {
+		r := rows[0]
+		c = columns{append(c.queues, r.queue), append(c.lanes, r.lane), append(c.dues, r.due), append(c.records, r.record)}
+		size += len(r.record)
+	}
+	return c, rows
+}
+
+const insertReady = `INSERT INTO {messages} (queue, lane, record) SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[])`
+
+func insertPostgres(ctx context.Context, s *statements, rows []row, held bool) (err error) {
+	for len(rows) > 0 && err == nil {
+		var c columns
+		if c, rows = cutColumns(rows); held {
+			_, err = s.exec(ctx, `INSERT INTO {pending} (queue, lane, record, due)
+				SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::bigint[])`, c.queues, c.lanes, c.records, c.dues)
+		} else {
+			_, err = s.exec(ctx, insertReady, c.queues, c.lanes, c.records)
 		}
 	}
-	return nil
+	return err
+}
+
+func shortcutPostgres(tx *commit, channel string) (bool, error) {
+	c, rest := cutColumns(tx.ready)
+	if len(rest) > 0 {
+		return false, nil
+	}
+	// No row gets its seq before EXISTS has the lock.
+	n, err := tx.exec(tx.ctx, `WITH locked AS (
+			SELECT FROM {state} WHERE version = $4 AND topology = $5 AND coalesce((SELECT min(due) FROM {pending}) > {now}, true) FOR UPDATE
+		), added AS (`+insertReady+` WHERE EXISTS (SELECT FROM locked))
+		SELECT pg_notify($6, $7) FROM locked`, c.queues, c.lanes, c.records, version, tx.topology, channel, tx.db.notice(tx.rung))
+	if isPassing(err) && !errors.Is(err, sqldriver.ErrBadConn) { // which says that nothing was sent
+		err = tx.writer.doubt(err)
+	}
+	return n > 0, err
+}
+
+// removePostgres looks each span up on its own, which OFFSET enforces. Given a list or a join, the
+// planner may filter a whole lane that it takes for short.
+func removePostgres(ctx context.Context, s *statements, queue int64, spans []span) (int64, error) {
+	var lanes, firsts, lasts []int64
+	for _, sp := range spans {
+		lanes, firsts, lasts = append(lanes, sp.lane), append(firsts, sp.first), append(lasts, sp.last)
+	}
+	return s.exec(ctx, `DELETE FROM {messages} WHERE ctid = ANY(ARRAY(
+		SELECT m.ctid FROM unnest($2::bigint[], $3::bigint[], $4::bigint[]) s(lane, first, last),
+		LATERAL (SELECT ctid FROM {messages} WHERE queue = $1 AND lane = s.lane AND seq BETWEEN s.first AND s.last OFFSET 0) m))`,
+		queue, lanes, firsts, lasts)
 }
 
 func listenPostgres(db *DB, config *pgx.ConnConfig, channel string) error {

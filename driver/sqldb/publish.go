@@ -39,7 +39,7 @@ func (db *DB) Publish(ctx context.Context, msgs []driver.Message) error {
 	if tx, ok := callersTx(ctx); ok {
 		return failed("publishing in the caller's transaction", db.publishIn(ctx, tx, envelopes))
 	}
-	return failed("publishing", db.write(ctx, &change{size: size, apply: func(tx *commit) error {
+	return failed("publishing", db.write(ctx, &change{kind: appending, size: size, apply: func(tx *commit) error {
 		r, err := db.routesAt(tx.ctx, tx.statements, tx.topology)
 		if err != nil {
 			return err

@@ -32,9 +32,11 @@ type DB struct {
 	pool    *sql.DB
 	reads   *statements
 	writer  *writer
-	routes  atomic.Pointer[routes] // the last that were loaded
-	local   *roster
-	origin  string // tells this driver's notifications from those of others
+	// sideWriter makes the changes that need no lock. On SQLite, where all do, it is the writer.
+	sideWriter *writer
+	routes     atomic.Pointer[routes] // the last that were loaded
+	local      *roster
+	origin     string // tells this driver's notifications from those of others
 
 	ctx     context.Context // ends at Close
 	cancel  context.CancelFunc
@@ -96,16 +98,21 @@ func Open(ctx context.Context, url string, opts ...Option) (*DB, error) {
 	db.ctx, db.cancel = context.WithCancel(context.Background())
 	db.reads = &statements{dialect: db.dialect, on: db.pool}
 	db.writer = newWriter(db)
+	db.sideWriter = db.writer
 	if err := db.migrate(ctx); err != nil {
 		db.Close()
 		return nil, failed("opening the database", err)
 	}
 	db.running.Go(db.writer.run)
+	if !db.dialect.embedded {
+		db.sideWriter = newWriter(db)
+		db.running.Go(db.sideWriter.run)
+	}
 	db.running.Go(db.watch)
 	return db, nil
 }
 
-// maxConnections counts the writer's and the readers'.
+// maxConnections counts the writers' and the readers'.
 const maxConnections = 5
 
 func (db *DB) connect(ctx context.Context, url string) (err error) {
@@ -147,6 +154,7 @@ func (db *DB) Close() error {
 	db.cancel()
 	db.running.Wait()
 	db.writer.disconnect()
+	db.sideWriter.disconnect()
 	return failed("closing the database", db.pool.Close())
 }
 

@@ -119,6 +119,7 @@ func sqliteDialect(prefix string) *dialect {
 		},
 		epoch:     `0`,
 		insert:    insertSQLite,
+		remove:    removeSQLite,
 		listen:    pollSQLite,
 		transient: isBusy,
 		backoff:   func(int) time.Duration { return time.Millisecond },
@@ -155,6 +156,17 @@ func insertSQLite(ctx context.Context, s *statements, rows []row, held bool) err
 		rows, args = rows[1<<size:], args[:0]
 	}
 	return nil
+}
+
+func removeSQLite(ctx context.Context, s *statements, queue int64, spans []span) (removed int64, err error) {
+	for _, sp := range spans {
+		n, err := s.exec(ctx, `DELETE FROM {messages} WHERE queue = $1 AND lane = $2 AND seq BETWEEN $3 AND $4`, queue, sp.lane, sp.first, sp.last)
+		if err != nil {
+			return 0, err
+		}
+		removed += n
+	}
+	return removed, nil
 }
 
 // pollSQLite asks the writer's connection, whose data_version changes only at the commits of others.

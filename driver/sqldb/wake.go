@@ -89,23 +89,26 @@ func (r *roster) ringAll() {
 // maxNoticed is how many ids are sure to fit into the 8,000 bytes of a notification.
 const maxNoticed = 256
 
-// notice tells other processes which bells to ring: it is the sender, and then ids, or none for all.
+const everyBell = " *"
+
+// notice tells other processes which bells to ring: it is the sender, and then ids or everyBell.
 func (db *DB) notice(queues map[int64]struct{}) string {
+	if len(queues) > maxNoticed {
+		return db.origin + everyBell
+	}
 	text := []byte(db.origin)
-	if len(queues) <= maxNoticed {
-		for id := range queues {
-			text = strconv.AppendInt(append(text, ' '), id, 10)
-		}
+	for id := range queues {
+		text = strconv.AppendInt(append(text, ' '), id, 10)
 	}
 	return string(text)
 }
 
 func (db *DB) hear(notice string) {
-	origin, ids, some := strings.Cut(notice, " ")
+	origin, ids, _ := strings.Cut(notice, " ")
 	if origin == db.origin {
 		return
 	}
-	if !some {
+	if strings.HasSuffix(notice, everyBell) {
 		db.local.ringAll()
 	}
 	for field := range strings.FieldsSeq(ids) {

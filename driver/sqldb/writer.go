@@ -24,15 +24,21 @@ const (
 type change struct {
 	// apply may run again if its transaction is rolled back.
 	apply func(*commit) error
-	// shared is set if the change neither adds messages nor touches queues or holds, and so does
-	// without the namespace's lock.
-	shared bool
-	size   int
+	kind  kind
+	size  int
 
 	ctx     context.Context // once it has ended, the change is no longer begun
 	refused error
 	done    chan error
 }
+
+type kind int
+
+const (
+	locking   kind = iota // needs the namespace's lock
+	appending             // needs it too, but only routes messages and adds their rows
+	aside                 // neither adds messages nor touches queues or holds
+)
 
 // A refusal fails one change alone, and undoes nothing.
 type refusal struct{ error }
@@ -42,7 +48,7 @@ func (r refusal) Unwrap() error { return r.error }
 // errInDoubt marks a failure of the commit itself, after which nothing may be tried again.
 var errInDoubt = errors.New("the commit may or may not have happened")
 
-// The writer makes all of a driver's changes, on one connection. Those that arrive during a commit
+// A writer makes changes, on one connection. Those that arrive during a commit
 // share the next.
 type writer struct {
 	db      *DB
@@ -58,6 +64,13 @@ type writer struct {
 
 func newWriter(db *DB) *writer { return &writer{db: db, changes: make(chan *change, batchChanges)} }
 
+func (db *DB) writerOf(c *change) *writer {
+	if c.kind == aside {
+		return db.sideWriter
+	}
+	return db.writer
+}
+
 // write returns once the change is on disk. If ctx ends first, it may still be made.
 func (db *DB) write(ctx context.Context, c *change) error {
 	if err := db.submit(ctx, c); err != nil {
@@ -67,7 +80,7 @@ func (db *DB) write(ctx context.Context, c *change) error {
 	case err := <-c.done:
 		return err
 	case <-ctx.Done():
-		return db.writer.explain(ctx.Err())
+		return db.writerOf(c).explain(ctx.Err())
 	case <-db.ctx.Done():
 		return errClosed
 	}
@@ -87,10 +100,10 @@ func (db *DB) submit(ctx context.Context, c *change) error {
 		c.ctx = ctx
 	}
 	select {
-	case db.writer.changes <- c:
+	case db.writerOf(c).changes <- c:
 		return nil
 	case <-ctx.Done():
-		return db.writer.explain(ctx.Err())
+		return db.writerOf(c).explain(ctx.Err())
 	case <-db.ctx.Done():
 		return errClosed
 	}
@@ -127,7 +140,7 @@ func (w *writer) settle(batch []*change) {
 		if batch = slices.DeleteFunc(batch, w.dropAbandoned); len(batch) == 0 {
 			return nil
 		}
-		err := w.db.commit(batch)
+		err := w.commit(batch)
 		if err != nil {
 			w.stalled.Store(&err)
 		}
@@ -169,11 +182,16 @@ func (w *writer) transact(ctx context.Context, body func(*statements) error) err
 			return err
 		}
 		if _, err := s.exec(ctx, `COMMIT`); err != nil {
-			w.drop()
-			return fmt.Errorf("%w: %s", errInDoubt, err.Error()) // unwrapped, so that it never counts as transient
+			return w.doubt(err)
 		}
 		return s.dialect.intact()
 	})
+}
+
+// doubt is for the failure of a commit. It hides the cause's type, which must not count as transient.
+func (w *writer) doubt(err error) error {
+	w.drop()
+	return fmt.Errorf("%w: %s", errInDoubt, err.Error())
 }
 
 // use lends the connection to f.

@@ -79,6 +79,42 @@ func TestRoutesChangeWithinACommit(t *testing.T) {
 	})
 }
 
+func TestAPublishFollowsAnotherDriversQueues(t *testing.T) {
+	onBoth(t, func(s *site) {
+		db, other := s.open(), s.open()
+		mandatory := []driver.Message{{ID: "a", Topic: "t", Mandatory: true}}
+		for range 2 {
+			require.ErrorIs(s, db.Publish(s.ctx, mandatory), driver.ErrNoQueue)
+			c := s.consumer(other, plainQueue)
+			require.NoError(s, db.Publish(s.ctx, mandatory))
+			s.expect(c, "a")
+			require.NoError(s, other.Delete(s.ctx, "q"))
+		}
+	})
+}
+
+func TestAPublishWaitsForRowsWithLowerNumbers(t *testing.T) {
+	s := newSite(t, postgresURL(t))
+	slow, quick := s.open(), s.open()
+	c := s.consumer(slow, plainQueue)
+	s.publish(s.ctx, quick, "first")
+	s.expect(c, "first")
+
+	var overtaking errgroup.Group
+	require.NoError(t, slow.write(s.ctx, &change{apply: func(tx *commit) error {
+		tx.add(row{queue: c.(*consumer).queue.id, record: encodeRecord(&driver.Message{ID: "slow"})})
+		err := tx.flush()
+		overtaking.Go(func() error { return quick.Publish(s.ctx, messages("quick")) })
+		ctx, cancel := context.WithTimeout(s.ctx, 200*time.Millisecond)
+		defer cancel()
+		_, early := c.Receive(ctx, 1)
+		assert.ErrorIs(t, early, context.DeadlineExceeded)
+		return err
+	}}))
+	require.NoError(t, overtaking.Wait())
+	s.expect(c, "slow", "quick")
+}
+
 func TestPublishersOfManyDriversAreNeitherSkippedNorReordered(t *testing.T) {
 	const publishers, each = 4, 100
 	onBoth(t, func(s *site) {
