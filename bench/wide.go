@@ -88,10 +88,10 @@ func trafficRow(name string, open opener[order], work traffic) Row {
 	return wideRow(name, work(open), quickPeers(work)...)
 }
 
+// crowdRow leaves out NATS too, which is several times slower than cskr here and takes seconds to set up.
 func crowdRow(name string, subscriptions int, to func(subscriptions int) traffic) Row {
 	work := to(subscriptions)
-	return wideRow(fmt.Sprint(name, "-", subscriptions), work(openTyped),
-		Contender{"cskr", work(cskrFor(subscriptions))}, Contender{"nats", work(openNATS)})
+	return wideRow(fmt.Sprint(name, "-", subscriptions), work(openTyped), Contender{"cskr", work(cskrFor(subscriptions))})
 }
 
 // codecRow has NATS carry the same format as mq.
