@@ -9,6 +9,7 @@ import (
 
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/driver/natsjs"
+	"github.com/mq/mq/driver/rabbitmq"
 	"github.com/mq/mq/driver/sqldb"
 )
 
@@ -26,6 +27,8 @@ func Open(ctx context.Context, url string) (driver.Driver, error) {
 	switch scheme, _, _ := strings.Cut(url, ":"); scheme {
 	case "sqlite", "postgres", "postgresql":
 		return opened(sqldb.Open(ctx, url))
+	case "amqp", "amqps":
+		return rabbitmq.Open(ctx, url)
 	case "nats", "tls", "ws", "wss":
 		return opened(natsjs.Open(ctx, url))
 	}

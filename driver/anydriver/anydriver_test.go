@@ -30,16 +30,21 @@ func ExampleOpen() {
 	m := mq.NewMQ(mq.WithDriver(d))
 	defer m.Close()
 
-	m.Subscribe("greetings", func(text string) { fmt.Println(text) }, mq.WithPrivateQueue())
-	m.Publish("greetings", "hello")
+	if _, err = m.Subscribe("greetings", func(text string) { fmt.Println(text) }, mq.WithPrivateQueue()); err == nil {
+		err = m.Publish("greetings", "hello")
+	}
+	if err != nil {
+		fmt.Println(err)
+	}
 	// Output: hello
 }
 
 // Each URL is malformed, so the driver that gets it says so without connecting to anything.
 func TestSchemeSelectsTheDriver(t *testing.T) {
 	for name, schemes := range map[string][]string{
-		"sqldb":  {"sqlite", "postgres", "postgresql"},
-		"natsjs": {"nats", "tls", "ws", "wss"},
+		"sqldb":    {"sqlite", "postgres", "postgresql"},
+		"rabbitmq": {"amqp", "amqps"},
+		"natsjs":   {"nats", "tls", "ws", "wss"},
 	} {
 		for _, scheme := range schemes {
 			d, err := anydriver.Open(t.Context(), scheme+"://user:secret@127.0.0.1:port/?")

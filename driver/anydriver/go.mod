@@ -3,9 +3,10 @@ module github.com/mq/mq/driver/anydriver
 go 1.26.0
 
 require (
-	github.com/mq/mq v0.0.0-20270102102216-ea3fb0883820
-	github.com/mq/mq/driver/natsjs v0.0.0-20270102102216-ea3fb0883820
-	github.com/mq/mq/driver/sqldb v0.0.0-20270102102216-ea3fb0883820
+	github.com/mq/mq v0.0.0-20270102103920-a3ba97c7268c
+	github.com/mq/mq/driver/natsjs v0.0.0-20270102103920-a3ba97c7268c
+	github.com/mq/mq/driver/rabbitmq v0.0.0-20270102103920-a3ba97c7268c
+	github.com/mq/mq/driver/sqldb v0.0.0-20270102103920-a3ba97c7268c
 	github.com/stretchr/testify v1.12.1
 )
 
@@ -22,6 +23,7 @@ require (
 	github.com/nats-io/nkeys v0.4.17 // indirect
 	github.com/nats-io/nuid v1.0.1 // indirect
 	github.com/ncruces/go-strftime v1.1.0 // indirect
+	github.com/rabbitmq/amqp091-go v1.17.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
 	github.com/vmihailenco/msgpack/v5 v5.4.1 // indirect
 	github.com/vmihailenco/tagparser/v2 v2.0.0 // indirect
