@@ -75,6 +75,10 @@ func newDatabase(t *testing.T) string { return "sqlite:" + filepath.Join(t.TempD
 // onEachDriver runs a test on those that need no server of another's making.
 func onEachDriver(t *testing.T, test func(t *testing.T, url string)) {
 	t.Run("sqlite", func(t *testing.T) { test(t, newDatabase(t)) })
+	t.Run("mq amqp", func(t *testing.T) {
+		lines, _ := background(t, "amqp", "-listen", "127.0.0.1:0")
+		test(t, decodeLines[urlLine](t, nextLine(t, lines))[0].URL)
+	})
 }
 
 func busOn(t *testing.T, url string) *mq.MQ {
@@ -115,6 +119,7 @@ func TestExitCodes(t *testing.T) {
 		{"publish -as-json t {", 2, "message 1"},
 		{"publish -url mq.db t x", 2, "the URL must begin"},
 		{"publish -mandatory t x", 1, "no such queue"},
+		{"amqp -listen :0", 1, "loopback"},
 		{"tail a b", 2, "one pattern"},
 		{"dead", 2, "give a command: list"},
 		{"dead discard", 2, "ids or -all"},

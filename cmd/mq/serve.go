@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"runtime"
 	"strings"
 
 	"github.com/urfave/cli/v3"
@@ -18,7 +19,12 @@ import (
 	"github.com/mq/mq/driver/sqldb"
 )
 
-const minToken = 16
+const (
+	minToken = 16
+	// The service keeps so little that the collector would run every thousand requests. It counts this
+	// many untouched bytes as live, which spaces its runs out at a fixed cost, unlike a higher GOGC.
+	gcHeadroom = 32 << 20
+)
 
 func serveCommand() *cli.Command {
 	return &cli.Command{
@@ -69,6 +75,8 @@ func serve(ctx context.Context, cmd *cli.Command) (err error) {
 	defer func() { err = errors.Join(err, queues.Close()) }()
 	defer context.AfterFunc(ctx, queues.Drain)()
 
+	defer runtime.KeepAlive(make([]byte, gcHeadroom))
+
 	handler := httpapi.Guard(token, httpapi.Router(httpapi.Routes(queues, log)))
 	log.Info("serving", "address", "http://"+listener.Addr().String())
 	return httpapi.Serve(ctx, listener, handler, cfg.Shutdown, log)
@@ -80,7 +88,7 @@ func openStore(ctx context.Context, cmd *cli.Command, url string) (*sqldb.DB, er
 	}
 	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
-	return sqldb.Open(ctx, url)
+	return sqldb.Open(ctx, url, sqldb.WithLease(service.Lease))
 }
 
 // configOf combines the config file and the flags. It names the keys that it cannot honour on

@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"log/slog"
 	"net/http"
 	"testing"
 	"time"
@@ -8,7 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mq/mq/cmd/mq/internal/service"
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/driver/sqldb"
 )
 
 // unavailable checks that a request gets a 503 while one method of the store fails.
@@ -23,7 +26,9 @@ func (r *rig) queues() (names []string) {
 	queues, err := r.store.Queues(r.Context())
 	require.NoError(r, err)
 	for _, q := range queues {
-		names = append(names, q.Name)
+		if q.Name != "serve-lock" {
+			names = append(names, q.Name)
+		}
 	}
 	return names
 }
@@ -61,6 +66,27 @@ func TestAFailedChangeChangesNothing(t *testing.T) {
 		r.fails("DELETE /topics/u", "", http.StatusNotFound, "topic not found")
 		r.counts(1, 0)
 		assert.Equal(r, []string{"serve:t/s"}, r.queues())
+	})
+}
+
+// openAnother opens a second service on the rig's database.
+func (r *rig) openAnother() (*service.Service, error) {
+	db, err := sqldb.Open(r.Context(), r.url)
+	require.NoError(r, err)
+	return service.Open(r.Context(), db, slog.New(slog.DiscardHandler))
+}
+
+func TestADatabaseHasOneServiceAtATime(t *testing.T) {
+	withTopic(t, func(r *rig) {
+		_, err := r.openAnother()
+		require.ErrorContains(r, err, "another mq serve is using this database")
+		r.publish("a")
+		assert.Equal(r, "a", r.next().Message)
+
+		time.AfterFunc(2*time.Second, func() { assert.NoError(r, r.service.Close()) })
+		successor, err := r.openAnother()
+		require.NoError(r, err)
+		assert.NoError(r, successor.Close())
 	})
 }
 

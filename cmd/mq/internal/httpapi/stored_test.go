@@ -1,13 +1,11 @@
 package httpapi
 
 import (
-	"log/slog"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mq/mq/cmd/mq/internal/service"
 	"github.com/mq/mq/driver/sqldb"
 )
 
@@ -30,10 +28,13 @@ func TestTheStoredFormatIsVersion1(t *testing.T) {
 func TestANewerFormatIsRefusedAndLeftAlone(t *testing.T) {
 	withTopic(t, func(r *rig) {
 		require.NoError(r, r.store.SetEntry(r.Context(), entryOfT, `{"version":2}`))
-		db, err := sqldb.Open(r.Context(), r.url)
-		require.NoError(r, err)
-		_, err = service.Open(r.Context(), db, slog.New(slog.DiscardHandler))
+		require.NoError(r, r.service.Close())
+		_, err := r.openAnother()
 		assert.ErrorContains(r, err, "stored in version 2")
+
+		r.store.DB, err = sqldb.Open(r.Context(), r.url)
+		require.NoError(r, err)
+		defer r.store.Close()
 		assert.Equal(r, []string{"serve:t/s"}, r.queues())
 	})
 }

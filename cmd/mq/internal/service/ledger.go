@@ -132,16 +132,9 @@ func (h *hold) Ack(ctx context.Context, receipts []driver.Receipt) error {
 func (h *hold) Close(ctx context.Context) error {
 	h.unlist()
 	h.lose(errNoHold)
-	var leases []*delivery
 	h.mu.Lock()
-	for _, e := range h.byID {
-		if e.lease != nil {
-			leases = append(leases, e.lease)
-		}
-	}
 	h.byID, h.byReceipt, h.removed = nil, nil, 0
 	h.mu.Unlock()
-	giveBack(leases...) // or each would hold up its key in the next hold, until it ran out
 
 	h.acking.Lock()
 	defer h.acking.Unlock()

@@ -62,14 +62,11 @@ func (h *hold) enlist(id string) (r *removal, first bool) {
 
 func (h *hold) commit(r *removal) {
 	defer close(r.done)
-	// The clock starts before the wait for its turn, so that clients wait no longer than this.
-	ctx, cancel := context.WithTimeout(h.live, storeTimeout)
-	defer cancel()
 	h.acking.Lock()
 	h.mu.Lock()
 	h.gathering = nil
 	h.mu.Unlock()
-	r.err = h.send(ctx, r.receipts)
+	r.err = h.send(h.live, r.receipts)
 	h.acking.Unlock()
 	if r.err != nil {
 		return
@@ -84,6 +81,8 @@ func (h *hold) send(ctx context.Context, receipts []driver.Receipt) error {
 	if err := context.Cause(h.live); err != nil {
 		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
 	if err := h.Consumer.Ack(ctx, receipts); err != nil {
 		h.lose(fmt.Errorf("storing an acknowledgement: %w", err))
 		return context.Cause(h.live)

@@ -3,6 +3,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -76,7 +77,11 @@ func Open(ctx context.Context, store Store, log *slog.Logger) (*Service, error) 
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.bus = mq.NewMQ(mq.WithDriver(s.ledger), mq.WithLogger(log),
 		mq.WithPublishTimeout(storeTimeout), mq.WithPublishMiddleware(unwrapOutgoing))
-	if err := s.restore(ctx); err != nil {
+	err := s.lock(ctx)
+	if err == nil {
+		err = s.restore(ctx)
+	}
+	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -96,6 +101,15 @@ func (s *Service) Drain() { s.drain() }
 func (s *Service) Close() error {
 	s.drain()
 	return s.bus.Close()
+}
+
+// stored returns how many messages of a queue are not acknowledged.
+func (s *Service) stored(ctx context.Context, queue string) (int, error) {
+	found, err := s.store.Queues(ctx, queue)
+	if len(found) == 0 {
+		return 0, cmp.Or(err, fmt.Errorf("the database has no queue %q", queue))
+	}
+	return int(found[0].Messages), err
 }
 
 // inTurn runs f while it holds the token of turn. Once f has begun, a client that hangs up does not

@@ -41,7 +41,7 @@ func (sub *Subscriber) catchUp(ctx context.Context, h *hold, id string) error {
 		if fetched, unacknowledged = h.size(); fetched >= readAhead || h.has(id) {
 			return true, nil
 		}
-		stored, err := sub.stored(ctx)
+		stored, err := sub.service.stored(ctx, sub.queue)
 		return unacknowledged >= stored, err
 	})
 	switch {

@@ -64,17 +64,9 @@ func (sub *Subscriber) Spec() Spec { return sub.spec }
 func (sub *Subscriber) Counts(ctx context.Context) (waiting, leased int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	stored, err := sub.stored(ctx)
+	stored, err := sub.service.stored(ctx, sub.queue)
 	leased = min(sub.puller.Stats().InFlight, stored)
 	return stored - leased, leased, sub.explain(err)
-}
-
-func (sub *Subscriber) stored(ctx context.Context) (int, error) {
-	found, err := sub.service.store.Queues(ctx, sub.queue)
-	if len(found) == 0 {
-		return 0, cmp.Or(err, fmt.Errorf("the database has no queue %q", sub.queue))
-	}
-	return int(found[0].Messages), err
 }
 
 // explain puts an error down to the subscriber's deletion, if it has been deleted.
