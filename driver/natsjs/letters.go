@@ -73,7 +73,7 @@ func (d *Driver) Bury(ctx context.Context, letter driver.Letter) error {
 	return d.do(ctx, "storing a dead letter", func(ctx context.Context, l *link) error {
 		prefix, f := d.ns.letterPrefix(&letter), file(&letter)
 		whole := onlyOnce(prefix+"0", f.Header, f.Body)
-		if l.checkSize(&whole) == nil {
+		if l.checkSize(&whole, 0) == nil {
 			return l.storeOnce(ctx, whole)
 		}
 		text, err := json.Marshal(f)

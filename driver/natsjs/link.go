@@ -25,6 +25,7 @@ type link struct {
 	letters    jetstream.Stream
 	rosters    jetstream.KeyValue
 	maxPayload int
+	atomic     bool // batches are stored all or none
 	// incarnation tells the stream of messages from an earlier one of the same name.
 	incarnation string
 
@@ -104,7 +105,8 @@ func (l *link) prepare(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	l.incarnation = messages.CachedInfo().Config.Metadata[incarnationKey]
+	config := &messages.CachedInfo().Config
+	l.incarnation, l.atomic = config.Metadata[incarnationKey], config.AllowAtomicPublish && !l.piecemeal
 	if l.letters, err = l.ensureLetters(ctx); err != nil {
 		return err
 	}

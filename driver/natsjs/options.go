@@ -17,13 +17,13 @@ import (
 type Option func(*settings)
 
 type settings struct {
-	url      string
-	hosts    string // the url without its secrets
-	ns       namespace
-	lease    time.Duration
-	replicas int
-	atomic   bool
-	client   []nats.Option
+	url       string
+	hosts     string // the url without its secrets
+	ns        namespace
+	lease     time.Duration
+	replicas  int
+	piecemeal bool
+	client    []nats.Option
 }
 
 const maxLease = time.Hour
@@ -40,9 +40,9 @@ func WithLease(d time.Duration) Option { return func(s *settings) { s.lease = d 
 // 5. It applies when they are created.
 func WithReplicas(n int) Option { return func(s *settings) { s.replicas = n } }
 
-// WithAtomicBatches has the server store all of a batch or none, and limits a batch to 1,000
-// messages. Without replicas, the server writes such a batch twice and syncs it, which is slow.
-func WithAtomicBatches() Option { return func(s *settings) { s.atomic = true } }
+// WithPartialBatches has the server store a batch's messages one by one, which is faster than all or
+// none. After an error, some of them may have been stored.
+func WithPartialBatches() Option { return func(s *settings) { s.piecemeal = true } }
 
 // WithTLS insists on TLS, with the roots and client certificates of config, which may be nil.
 func WithTLS(config *tls.Config) Option {

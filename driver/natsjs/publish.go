@@ -23,37 +23,36 @@ const (
 	messageWeight = 2 << 10
 )
 
-// maxAtomic is the server's default limit on an atomic batch.
-const maxAtomic = 1000
+const (
+	// maxAtomic is the server's default limit on an atomic batch.
+	maxAtomic = 1000
+	// batchHeaders is the most bytes that markBatch adds to a message.
+	batchHeaders = 100
+)
 
-// Publish implements [driver.Driver]. After a lost connection it sends again what was not confirmed.
+// Publish implements [driver.Driver]. It stores up to 1,000 messages all or none, and more as one
+// such batch after another. After a lost connection it sends again what was not confirmed.
 func (d *Driver) Publish(ctx context.Context, msgs []driver.Message) error {
 	out := make([]nats.Msg, len(msgs))
 	for i := range msgs {
 		m := &msgs[i]
 		out[i].Subject, out[i].Header, out[i].Data = d.ns.subjectOf(m), headerOf(m), m.Body
 	}
-	atomic := d.atomic && len(msgs) > 1
-	if atomic && len(msgs) > maxAtomic {
-		return fmt.Errorf("natsjs: %w: an atomic batch has up to %d messages, and this one has %d", driver.ErrTooLarge, maxAtomic, len(msgs))
-	}
 	if slices.ContainsFunc(msgs, needsQueue) {
 		if err := d.do(ctx, "publishing", func(ctx context.Context, l *link) error { return l.checkRoutes(ctx, msgs) }); err != nil {
 			return err
 		}
 	}
+	checked := false
 	return d.persist(ctx, "publishing", func(l *link) error {
-		if atomic {
-			markBatch(out)
-		}
-		for i := range out {
-			if err := l.checkSize(&out[i]); err != nil {
+		for i := 0; i < len(out) && !checked; i++ {
+			if err := l.checkSize(&out[i], batchHeaders); err != nil {
 				return err
 			}
 		}
-		for len(out) > 0 {
-			n, weight := nextBurst(out, atomic)
-			if err := l.store(ctx, out[:n], weight); err != nil {
+		for checked = true; len(out) > 0; {
+			n := min(len(out), maxAtomic)
+			if err := l.store(ctx, out[:n]); err != nil {
 				return err
 			}
 			out = out[n:]
@@ -62,25 +61,9 @@ func (d *Driver) Publish(ctx context.Context, msgs []driver.Message) error {
 	})
 }
 
-func markBatch(msgs []nats.Msg) {
-	id := rand.Text()
-	for i := range msgs {
-		msgs[i].Header.Set("Nats-Batch-Id", id)
-		msgs[i].Header.Set("Nats-Batch-Sequence", strconv.Itoa(i+1))
-	}
-	msgs[len(msgs)-1].Header.Set("Nats-Batch-Commit", "1")
-}
-
-// nextBurst returns how many messages to send before waiting for the server, and their weight.
-func nextBurst(msgs []nats.Msg, whole bool) (n int, weight int64) {
-	for ; n < len(msgs) && (whole || weight < maxBurst); n++ {
-		weight += int64(len(msgs[n].Data) + messageWeight)
-	}
-	return n, min(weight, maxInFlight)
-}
-
-func (l *link) checkSize(msg *nats.Msg) error {
-	header := headerSize(msg.Header)
+// checkSize leaves room for so many more bytes of header.
+func (l *link) checkSize(msg *nats.Msg, room int) error {
+	header := headerSize(msg.Header) + room
 	if header > maxHeader {
 		return fmt.Errorf("%w: its id, key and headers take %d bytes, and NATS stores up to %d", driver.ErrTooLarge, header, maxHeader)
 	}
@@ -90,37 +73,70 @@ func (l *link) checkSize(msg *nats.Msg) error {
 	return nil
 }
 
-const codeOverStreamLimit jetstream.ErrorCode = 10054
+// The server's codes that the client has no names for.
+const (
+	codeOverStreamLimit jetstream.ErrorCode = 10054
+	codeBatchAbandoned  jetstream.ErrorCode = 10176
+	codeBatchTooLong    jetstream.ErrorCode = 10199
+	codeTooManyBatches  jetstream.ErrorCode = 10210
+)
 
-func (l *link) store(ctx context.Context, msgs []nats.Msg, weight int64) error {
-	if err := l.inFlight.Acquire(ctx, weight); err != nil {
-		return err
-	}
-	defer l.inFlight.Release(weight)
+// store sends messages until the server has confirmed or refused them.
+func (l *link) store(ctx context.Context, msgs []nats.Msg) error {
 	for attempt := 0; ; attempt++ {
-		accepted, err := l.confirm(ctx, msgs)
+		atomic := l.atomic && len(msgs) > 1
+		if atomic {
+			markBatch(msgs)
+		}
+		accepted, err := l.confirmInBursts(ctx, msgs)
 		switch {
-		case hasCode(err, codeOverStreamLimit):
-			return fmt.Errorf("%w: the stream's max_msg_size: %w", driver.ErrTooLarge, err)
-		case errors.Is(err, nats.ErrNoResponders) && accepted == 0: // the stream has no leader, or is gone
+		case err == nil:
+			return nil
+		case hasCode(err, codeOverStreamLimit), hasCode(err, codeBatchTooLong):
+			return fmt.Errorf("%w: %w", driver.ErrTooLarge, err)
+		case errors.Is(err, nats.ErrNoResponders) && (atomic || accepted == 0): // the stream has no leader, or is gone
 			brief, cancel := context.WithTimeout(ctx, time.Second) // without a leader there is no answer
-			_, err = l.ensureMessages(brief)
-			if cancel(); err != nil && !passing(err) {
+			_, err := l.ensureMessages(brief)
+			if cancel(); err != nil && !passing(err) && ctx.Err() == nil {
 				return err
 			}
-		case !errors.Is(err, errNoAnswer):
+		case !errors.Is(err, errNoAnswer) && !hasCode(err, codeTooManyBatches) && !hasCode(err, codeBatchAbandoned):
 			return err
 		}
 		if !backOff(ctx, attempt) {
-			return fmt.Errorf("%w while stream %s does not answer", ctx.Err(), l.ns.messageStream())
+			return fmt.Errorf("%w, after: %w", ctx.Err(), err)
 		}
 	}
 }
 
-func hasCode(err error, code jetstream.ErrorCode) bool {
-	if err == nil {
-		return false
+// markBatch has the server set messages aside, and store them together when the last arrives.
+func markBatch(msgs []nats.Msg) {
+	id := []string{rand.Text()}
+	for i := range msgs {
+		msgs[i].Header["Nats-Batch-Id"] = id
+		msgs[i].Header["Nats-Batch-Sequence"] = []string{strconv.Itoa(i + 1)}
 	}
+	msgs[len(msgs)-1].Header.Set("Nats-Batch-Commit", "1")
+}
+
+// confirmInBursts is confirm within the link's share of the stream's queue.
+func (l *link) confirmInBursts(ctx context.Context, msgs []nats.Msg) (accepted int, err error) {
+	for err == nil && accepted < len(msgs) {
+		rest, n, weight := msgs[accepted:], 0, int64(0)
+		for ; n < len(rest) && weight < maxBurst; n++ {
+			weight += int64(len(rest[n].Data) + messageWeight)
+		}
+		weight = min(weight, maxInFlight)
+		if err = l.inFlight.Acquire(ctx, weight); err == nil {
+			n, err = l.confirm(ctx, rest[:n])
+			accepted += n
+			l.inFlight.Release(weight)
+		}
+	}
+	return accepted, err
+}
+
+func hasCode(err error, code jetstream.ErrorCode) bool {
 	api, ok := errors.AsType[*jetstream.APIError](err)
 	return ok && api.ErrorCode == code
 }

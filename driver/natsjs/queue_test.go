@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -265,7 +266,7 @@ func TestExtremes(t *testing.T) {
 	sent := []driver.Message{
 		{ID: "most words", Topic: strings.Repeat(".", 255)},
 		{ID: "longest subject", Topic: strings.Repeat("\xff", 255)},
-		{ID: "larger than a partition's pull", Topic: "t", Body: make([]byte, 1<<20-100)},
+		{ID: "larger than a partition's pull", Topic: "t", Body: make([]byte, 1<<20-200)},
 	}
 	require.NoError(t, d.Publish(soon(t), sent))
 	for _, got := range receive(t, c, len(sent)) {
@@ -278,10 +279,23 @@ func TestExtremes(t *testing.T) {
 	assert.ErrorContains(t, err, "headers take")
 }
 
+func TestBatchesWaitForTheServersLimit(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, server.Options{JetStreamLimits: server.JSLimitOpts{MaxBatchInflightPerStream: 1}})
+	d := open(t, b.ClientURL())
+	hold(t, d, queue("q"))
+	var publishers sync.WaitGroup
+	for range 3 { // each is sent in two bursts, between which another can begin
+		publishers.Go(func() { assert.NoError(t, d.Publish(soon(t), numbered(20, 1<<19))) })
+	}
+	publishers.Wait()
+	assert.EqualValues(t, 60, state(t, b.client(t)).Msgs)
+}
+
 func TestAFullStream(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, server.Options{})
-	d, js := open(t, b.ClientURL(), natsjs.WithAtomicBatches()), b.client(t)
+	d, js := open(t, b.ClientURL()), b.client(t)
 	c := hold(t, d, queue("q"))
 	stream, err := js.Stream(soon(t), "mq_messages")
 	require.NoError(t, err)
@@ -291,9 +305,14 @@ func TestAFullStream(t *testing.T) {
 	require.NoError(t, err)
 
 	assert.ErrorIs(t, d.Publish(soon(t), numbered(1, 1000)), driver.ErrTooLarge)
-	assert.ErrorIs(t, d.Publish(soon(t), numbered(1001, 0)), driver.ErrTooLarge)
-	assert.Error(t, d.Publish(soon(t), append(numbered(2, 0), numbered(1, 1000)...)))
+	spoilt := append(numbered(2, 0), numbered(1, 1000)...)
+	assert.ErrorIs(t, d.Publish(soon(t), spoilt), driver.ErrTooLarge)
+	assert.ErrorContains(t, d.Publish(soon(t), numbered(4, 0)), "maximum messages")
 	assert.Zero(t, state(t, js).Msgs, "an atomic batch is stored whole or not at all")
+	assert.ErrorIs(t, open(t, b.ClientURL(), natsjs.WithPartialBatches()).Publish(soon(t), spoilt), driver.ErrTooLarge)
+	assert.EqualValues(t, 2, state(t, js).Msgs)
+	require.NoError(t, stream.Purge(soon(t)))
+
 	require.NoError(t, d.Publish(soon(t), numbered(3, 0)))
 	assert.ErrorContains(t, d.Publish(soon(t), numbered(1, 0)), "maximum messages")
 	got := receive(t, c, 3)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"strconv"
 	"sync"
@@ -15,6 +16,7 @@ import (
 // prefetch, acknowledgements that are not waited for, and a worker for each share of the keys.
 type bareClient struct {
 	js      jetstream.JetStream
+	partial bool
 	reader  jetstream.ConsumeContext
 	lanes   []chan job
 	workers sync.WaitGroup
@@ -48,7 +50,9 @@ func declare(url string, consumer jetstream.ConsumerConfig) (jetstream.JetStream
 	if err != nil {
 		return nil, err
 	}
-	stream, err := js.CreateStream(context.Background(), jetstream.StreamConfig{Name: streamName, Subjects: []string{topic}, Retention: jetstream.InterestPolicy})
+	stream, err := js.CreateStream(context.Background(), jetstream.StreamConfig{
+		Name: streamName, Subjects: []string{topic}, Retention: jetstream.InterestPolicy, AllowAtomicPublish: true,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -61,21 +65,46 @@ func declare(url string, consumer jetstream.ConsumerConfig) (jetstream.JetStream
 	return js, err
 }
 
-func openBare(url string) (client, error) {
+func openBare(url string, partial bool) (client, error) {
 	js, err := declare(url, jetstream.ConsumerConfig{MaxAckPending: -1})
-	return &bareClient{js: js}, err
+	return &bareClient{js: js, partial: partial}, err
 }
 
-func (c *bareClient) publish(orders []order) error {
-	confirms := make([]jetstream.PubAckFuture, len(orders))
+func (c *bareClient) publish(orders []order) (err error) {
+	msgs := make([]nats.Msg, len(orders))
 	for i := range orders {
-		o := &orders[i]
-		body, err := msgpack.Marshal(o)
-		if err != nil {
+		o, msg := &orders[i], &msgs[i]
+		msg.Subject, msg.Header = topic, nats.Header{"Id": {strconv.FormatInt(o.ID, 10)}, "Key": {o.MessageKey()}, "Type": {"order"}}
+		if msg.Data, err = msgpack.Marshal(o); err != nil {
 			return err
 		}
-		header := nats.Header{"Id": {strconv.FormatInt(o.ID, 10)}, "Key": {o.MessageKey()}, "Type": {"order"}}
-		if confirms[i], err = c.js.PublishMsgAsync(&nats.Msg{Subject: topic, Header: header, Data: body}); err != nil {
+	}
+	if len(msgs) == 1 || c.partial {
+		return c.publishEach(msgs)
+	}
+	return c.publishAtomically(msgs)
+}
+
+// publishAtomically has only the commit confirmed.
+func (c *bareClient) publishAtomically(msgs []nats.Msg) error {
+	id, last := rand.Text(), len(msgs)-1
+	for i := range msgs {
+		msgs[i].Header.Set("Nats-Batch-Id", id)
+		msgs[i].Header.Set("Nats-Batch-Sequence", strconv.Itoa(i+1))
+	}
+	for i := range last {
+		if err := c.js.Conn().PublishMsg(&msgs[i]); err != nil {
+			return err
+		}
+	}
+	msgs[last].Header.Set("Nats-Batch-Commit", "1")
+	return c.publishEach(msgs[last:])
+}
+
+func (c *bareClient) publishEach(msgs []nats.Msg) (err error) {
+	confirms := make([]jetstream.PubAckFuture, len(msgs))
+	for i := range msgs {
+		if confirms[i], err = c.js.PublishMsgAsync(&msgs[i]); err != nil {
 			return err
 		}
 	}

@@ -15,8 +15,12 @@ const (
 
 type mqClient struct{ bus *mq.MQ }
 
-func openMQ(url string) (client, error) {
-	d, err := natsjs.Open(context.Background(), url)
+func openMQ(url string, partial bool) (client, error) {
+	var opts []natsjs.Option
+	if partial {
+		opts = append(opts, natsjs.WithPartialBatches())
+	}
+	d, err := natsjs.Open(context.Background(), url, opts...)
 	if err != nil {
 		return nil, err
 	}

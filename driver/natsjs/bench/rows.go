@@ -50,6 +50,7 @@ type row struct {
 	publishers int
 	batch      int
 	handlers   int
+	partial    bool // a batch need not be stored all or none, as Watermill's never is
 	slow       bool // a handler takes 1 to 5 ms
 }
 
@@ -58,6 +59,7 @@ func rows() []row {
 		{name: "publish, 1 publisher", messages: 4000, publishers: 1, batch: 1},
 		{name: "publish, 64 publishers", messages: 30000, publishers: 64, batch: 1},
 		{name: "publish, batches of 256", messages: 15000, publishers: 1, batch: 256},
+		{name: "publish, partial batches of 256", messages: 15000, publishers: 1, batch: 256, partial: true},
 		{name: "consume a backlog", messages: 50000, handlers: 1},
 		{name: "end to end, 64 publishers", messages: 20000, publishers: 64, batch: 1, handlers: 1},
 		{name: "end to end, batches of 256", messages: 10000, publishers: 1, batch: 256, handlers: 1},
@@ -75,7 +77,7 @@ func (r row) contenders() []bench.Contender {
 }
 
 // on returns the workload for one contender, on a server of its own.
-func (r row) on(open func(url string) (client, error)) bench.Workload {
+func (r row) on(open func(url string, partial bool) (client, error)) bench.Workload {
 	return func(b *testing.B) (err error) {
 		dir, err := os.MkdirTemp("", "natsjs-bench")
 		if err != nil {
@@ -92,7 +94,7 @@ func (r row) on(open func(url string) (client, error)) bench.Workload {
 		if !s.ReadyForConnections(patience) {
 			return errors.New("NATS did not start")
 		}
-		c, err := open(s.ClientURL())
+		c, err := open(s.ClientURL(), r.partial)
 		if err != nil {
 			return err
 		}

@@ -25,7 +25,7 @@ type watermillClient struct {
 	failure    firstError
 }
 
-func openWatermill(url string) (client, error) {
+func openWatermill(url string, _ bool) (client, error) {
 	js, err := declare(url, jetstream.ConsumerConfig{DeliverSubject: nats.NewInbox(), DeliverGroup: group, MaxAckPending: 4096})
 	if err != nil {
 		return nil, err
