@@ -6,6 +6,7 @@ import (
 	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,6 +17,7 @@ const (
 	// A commit takes no further changes once it has this many, or this many bytes.
 	batchChanges = 1024
 	batchBytes   = 8 << 20
+	maxYield     = time.Millisecond
 	// commitTimeout is when a connection that does not answer is given up.
 	commitTimeout = time.Minute
 )
@@ -118,18 +120,29 @@ func (w *writer) explain(err error) error {
 }
 
 func (w *writer) run() {
-	for {
+	for crowded := false; ; {
 		select {
 		case first := <-w.changes:
+			if crowded {
+				w.yield()
+			}
 			batch := []*change{first}
 			for size := first.size; len(w.changes) > 0 && len(batch) < batchChanges && size < batchBytes; {
 				c := <-w.changes
 				batch, size = append(batch, c), size+c.size
 			}
+			crowded = len(batch) > 1
 			w.settle(batch)
 		case <-w.db.ctx.Done():
 			return
 		}
+	}
+}
+
+// yield lets callers that are ready to run join the commit. With none, it returns at once.
+func (w *writer) yield() {
+	for waiting, start := -1, time.Now(); waiting != len(w.changes) && time.Since(start) < maxYield; runtime.Gosched() {
+		waiting = len(w.changes)
 	}
 }
 
