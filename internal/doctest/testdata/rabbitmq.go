@@ -1,0 +1,10 @@
+package manual
+
+import (
+	"context"
+
+	"github.com/mq/mq"
+	"github.com/mq/mq/driver/rabbitmq"
+)
+
+var ctx context.Context
