@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -80,11 +81,17 @@ func (c *consumer) findSeat(n int) (*seat, error) {
 		switch {
 		case d.err == nil:
 			return s, nil
-		case !refusedWith(d.err, amqp.ResourceLocked, amqp.AccessRefused, amqp.NotFound):
+		case !isTaken(d.err):
 			return nil, d.err
 		}
 	}
 	return nil, nil
+}
+
+// isTaken recognises a seat of another connection, of this one, or that is just being vacated.
+func isTaken(err error) bool {
+	return refusedWith(err, amqp.ResourceLocked, amqp.NotFound) ||
+		refusedWith(err, amqp.AccessRefused) && strings.Contains(err.Error(), "in exclusive use")
 }
 
 func (s *seat) isAmong(n int) bool {

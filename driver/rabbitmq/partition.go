@@ -17,6 +17,8 @@ const (
 	maxPrefetch = 1<<16 - 1
 	// sweepPrefetch is for reading all that a queue has, or has taken back.
 	sweepPrefetch = 2048
+	// ackAfter is how long acknowledgements gather. Each frame of them is an entry in the queue's log.
+	ackAfter = 10 * time.Millisecond
 	// fenceAfter is how long a reader waits for more before it asks whether there is any.
 	fenceAfter = 50 * time.Millisecond
 
@@ -71,6 +73,9 @@ type hold struct {
 	ready    []driver.Delivery
 	given    int // to the bus, and not yet acknowledged
 
+	handled []uint64 // acknowledged by the bus, and not yet to the broker
+	ackDue  <-chan time.Time
+
 	leaving   bool
 	drainFrom time.Time // when the present attempt to drain began, or last got on; or when the next begins
 }
@@ -90,26 +95,56 @@ func (h *hold) run(ctx context.Context) (err error) {
 			}
 			err = h.take(&d)
 		case offers <- offer:
-			h.given += len(offer)
-			if h.ready = h.ready[len(offer):]; len(offer) == 0 {
-				err = h.tap.extend(min(2*h.tap.prefetch, h.prefetch()))
-			} else if len(h.ready) == 0 {
-				h.ready = nil // or an idle partition would keep the last bodies alive
-			}
+			err = h.gave(len(offer))
 		case tags := <-h.acks:
-			if h.given -= len(tags); h.draining() {
-				h.drainFrom = time.Now()
-			}
-			err = h.tap.ack(tags...)
+			err = h.gather(tags)
+		case <-h.ackDue:
+			err = h.sendAcks()
 		case wanted := <-h.wanted:
 			h.reconsider(wanted)
 		case <-h.fenceDue:
 			h.sendFence(ctx)
 		case <-ctx.Done():
-			return nil
+			return h.sendAcks()
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return h.sendAcks()
+}
+
+func (h *hold) gave(n int) error {
+	h.given += n
+	if h.ready = h.ready[n:]; len(h.ready) == 0 {
+		h.ready = nil // or an idle partition would keep the last bodies alive
+	}
+	if n > 0 {
+		return nil
+	}
+	if err := h.sendAcks(); err != nil || !h.tap.full() {
+		return err
+	}
+	return h.tap.extend(min(2*h.tap.prefetch, h.prefetch()))
+}
+
+func (h *hold) gather(tags []uint64) error {
+	if h.given -= len(tags); h.draining() {
+		h.drainFrom = time.Now()
+	}
+	if h.handled = append(h.handled, tags...); len(h.handled) >= h.tap.prefetch/4 {
+		return h.sendAcks()
+	}
+	if h.ackDue == nil {
+		h.ackDue = time.After(ackAfter)
+	}
+	return nil
+}
+
+func (h *hold) sendAcks() error {
+	tags := h.handled
+	h.handled, h.ackDue = tags[:0], nil
+	return h.tap.ack(tags...)
 }
 
 func (h *hold) draining() bool { return h.leaving && !time.Now().Before(h.drainFrom) }
