@@ -15,7 +15,7 @@ type inbox struct {
 	backlog.Queue
 	m        *MQ
 	cfg      *settings
-	name     string // "" unless the user gave one
+	name     string // the user's; else "", or the generated one if it is needed for every message
 	patterns []string
 	target   atomic.Pointer[target] // of its latest member; nil for a group that has had none
 	skipped  atomic.Uint64
@@ -35,7 +35,11 @@ func (in *inbox) Name() string {
 	if in.name != "" {
 		return in.name
 	}
-	return in.patterns[0] + " (" + strconv.FormatUint(in.ID(), 10) + ")"
+	return generatedName(in.patterns[0], in.ID())
+}
+
+func generatedName(pattern string, id uint64) string {
+	return pattern + " (" + strconv.FormatUint(id, 10) + ")"
 }
 
 func (in *inbox) isGroup() bool { return in.cfg.group != "" }
@@ -55,11 +59,11 @@ func (in *inbox) takes(k *kind) bool {
 }
 
 // wants asks the filter.
-func (in *inbox) wants(meta Meta) (wanted bool, err error) {
+func (in *inbox) wants(meta *Meta) (wanted bool, err error) {
 	if in.cfg.filter == nil {
 		return true, nil
 	}
-	if err = guard(func() error { wanted = in.cfg.filter(meta); return nil }); err != nil {
+	if err = guard(func() error { wanted = in.cfg.filter(*meta); return nil }); err != nil {
 		in.m.logPanic("filter", in.Name(), err)
 	}
 	return wanted, err
@@ -87,7 +91,9 @@ func (m *MQ) newInbox(name string, patterns []string, cfg *settings) (*inbox, er
 		return nil, err
 	}
 	in := &inbox{m: m, cfg: cfg, name: name, patterns: patterns, picky: cfg.filter != nil || cfg.sharedValues}
-	in.Owner = in
+	if in.Owner = in; name == "" && (cfg.observers != nil || cfg.middleware != nil) {
+		in.name = generatedName(patterns[0], m.hub.NextID())
+	}
 	limits := &cfg.queue
 	if m.remote != nil { // the driver keeps them
 		limits = new(cfg.queue)

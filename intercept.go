@@ -92,15 +92,18 @@ func newParcel(meta Meta, k *kind, v any, size int) parcel {
 	return parcel{Message[any]{meta, v}, k, int64(size + meta.size())}
 }
 
-// pack makes a message the bus's own: it encodes the value if there is a codec, or else copies it.
-func (m *MQ) pack(msg Message[any]) (parcel, error) {
+// pack makes the value of p, which is of kind k, the bus's own: it encodes it if there is a codec,
+// or else copies it.
+func (m *MQ) pack(p *parcel, k *kind) (err error) {
 	if m.codec != nil {
-		e, err := encode(m.codec, msg.Value)
-		return e.parcel(msg.Meta), err
+		e, err := encode(m.codec, p.Value)
+		*p = e.parcel(p.Meta)
+		return err
 	}
-	k := kindOf(reflect.TypeOf(msg.Value))
-	own, size, err := k.plan.CopyAny(msg.Value)
-	return newParcel(msg.Meta, k, own, size), err
+	var size int
+	p.Value, size, err = k.plan.CopyAny(p.Value)
+	p.kind, p.size = k, int64(size+p.Meta.size())
+	return err
 }
 
 // share wraps a value without a copy. Others may be using it, so only its surface is measured.
@@ -135,6 +138,7 @@ type shipment struct {
 	messages     []shipped
 	routed       int
 	skipped      []*inbox
+	queues       []*backlog.Queue // backs the consignments of copies
 }
 
 var shipments = sync.Pool{New: func() any { return new(shipment) }}
@@ -145,7 +149,8 @@ func (s *shipment) release() {
 	}
 	clear(s.consignments)
 	clear(s.messages)
-	*s = shipment{consignments: s.consignments[:0], messages: s.messages[:0]}
+	clear(s.queues)
+	*s = shipment{consignments: s.consignments[:0], messages: s.messages[:0], queues: s.queues[:0]}
 	shipments.Put(s)
 }
 
@@ -167,8 +172,8 @@ func (m *MQ) dispatch(ctx context.Context, msgs []Message[any]) error {
 	}
 	s := shipments.Get().(*shipment)
 	defer s.release()
-	for i, msg := range msgs {
-		if err := m.consign(s, msg); err != nil {
+	for i := range msgs {
+		if err := m.consign(s, &msgs[i]); err != nil {
 			return inBatchOf(len(msgs), i, err)
 		}
 	}
@@ -196,26 +201,28 @@ func (m *MQ) dispatch(ctx context.Context, msgs []Message[any]) error {
 }
 
 // consign adds a message to the shipment, in each form in which some backlog wants it.
-func (m *MQ) consign(s *shipment, msg Message[any]) error {
+func (m *MQ) consign(s *shipment, msg *Message[any]) error {
 	rt, release, err := m.route(msg.Topic, reflect.TypeOf(msg.Value))
 	if err != nil {
 		return err
 	}
 	defer release()
 
-	var copying, sharing []*backlog.Queue
+	start := len(s.queues)
+	var sharing []*backlog.Queue
 	var refusals []refusal
 	for _, q := range rt.to {
-		switch wanted, err := inboxOf(q).wants(msg.Meta); {
+		switch wanted, err := inboxOf(q).wants(&msg.Meta); {
 		case err != nil:
 			refusals = append(refusals, refusal{q, err})
 		case !wanted:
 		case inboxOf(q).cfg.sharedValues && m.codec == nil:
 			sharing = append(sharing, q)
 		default:
-			copying = append(copying, q)
+			s.queues = append(s.queues, q)
 		}
 	}
+	copying := s.queues[start:]
 	routed := len(copying)+len(sharing)+len(refusals) > 0
 	if !routed {
 		if err := m.needsRoute(&msg.Meta); err != nil {
@@ -223,25 +230,25 @@ func (m *MQ) consign(s *shipment, msg Message[any]) error {
 		}
 	}
 
-	own := parcel{Message: msg}
-	if sharing != nil {
-		if own = share(msg); own.size > deepcopy.MaxSize {
+	s.messages = append(s.messages, shipped{routed: routed})
+	own := &s.messages[len(s.messages)-1].parcel
+	if own.Message = *msg; sharing != nil {
+		if *own = share(*msg); own.size > deepcopy.MaxSize {
 			return fmt.Errorf("%w: it has %d bytes, and the limit is 64 MiB", ErrTooLarge, own.size)
 		}
-		s.consignments = append(s.consignments, consignment{own, sharing})
+		s.consignments = append(s.consignments, consignment{*own, sharing})
 	}
-	if copying != nil || refusals != nil || sharing == nil && m.intercepted {
-		if own, err = m.pack(msg); err != nil {
+	if len(copying) > 0 || refusals != nil || sharing == nil && m.intercepted {
+		if err := m.pack(own, rt.kind); err != nil {
 			return err
 		}
 	}
-	if copying != nil {
-		s.consignments = append(s.consignments, consignment{own, copying})
+	if len(copying) > 0 {
+		s.consignments = append(s.consignments, consignment{*own, copying})
 	}
 	for _, r := range refusals {
 		s.consignments = append(s.consignments, consignment{own.refused(r.err), []*backlog.Queue{r.queue}})
 	}
-	s.messages = append(s.messages, shipped{own, routed})
 	s.skipped = append(s.skipped, rt.skipped...)
 	if routed {
 		s.routed++

@@ -98,7 +98,9 @@ func (m *MQ) repack(l *DeadLetter) (parcel, error) {
 	if l.body != nil && reflect.TypeOf(l.Value) == l.readAs { // mended in place, so still the same event
 		msg.typeName = name
 	}
-	return m.pack(msg)
+	p := parcel{Message: msg}
+	err := m.pack(&p, kindOf(reflect.TypeOf(msg.Value)))
+	return p, err
 }
 
 func (r *redrive) run(ctx context.Context) error {

@@ -179,7 +179,7 @@ func (s *session) unpack(d *driver.Delivery) (parcel, bool) {
 		in.m.warnOfSkip(in, d.Topic, cmp.Or(d.Type, d.ContentType))
 		return p, false
 	}
-	wanted, err := in.wants(p.Meta)
+	wanted, err := in.wants(&p.Meta)
 	if err != nil {
 		return p.refused(err), true
 	}

@@ -35,7 +35,7 @@ func (in *inbox) identity() backdoor.Subscription {
 		return backdoor.Subscription{}
 	case in.isGroup():
 		return backdoor.Subscription{Name: in.name, Kind: backdoor.ByGroup}
-	case in.name != "":
+	case in.cfg.name != "":
 		return backdoor.Subscription{Name: in.name, Kind: backdoor.ByName}
 	}
 	return backdoor.Subscription{Name: in.patterns[0], Kind: backdoor.ByPattern}

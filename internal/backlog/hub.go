@@ -58,6 +58,13 @@ func (h *Hub) Add(q *Queue, cfg *Config) bool {
 	return true
 }
 
+// NextID returns the ID that the next Add will give.
+func (h *Hub) NextID() uint64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.lastID + 1
+}
+
 // ID numbers the queues of a hub from 1.
 func (q *Queue) ID() uint64 { return q.id }
 
