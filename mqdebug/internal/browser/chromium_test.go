@@ -36,8 +36,10 @@ func findChromium(t *testing.T) string {
 	return ""
 }
 
+type chromium struct{ ctx context.Context }
+
 // startChromium returns a browser in which no name resolves, so that it can reach only loopback.
-func startChromium(t *testing.T) context.Context {
+func startChromium(t *testing.T) chromium {
 	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
 		chromedp.ExecPath(findChromium(t)), chromedp.DisableGPU, chromedp.WindowSize(1280, 1400),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true),
@@ -47,7 +49,7 @@ func startChromium(t *testing.T) context.Context {
 	browser, _ := chromedp.NewContext(allocator)
 	require.NoError(t, chromedp.Do(browser))
 	t.Cleanup(func() { _ = chromedp.Cancel(browser) }) // stop kills it if this fails
-	return browser
+	return chromium{browser}
 }
 
 // newBus returns a bus that drops whatever is left when the test ends.
@@ -82,8 +84,8 @@ type tab struct {
 	errors, dialogs []string
 }
 
-func openTab(t *testing.T, browser context.Context, url string) *tab {
-	ctx, closeTab := chromedp.NewContext(browser)
+func openTab(t *testing.T, browser chromium, url string) *tab {
+	ctx, closeTab := chromedp.NewContext(browser.ctx)
 	t.Cleanup(closeTab)
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	t.Cleanup(cancel)

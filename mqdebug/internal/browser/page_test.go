@@ -1,7 +1,6 @@
 package browser
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -29,9 +28,9 @@ const (
 
 func TestPage(t *testing.T) {
 	browser := startChromium(t)
-	for name, test := range map[string]func(*testing.T, context.Context){
+	for name, test := range map[string]func(*testing.T, chromium){
 		"depth changes":                   depthChanges,
-		"letters in memory":               func(t *testing.T, b context.Context) { redriveAndDiscard(t, b) },
+		"letters in memory":               func(t *testing.T, b chromium) { redriveAndDiscard(t, b) },
 		"letters on a driver":             lettersOnDriver,
 		"HTML stays text":                 htmlStaysText,
 		"read-only by default":            readOnlyByDefault,
@@ -42,7 +41,7 @@ func TestPage(t *testing.T) {
 	}
 }
 
-func depthChanges(t *testing.T, browser context.Context) {
+func depthChanges(t *testing.T, browser chromium) {
 	m := newBus(t)
 	subscribe(t, m, "jobs", func(int) {}, mq.WithName("worker"))
 	server := serve(t, m, mqdebug.WithActions())
@@ -65,11 +64,11 @@ func depthChanges(t *testing.T, browser context.Context) {
 	b.awaitThat("#status", "a warning", func(texts []string) bool { return strings.HasPrefix(texts[0], "Out of touch") })
 }
 
-func lettersOnDriver(t *testing.T, browser context.Context) {
+func lettersOnDriver(t *testing.T, browser chromium) {
 	redriveAndDiscard(t, browser, mq.WithDriver(memdriver.New(memdriver.Config{}).Connect()))
 }
 
-func redriveAndDiscard(t *testing.T, browser context.Context, opts ...mq.Option) {
+func redriveAndDiscard(t *testing.T, browser chromium, opts ...mq.Option) {
 	m := newBus(t, opts...)
 	var mended atomic.Bool
 	handled := make(chan string, 4)
@@ -101,7 +100,7 @@ func redriveAndDiscard(t *testing.T, browser context.Context, opts ...mq.Option)
 	assert.Equal(t, []string{"Discard this dead letter for good?"}, dialogs)
 }
 
-func htmlStaysText(t *testing.T, browser context.Context) {
+func htmlStaysText(t *testing.T, browser chromium) {
 	const html = `</script><img src=x onerror=alert(1)><b>&amp;`
 	m := newBus(t)
 	subscribe(t, m, html, func(msg mq.Message[string]) error {
@@ -134,7 +133,7 @@ func htmlStaysText(t *testing.T, browser context.Context) {
 	assert.ErrorContains(t, err, "TrustedHTML", "the policy would stop a slip in the script too")
 }
 
-func readOnlyByDefault(t *testing.T, browser context.Context) {
+func readOnlyByDefault(t *testing.T, browser chromium) {
 	m := newBus(t)
 	subscribe(t, m, "jobs", func(string) error { return mq.Reject(errors.New("broken")) })
 	require.NoError(t, m.Publish("jobs", "a secret"))
@@ -146,7 +145,7 @@ func readOnlyByDefault(t *testing.T, browser context.Context) {
 	assert.NotContains(t, evaluate[string](b, "document.body.textContent"), "a secret")
 }
 
-func manySubscriptions(t *testing.T, browser context.Context) {
+func manySubscriptions(t *testing.T, browser chromium) {
 	m := newBus(t)
 	for i := range 5000 {
 		subscribe(t, m, fmt.Sprintf("rooms.%d.*", i), func(int) error { return mq.Reject(errors.New("closed")) }, mq.WithName(fmt.Sprint("room-", i)))
@@ -168,7 +167,7 @@ func manySubscriptions(t *testing.T, browser context.Context) {
 	b.await(letterTopic)
 }
 
-func anotherOrigin(t *testing.T, browser context.Context) {
+func anotherOrigin(t *testing.T, browser chromium) {
 	m := newBus(t)
 	sub := subscribe(t, m, "jobs", func(int) {}, mq.WithName("worker"))
 	debug, posts := mqdebug.Handler(m, mqdebug.WithActions()), new(atomic.Int32)
