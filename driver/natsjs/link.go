@@ -70,7 +70,7 @@ func (l *link) connect(ctx context.Context) error {
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}), // the default prints
 	}
 	overrides := []nats.Option{
-		nats.NoReconnect(), nats.RetryOnFailedConnect(false), nats.ReconnectOnFlusherError(),
+		nats.NoReconnect(), nats.RetryOnFailedConnect(false), nats.ReconnectOnFlusherError(), nats.IgnoreDiscoveredServers(),
 		nats.ClosedHandler(func(*nats.Conn) { l.end() }),
 	}
 	outcome := make(chan error)

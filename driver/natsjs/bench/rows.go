@@ -58,11 +58,11 @@ func rows() []row {
 	rows := []row{
 		{name: "publish, 1 publisher", messages: 4000, publishers: 1, batch: 1},
 		{name: "publish, 64 publishers", messages: 30000, publishers: 64, batch: 1},
-		{name: "publish, batches of 256", messages: 15000, publishers: 1, batch: 256},
-		{name: "publish, partial batches of 256", messages: 15000, publishers: 1, batch: 256, partial: true},
+		{name: "publish, batches of 256", messages: 2560, publishers: 1, batch: 256},
+		{name: "publish, partial batches of 256", messages: 5120, publishers: 1, batch: 256, partial: true},
 		{name: "consume a backlog", messages: 50000, handlers: 1},
 		{name: "end to end, 64 publishers", messages: 20000, publishers: 64, batch: 1, handlers: 1},
-		{name: "end to end, batches of 256", messages: 10000, publishers: 1, batch: 256, handlers: 1},
+		{name: "end to end, batches of 256", messages: 2560, publishers: 1, batch: 256, handlers: 1},
 	}
 	for _, n := range []int{1, 20, 160, 1280} {
 		rows = append(rows, row{name: fmt.Sprint("1-5 ms handlers, concurrency ", n), messages: min(120*n, 15000), handlers: n, slow: true})
@@ -94,7 +94,7 @@ func (r row) on(open func(url string, partial bool) (client, error)) bench.Workl
 		if !s.ReadyForConnections(patience) {
 			return errors.New("NATS did not start")
 		}
-		c, err := open(s.ClientURL(), r.partial)
+		c, err := open(s.ClientURL(), r.partial || r.publishers == 0)
 		if err != nil {
 			return err
 		}
