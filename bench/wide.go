@@ -12,7 +12,7 @@ import (
 // mq is to take half the time of the fastest peer. A baseline named like "cskr+timers" is a peer
 // that lacks the feature, with what its users would add; one named "cskr-bare" goes without it.
 func WideRows() []Row {
-	return slices.Concat(featureRows(), valueRows(), trafficRows())
+	return slices.Concat(featureRows(), valueRows(), trafficRows(), crowdRows())
 }
 
 func featureRows() []Row {
@@ -62,16 +62,23 @@ func trafficRows() []Row {
 		trafficRow("words-12", openTyped, onTopics("acme.prod.eu.west.shop.web.v2.orders.retail.card.visa.paid")),
 		wideRow("fresh-ids", freshIDs(openTyped), wildcardPeers(freshIDs)...),
 		wideRow("skewed-keys", keyed(skewed, 1, mq.WithConcurrency(workers)), Contender{"cskr+shards", shardedCskr(skewed)}),
-		crowdRow("topics", 1, topicEach),
-		crowdRow("topics", 100, topicEach),
-		crowdRow("topics", 10_000, topicEach),
-		crowdRow("topics", 100_000, topicEach),
-		crowdRow("fan-out", 1000, toSubscribers),
-		crowdRow("fan-out", 10_000, toSubscribers),
 		trafficRow("idle-burst-100", openResting, fromIdle(100)),
 		trafficRow("idle-round-trip", openResting, fromIdle(1)),
 		wideRow("two-types", sorted, eitherType),
 		wideRow("two-types-any", mixed(openReflected), eitherType),
+	}
+}
+
+// crowdRows come last, the largest at the end: the runtime keeps a record of every goroutine that
+// a peer has had, and each later collection visits them all.
+func crowdRows() []Row {
+	return []Row{
+		crowdRow("topics", 1, topicEach),
+		crowdRow("topics", 100, topicEach),
+		crowdRow("fan-out", 1000, toSubscribers),
+		crowdRow("fan-out", 10_000, toSubscribers),
+		crowdRow("topics", 10_000, topicEach),
+		crowdRow("topics", 100_000, topicEach),
 	}
 }
 
