@@ -2,7 +2,6 @@ package mq
 
 import (
 	"context"
-	"errors"
 	"hash/maphash"
 	"reflect"
 	"slices"
@@ -165,14 +164,7 @@ func peekStored(source *backlog.Letter) backdoor.Letter {
 }
 
 func (b inside) peekFiled(s *driver.Letter) backdoor.Letter {
-	head := DeadLetter{Subscription: s.Subscription, Reason: Reason(s.Reason), Err: errors.New(s.Error), At: s.At, filed: filing{s.Queue, s.Ref}}
-	head.Meta = wireMeta(&s.Message)
-	head.Attempt = s.Attempts
-	body := received(s.Body, s.ContentType, b.m.codec)
-	var likely reflect.Type
-	if in := b.m.inboxNamed(s.Subscription); in != nil {
-		likely = in.likelyType(s.Type)
-	}
+	head, body, likely := b.m.remote.unread(s)
 	l := head.peek(s.Ref)
 	l.Value = func() reflect.Value { return peekValue(body, likely) }
 	l.Open = func() any {

@@ -79,18 +79,22 @@ func (r *remote) listLetters(ctx context.Context, subscription string, limit int
 	}
 	var letters []*DeadLetter
 	for i := range stored {
-		s := &stored[i]
-		l := &DeadLetter{Subscription: s.Subscription, Reason: Reason(s.Reason), Err: errors.New(s.Error), At: s.At, filed: filing{s.Queue, s.Ref}}
-		l.Meta = wireMeta(&s.Message)
-		l.Attempt = s.Attempts
-		var likely reflect.Type
-		if in := r.m.inboxNamed(s.Subscription); in != nil {
-			likely = in.likelyType(s.Type)
-		}
-		l.read(received(s.Body, s.ContentType, r.m.codec), likely)
-		letters = append(letters, l)
+		l, body, likely := r.unread(&stored[i])
+		l.read(body, likely)
+		letters = append(letters, &l)
 	}
 	return letters, nil
+}
+
+// unread returns a stored letter without its value, and what to read that from and as.
+func (r *remote) unread(s *driver.Letter) (l DeadLetter, body encoded, likely reflect.Type) {
+	l = DeadLetter{Subscription: s.Subscription, Reason: Reason(s.Reason), Err: errors.New(s.Error), At: s.At, filed: filing{s.Queue, s.Ref}}
+	l.Meta = wireMeta(&s.Message)
+	l.Attempt = s.Attempts
+	if in := r.m.inboxNamed(s.Subscription); in != nil {
+		likely = in.likelyType(s.Type)
+	}
+	return l, received(s.Body, s.ContentType, r.m.codec), likely
 }
 
 func (r *remote) discard(ctx context.Context, letters []*DeadLetter) error {

@@ -11,14 +11,11 @@ import (
 const (
 	maxSearched = 20  // subscriptions whose backlogs one request looks into
 	searchDepth = 256 // messages of each: those in flight, then those due soonest, roughly
-	// maxKeysWalked bounds one request, since looking into a backlog walks all its waiting keys.
-	maxKeysWalked = 1 << 17
 )
 
 type retriesView struct {
-	Retries  []retry  `json:"retries"`
-	Partial  bool     `json:"partial"`  // there may be more
-	Unlisted []string `json:"unlisted"` // subscriptions with too many to look through
+	Retries []retry `json:"retries"`
+	Partial bool    `json:"partial"` // there may be more
 }
 
 type retry struct {
@@ -34,11 +31,6 @@ type retry struct {
 
 func (r *reading) mayBeRetrying() bool { return r.Retried > 0 && r.Backlog > 0 }
 
-// waitingKeys returns the most keys that can be in flight, waiting or failed.
-func (r *reading) waitingKeys() int {
-	return int(min(uint64(r.Backlog), uint64(r.InFlight)+r.Retried+r.Deferred)) + r.DeadLetters
-}
-
 // retries lists the most tried of the messages that have failed and will be tried again.
 func (h *handler) retries(subscription string) *retriesView {
 	suspects := slices.DeleteFunc(h.sampler.current(h.m).matching(""), func(r *reading) bool {
@@ -46,14 +38,9 @@ func (h *handler) retries(subscription string) *retriesView {
 	})
 	slices.SortStableFunc(suspects, highestFirst(func(r *reading) int { return r.Delayed }))
 
-	view := &retriesView{Retries: []retry{}, Unlisted: []string{}, Partial: len(suspects) > maxSearched}
-	depths, budget := make(map[string]int), maxKeysWalked
+	view := &retriesView{Retries: []retry{}, Partial: len(suspects) > maxSearched}
+	depths := make(map[string]int)
 	for _, r := range first(suspects, maxSearched) {
-		if r.waitingKeys() > budget {
-			view.Unlisted = append(view.Unlisted, label(r.Name))
-			continue
-		}
-		budget -= r.waitingKeys()
 		depths[r.Name] = searchDepth + min(r.InFlight, searchDepth)
 		view.Partial = view.Partial || r.InFlight+r.Delayed > depths[r.Name]
 	}

@@ -123,7 +123,7 @@ func TestRetriesSayWhichKeyAndWhy(t *testing.T) {
 
 		hung := retry{Subscription: "hung", ID: "first", Topic: "jobs", Key: "ana", Attempts: 2, Error: "attempt 2", InFlight: true}
 		slow := retry{Subscription: "slow", ID: "first", Topic: "jobs", Key: "ana", Attempts: 1, Error: "busy", Due: due}
-		assert.Equal(t, retriesView{Retries: []retry{hung, slow}, Unlisted: []string{}}, get[retriesView](f, "json=retries"))
+		assert.Equal(t, retriesView{Retries: []retry{hung, slow}}, get[retriesView](f, "json=retries"))
 		assert.Equal(t, []retry{slow}, get[retriesView](f, "json=retries&subscription=slow").Retries)
 	})
 }
@@ -137,8 +137,8 @@ func TestManyRetriesAreSampled(t *testing.T) {
 		assert.Len(t, view.Retries, pageSize)
 		assert.True(t, view.Partial)
 
-		publish(maxKeysWalked)
-		assert.Equal(t, []string{"flaky"}, get[retriesView](f, "json=retries").Unlisted)
+		publish(140_000)
+		assert.Len(t, get[retriesView](f, "json=retries").Retries, pageSize)
 	})
 }
 

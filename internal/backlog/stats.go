@@ -1,7 +1,6 @@
 package backlog
 
 import (
-	"slices"
 	"time"
 )
 
@@ -103,10 +102,17 @@ func (q *Queue) Pending(limit int) []Pending {
 			add(s, true, time.Time{})
 		}
 	}
-	if q.aside != nil {
-		for _, p := range slices.Backward(q.aside.piles()) {
-			for _, h := range p.items[:min(p.Len(), limit)] {
-				add(h.Span, false, h.due)
+	addPile := func(p *pile) {
+		for _, h := range p.items[:min(p.Len(), limit-len(all))] {
+			add(h.Span, false, h.due)
+		}
+	}
+	if a := q.aside; a != nil {
+		addPile(&a.timers)
+		addPile(&a.ready)
+		for l := range a.lanes.Values() {
+			if addPile(&l.waiting); len(all) == limit {
+				break
 			}
 		}
 	}

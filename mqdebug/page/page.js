@@ -275,11 +275,10 @@ function retryRow(retry) {
 
 const showRetryRows = table($("#retries"), (r) => JSON.stringify([r.subscription, r.id, r.key, r.topic]), retryRow);
 
-function showRetries({ retries, partial, unlisted }) {
-  const crowded = unlisted.length ? `Too many to look through in ${unlisted.join(", ")}.` : "";
+function showRetries({ retries, partial }) {
   const count = retries.length ? `${partial ? "A sample of " : ""}${retries.length}, most tried first. Each holds back its key.` : "";
-  setText($("#retries .note"), count && `${count} ${crowded}`);
-  showRetryRows(retries, crowded || (partial ? "None among the messages looked at." : "Nothing is waiting for another attempt."));
+  setText($("#retries .note"), count);
+  showRetryRows(retries, partial ? "None among the messages looked at." : "Nothing is waiting for another attempt.");
 }
 
 function actOnLetters(event, action, letters) {
