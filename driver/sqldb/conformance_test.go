@@ -1,6 +1,7 @@
 package sqldb
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"os"
@@ -11,10 +12,22 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mq/mq/driver"
 	"github.com/mq/mq/driver/drivertest"
 )
 
 func sqliteFile(t *testing.T) drivertest.Broker { return drivertest.Broker{URL: sqliteURL(t)} }
+
+// sqliteFiles gives each case a file, which the namespaces that begin alike share. In one file for
+// all, every connection would parse all the cases' tables again whenever another case began.
+func sqliteFiles() drivertest.Harness {
+	h := harness(sqliteFile)
+	open := h.Open
+	h.Open = func(ctx context.Context, url, namespace string) (driver.Driver, error) {
+		return open(ctx, url+"."+namespace[:12], namespace)
+	}
+	return h
+}
 
 func sharedPostgres(t *testing.T) drivertest.Broker {
 	url := postgresURL(t)
@@ -42,7 +55,7 @@ func ownPostgres(t *testing.T) drivertest.Broker {
 	return drivertest.Broker{URL: url, Restart: func() error { _, err := script("restart"); return err }}
 }
 
-func TestConformanceOnSQLite(t *testing.T)   { drivertest.Run(t, harness(sqliteFile)) }
+func TestConformanceOnSQLite(t *testing.T)   { drivertest.Run(t, sqliteFiles()) }
 func TestConformanceOnPostgres(t *testing.T) { drivertest.Run(t, harness(sharedPostgres)) }
 func TestFaultsOnSQLite(t *testing.T)        { t.Parallel(); drivertest.RunFaults(t, harness(sqliteFile)) }
 func TestFaultsOnPostgres(t *testing.T)      { t.Parallel(); drivertest.RunFaults(t, harness(ownPostgres)) }
