@@ -53,7 +53,7 @@ func (c *compiler) report(err error) {
 }
 
 func (c *compiler) parsePage(p *page, preludes fs.FS) (files []*ast.File) {
-	var imports []ast.Decl
+	var imports []*ast.ImportSpec
 	name := strings.TrimSuffix(path.Base(p.name), ".md") + ".go"
 	if source, err := fs.ReadFile(preludes, name); err == nil {
 		prelude, err := c.parse(path.Join("testdata", name), string(source))
@@ -61,7 +61,7 @@ func (c *compiler) parsePage(p *page, preludes fs.FS) (files []*ast.File) {
 			c.report(err)
 			return nil
 		}
-		files, imports = append(files, prelude), slices.DeleteFunc(slices.Clone(prelude.Decls), isNoImport)
+		files, imports = append(files, prelude), prelude.Imports
 	}
 	for _, block := range p.blocks {
 		file, err := c.parseBlock(p.name, block)
@@ -69,15 +69,19 @@ func (c *compiler) parsePage(p *page, preludes fs.FS) (files []*ast.File) {
 			c.report(err)
 			continue
 		}
-		file.Decls = slices.Concat(imports, file.Decls)
+		addImports(file, imports)
 		files = append(files, file)
 	}
 	return files
 }
 
-func isNoImport(decl ast.Decl) bool {
-	general, ok := decl.(*ast.GenDecl)
-	return !ok || general.Tok != token.IMPORT
+// addImports gives a file those of the imports that it does not have.
+func addImports(file *ast.File, imports []*ast.ImportSpec) {
+	for _, spec := range imports {
+		if !slices.ContainsFunc(file.Imports, func(own *ast.ImportSpec) bool { return own.Path.Value == spec.Path.Value }) {
+			file.Decls = slices.Insert(file.Decls, 0, ast.Decl(&ast.GenDecl{Tok: token.IMPORT, Specs: []ast.Spec{spec}}))
+		}
+	}
 }
 
 var leadingImports = regexp.MustCompile(`^(\s*import (\([^)]*\)|.*))*`)

@@ -1,0 +1,9 @@
+package manual
+
+import (
+	"context"
+
+	"github.com/mq/mq"
+)
+
+var ctx context.Context
