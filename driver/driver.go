@@ -30,8 +30,8 @@ var (
 // for that.
 type Driver interface {
 	// Publish returns once the broker has made the messages durable, in order, in every queue that
-	// takes them. It checks them all before it sends any, and stores all or none if the broker has
-	// a way to. After an error that is no refusal, they may have been stored. It must not keep msgs.
+	// takes them. It checks them all before it sends any, and stores all or none as far as the
+	// broker can, which the driver documents. After an error that is no refusal, they may have been stored. It must not keep msgs.
 	Publish(ctx context.Context, msgs []Message) error
 
 	// Open creates the queue and its bindings, unless they exist. From then on the queue collects

@@ -40,33 +40,12 @@ func report(out io.Writer, rows []row, rounds int) error {
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), rounds)
 	fmt.Fprint(out, "| row | messages | mq | bare client | Watermill | mq / bare | mq / Watermill |\n|---|--:|--:|--:|--:|--:|--:|\n")
 	for _, r := range rows {
-		rates, err := r.measure(rounds)
+		rates, err := bench.MedianRates(r.contenders(), r.messages, rounds)
 		if err != nil {
-			return err
+			return fmt.Errorf("%s: %w", r.name, err)
 		}
 		fmt.Fprintf(out, "| %s | %d | %.0f | %.0f | %.0f | %.2f | %.2f |\n",
 			r.name, r.messages, rates[0], rates[1], rates[2], rates[0]/rates[1], rates[0]/rates[2])
 	}
 	return nil
-}
-
-// measure returns each contender's median rate.
-func (r row) measure(rounds int) (medians []float64, err error) {
-	contenders := r.contenders()
-	rates := make([][]float64, len(contenders))
-	for round := range rounds {
-		for turn := range contenders {
-			i := (round + turn) % len(contenders) // nobody always goes first
-			sample, err := contenders[i].Measure(fmt.Sprint(r.messages, "x"))
-			if err != nil {
-				return nil, fmt.Errorf("%s/%s: %w", r.name, contenders[i].Name, err)
-			}
-			rates[i] = append(rates[i], 1e9/sample.Metrics[bench.Time])
-		}
-	}
-	for _, all := range rates {
-		slices.Sort(all)
-		medians = append(medians, (all[(rounds-1)/2]+all[rounds/2])/2)
-	}
-	return medians, nil
 }

@@ -31,26 +31,20 @@ func main() {
 
 // table prints median messages a second. The contenders take turns, so noise falls on them alike.
 func table(out io.Writer, url string, rows []row, rounds int) error {
-	if url == "" || len(rows) == 0 || rounds%2 != 1 {
-		return errors.New("AMQP_URL must be set, -rows must match a row, and -rounds must be odd and positive")
+	if url == "" || len(rows) == 0 || rounds < 1 {
+		return errors.New("AMQP_URL must be set, -rows must match a row, and -rounds must be positive")
 	}
 	fmt.Fprint(out, "| row | messages | mq | bare client | Watermill | mq / bare | mq / Watermill |\n|---|--:|--:|--:|--:|--:|--:|\n")
 	for _, r := range rows {
 		contenders := []bench.Contender{
 			{Name: "mq", Run: r.on(url, openMQ)}, {Name: "bare", Run: r.on(url, openBare)}, {Name: "Watermill", Run: r.on(url, openWatermill)},
 		}
-		rates := make([][]float64, len(contenders))
-		for run := range rounds * len(contenders) {
-			i := (run + run/len(contenders)) % len(contenders)
-			sample, err := contenders[i].Measure(fmt.Sprint(r.messages, "x"))
-			if err != nil {
-				return fmt.Errorf("%s, %s: %w", r.name, contenders[i].Name, err)
-			}
-			rates[i] = append(rates[i], 1e9/sample.Metrics[bench.Time])
+		rates, err := bench.MedianRates(contenders, r.messages, rounds)
+		if err != nil {
+			return fmt.Errorf("%s: %w", r.name, err)
 		}
-		median := func(i int) float64 { return slices.Sorted(slices.Values(rates[i]))[rounds/2] }
 		fmt.Fprintf(out, "| %s | %d | %.0f | %.0f | %.0f | %.2f | %.2f |\n",
-			r.name, r.messages, median(0), median(1), median(2), median(0)/median(1), median(0)/median(2))
+			r.name, r.messages, rates[0], rates[1], rates[2], rates[0]/rates[1], rates[0]/rates[2])
 	}
 	return nil
 }

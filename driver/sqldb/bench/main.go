@@ -39,7 +39,7 @@ func report(out io.Writer, url string, rows []row, rounds int) error {
 		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), rounds)
 	fmt.Fprint(out, "| row | mq | River | Watermill | mq / River | mq / Watermill | mq on SQLite |\n|---|--:|--:|--:|--:|--:|--:|\n")
 	for _, r := range rows {
-		rates, err := medianRates(r.contenders(url), r.messages, rounds)
+		rates, err := bench.MedianRates(r.contenders(url), r.messages, rounds)
 		if err != nil {
 			return fmt.Errorf("%s: %w", r.name, err)
 		}
@@ -47,23 +47,4 @@ func report(out io.Writer, url string, rows []row, rounds int) error {
 			r.name, rates[0], rates[1], rates[2], rates[0]/rates[1], rates[0]/rates[2], rates[3])
 	}
 	return nil
-}
-
-func medianRates(contenders []bench.Contender, messages, rounds int) (medians []float64, err error) {
-	rates := make([][]float64, len(contenders))
-	for round := range rounds {
-		for turn := range contenders {
-			i := (round + turn) % len(contenders) // nobody always goes first
-			sample, err := contenders[i].Measure(fmt.Sprint(messages, "x"))
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", contenders[i].Name, err)
-			}
-			rates[i] = append(rates[i], 1e9/sample.Metrics[bench.Time])
-		}
-	}
-	for _, all := range rates {
-		slices.Sort(all)
-		medians = append(medians, (all[(rounds-1)/2]+all[rounds/2])/2)
-	}
-	return medians, nil
 }
