@@ -41,7 +41,23 @@ func withBus(ctx context.Context, cmd *cli.Command, use func(*mq.MQ) error) erro
 	if err != nil {
 		return err
 	}
-	bus := mq.NewMQ(mq.WithDriver(d), mq.WithLogger(slog.New(slog.NewTextHandler(cmd.Root().ErrWriter, nil))))
+	log := slog.New(slog.NewTextHandler(cmd.Root().ErrWriter, nil))
+	bus := mq.NewMQ(mq.WithDriver(d), mq.WithLogger(log), mq.WithCodec(unlabelled{mq.Msgpack}))
 	err = use(bus)
 	return errors.Join(err, bus.Close())
+}
+
+// unlabelled reads a body that has no content type, as other languages' clients often send, as bytes.
+// The bus gives such bodies to its own codec, and still reads msgpack and JSON that say what they are.
+type unlabelled struct{ mq.Codec }
+
+func (unlabelled) ContentType() string { return "application/octet-stream" }
+
+func (unlabelled) Unmarshal(data []byte, v any) error {
+	value, ok := v.(*any)
+	if !ok {
+		return errors.ErrUnsupported
+	}
+	*value = data
+	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/driver"
 	"github.com/mq/mq/driver/anydriver"
 )
 
@@ -149,6 +150,19 @@ func TestPublishAndTail(t *testing.T) {
 		}
 		assert.False(t, lines.Scan(), lines.Text())
 	})
+}
+
+func TestTailReadsEachEncoding(t *testing.T) {
+	url := newDatabase(t)
+	lines, _ := background(t, "tail", "-url", url, "-n", "3", "#")
+	nextLine(t, lines)
+	d, err := anydriver.Open(t.Context(), url)
+	require.NoError(t, err)
+	defer d.Close()
+	for contentType, value := range map[string]string{"": `"7"`, "application/json": `7`, "application/msgpack": `55`} {
+		require.NoError(t, d.Publish(t.Context(), []driver.Message{{ID: "1", Topic: "t", ContentType: contentType, Body: []byte("7")}}))
+		assert.Equal(t, `{"id":"1","topic":"t","value":`+value+`}`, nextLine(t, lines))
+	}
 }
 
 func TestAnInterruptEndsTail(t *testing.T) {
