@@ -15,7 +15,8 @@ import (
 // A group outlives its members, until [MQ.DeleteGroup]. Its creator fixes its patterns, filter,
 // capacity, overflow policy, order, dead-letter and sharing options, and gives the attempts and
 // backoff of members that state none. It takes every value that matches, and makes a dead letter
-// of one that its members do not take.
+// of one that its members do not take. A member that gives a filter must give the creator's very
+// function value.
 func WithGroup(name string) SubscribeOption {
 	return subscribeOption{"WithGroup", func(s *settings) error {
 		s.group = name
@@ -54,7 +55,8 @@ func (m *MQ) DeclareGroup(ctx context.Context, name, pattern string, opts ...Sub
 	return err
 }
 
-// DeleteGroup ends a group and its members, and drops its backlog. Its dead letters stay.
+// DeleteGroup ends a group and its members, and drops its backlog. Its dead letters stay. If there
+// is no such group, the error wraps [ErrNoRoute].
 func (m *MQ) DeleteGroup(ctx context.Context, name string) error {
 	if err := ctx.Err(); err != nil {
 		return err

@@ -15,7 +15,7 @@ import (
 	"github.com/mq/mq/matcher"
 )
 
-// MQ is a message bus. It is safe for concurrent use, by its own handlers too.
+// MQ is a message bus, made by [NewMQ]. It is safe for concurrent use, by its own handlers too.
 type MQ struct {
 	busSettings
 	publishChain Handler // nil without publish middleware
@@ -32,7 +32,7 @@ type MQ struct {
 	unrouted    atomic.Uint64
 	pastSkipped atomic.Uint64 // by subscriptions that have ended
 
-	mu    sync.Mutex // never held while a queue is changed, since that may call the bus back
+	mu    sync.Mutex // never held while a queue may give notices, which call the bus back
 	named elastic.Map[string, *inbox]
 
 	closing  atomic.Bool

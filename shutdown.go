@@ -23,7 +23,7 @@ type UndeliveredError struct {
 
 // Error counts the messages.
 func (e *UndeliveredError) Error() string {
-	text := fmt.Sprintf("mq: shut down with %d undelivered messages", len(e.Messages))
+	text := fmt.Sprintf("mq: shut down with undelivered messages (%d)", len(e.Messages))
 	if e.cause != nil {
 		text += ": " + e.cause.Error()
 	}
@@ -41,8 +41,8 @@ func (m *MQ) Close() error {
 }
 
 // Shutdown refuses outside publishes, delivers all backlogs, with their retries and what handlers
-// publish meanwhile, and waits. When ctx ends it cancels the handlers' contexts, starts no further
-// call, and returns.
+// publish meanwhile, and waits. When ctx ends it cancels the handlers' contexts, hands out no further
+// message, and returns.
 //
 // What is left comes back in an [*UndeliveredError], and every later call returns the same. It does
 // not wait for paused, pull or memberless backlogs, nor for a delay that ends after the deadline.

@@ -130,7 +130,8 @@ func (t *target) errOtherEvent(published string) error {
 	return fmt.Errorf("the handler takes %s, not %s; %s", t.label(), published, skipMend)
 }
 
-const skipMend = "if they are one event, give both types the same MessageType, or subscribe WithAnyType"
+const skipMend = "if they are one event, give both types the same MessageType, or subscribe WithAnyType; " +
+	"a handler of an interface needs each encoded type listed in WithTypes"
 
 // reveal returns a value from a backlog in a form that users may keep and change. An encoded one
 // is read as the likely type, which may be nil.

@@ -9,8 +9,8 @@ import (
 	"github.com/mq/mq/internal/deepcopy"
 )
 
-// Topic is a topic to publish values of type T on, or a pattern to subscribe to them. It is the
-// door without reflection or boxing; handlers of either door get what the other publishes.
+// Topic is a topic to publish values of type T on, or a pattern to subscribe to them. It needs no
+// reflection or boxing, and mixes freely with [MQ.Publish] and [MQ.Subscribe].
 //
 //	const OrderPaid mq.Topic[Order] = "orders.paid"
 type Topic[T any] string
