@@ -38,6 +38,9 @@ func serveCommand() *cli.Command {
 			urlFlag("`URL` of the database: sqlite:FILE or postgres://"),
 			&cli.StringFlag{Name: "config", Usage: "read blockqueue's config.yaml from `FILE`", TakesFile: true},
 			&cli.StringFlag{Name: "token-file", Usage: "read the bearer token from `FILE`", TakesFile: true},
+			&cli.BoolFlag{Name: "metrics", Usage: "serve Prometheus metrics at /metrics"},
+			&cli.BoolFlag{Name: "page-values", Usage: "show dead letters' values on the live page, /debug/mq"},
+			&cli.BoolFlag{Name: "page-actions", Usage: "let the live page redrive, discard, pause and resume"},
 		},
 		ArgValidator: noArguments,
 		Action:       serve,
@@ -63,12 +66,16 @@ func serve(ctx context.Context, cmd *cli.Command) (err error) {
 	}
 	defer listener.Close()
 
+	log := loggerOf(cmd, cfg)
+	metrics, busOptions, err := newMetrics(cfg.Metrics, log)
+	if err != nil {
+		return err
+	}
 	store, err := openStore(ctx, cmd, cfg.URL)
 	if err != nil {
 		return err
 	}
-	log := loggerOf(cmd, cfg)
-	queues, err := service.Open(ctx, store, log)
+	queues, err := service.Open(ctx, store, log, busOptions...)
 	if err != nil {
 		return err
 	}
@@ -77,7 +84,8 @@ func serve(ctx context.Context, cmd *cli.Command) (err error) {
 
 	defer runtime.KeepAlive(make([]byte, gcHeadroom))
 
-	handler := httpapi.Guard(token, httpapi.Router(httpapi.Routes(queues, log)))
+	routes := append(httpapi.Routes(queues, log), httpapi.WatchRoutes(pageOf(cmd, queues.Bus()), metrics)...)
+	handler := httpapi.Guard(token, httpapi.Router(routes))
 	log.Info("serving", "address", "http://"+listener.Addr().String())
 	return httpapi.Serve(ctx, listener, handler, cfg.Shutdown, log)
 }
@@ -105,6 +113,9 @@ func configOf(cmd *cli.Command) (cfg config.Config, err error) {
 	}
 	if cmd.IsSet("listen") {
 		cfg.Listen = cmd.String("listen")
+	}
+	if cmd.IsSet("metrics") {
+		cfg.Metrics = cmd.Bool("metrics")
 	}
 	if cmd.IsSet("url") {
 		cfg.URL = cmp.Or(cmd.String("url"), cfg.URL)

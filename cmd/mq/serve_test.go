@@ -66,10 +66,10 @@ func TestConfigAndToken(t *testing.T) {
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "token"), []byte(token+"\r\n"), 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "config.yaml"),
-		[]byte("http: {port: 0}\nlogging: {type: json}\nsqlite: {db_name: '100% sure?'}\nmetric: {enable: true}\n"), 0o600))
+		[]byte("http: {port: 0}\nlogging: {type: json}\nsqlite: {db_name: '100% sure?', cache_size: 1}\nmetric: {enable: true}\n"), 0o600))
 
 	p := launch(t, "mq", dir, "serve", "-config", "config.yaml", "-token-file", "token")
-	assert.Contains(t, p.said.String(), `"metric.enable" is not honoured`)
+	assert.Contains(t, p.said.String(), `"sqlite.cache_size" is not honoured`)
 	assert.Contains(t, p.said.String(), `"msg":"serving"`)
 	assert.FileExists(t, filepath.Join(dir, "100% sure?"))
 
@@ -78,5 +78,6 @@ func TestConfigAndToken(t *testing.T) {
 	requireStatus(t, http.StatusUnauthorized, err)
 	c.header = "Authorization: Bearer " + token + "\r\n"
 	c.must(t, "GET /health", "")
+	c.must(t, "GET /prometheus/metrics", "")
 	p.terminate(t)
 }

@@ -22,6 +22,7 @@ type Config struct {
 	Listen   string
 	URL      string
 	Shutdown time.Duration // for the requests under way
+	Metrics  bool
 
 	LogLevel  slog.Level
 	LogJSON   bool

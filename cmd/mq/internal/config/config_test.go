@@ -26,8 +26,9 @@ func TestAFileAsPeopleSaveIt(t *testing.T) {
 
 	want := Config{
 		Listen: "127.0.0.1:9090", URL: "sqlite:données.db", Shutdown: 5 * time.Second, LogLevel: slog.LevelWarn, LogJSON: true,
+		Metrics: true,
 		Ignored: []Ignored{
-			{"metric.enable", "the service has no metrics"}, {"sqlite.busy_timeout", notTuning},
+			{"sqlite.busy_timeout", notTuning},
 			{"write_buffer.batch_size", noBuffer}, {"write_buffer.flush_interval", noBuffer},
 		},
 	}

@@ -65,13 +65,7 @@ func (d *draft) keys() map[string]map[string]setter {
 			"flush_interval": d.ignored(noBuffer),
 			"buffer_size":    d.ignored(noBuffer),
 		},
-		"metric": {
-			"enable": parsed(parseBool, func(enable bool) {
-				if enable {
-					d.ignore("metric.enable", "the service has no metrics")
-				}
-			}),
-		},
+		"metric": {"enable": parsed(parseBool, func(enable bool) { d.Metrics = enable })},
 	}
 }
 

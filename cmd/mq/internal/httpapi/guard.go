@@ -20,7 +20,7 @@ func Guard(token string, next http.Handler) http.Handler {
 		case token == "" && !isLoopbackHost(r.Host):
 			refuse(w, http.StatusForbidden, "the Host must be localhost or a loopback address, unless the service has a token")
 		case token != "" && !bears(r, want):
-			w.Header().Set("WWW-Authenticate", "Bearer")
+			w.Header().Set("WWW-Authenticate", challenge(r))
 			refuse(w, http.StatusUnauthorized, "send the service's token as Authorization: Bearer TOKEN")
 		default:
 			next.ServeHTTP(w, r)
@@ -53,7 +53,25 @@ func isLoopbackHost(hostport string) bool {
 
 // bears compares digests, so that its time says nothing of the token, not even its length.
 func bears(r *http.Request, want [sha256.Size]byte) bool {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	got := sha256.Sum256([]byte(strings.TrimSpace(token)))
-	return strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	got := sha256.Sum256([]byte(strings.TrimSpace(offeredToken(r))))
+	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
+}
+
+// offeredToken takes a password too, which is all that a browser can be asked for. It does so only
+// for the page, since a browser goes on sending a password unasked.
+func offeredToken(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return token
+	}
+	if _, password, _ := r.BasicAuth(); r.URL.Path == pagePath {
+		return password
+	}
+	return ""
+}
+
+func challenge(r *http.Request) string {
+	if r.URL.Path == pagePath {
+		return `Basic realm="mq serve"`
+	}
+	return "Bearer"
 }

@@ -50,6 +50,28 @@ func TestGuard(t *testing.T) {
 	}
 }
 
+func TestOnlyThePageTakesTheTokenAsAPassword(t *testing.T) {
+	const token, basic = "0123456789abcdef", `Basic realm="mq serve"`
+	for _, c := range []struct {
+		path, password string
+		status         int
+		challenge      string
+	}{
+		{pagePath + "?json", token, 200, ""},
+		{pagePath, token[1:], 401, basic},
+		{pagePath, "", 401, basic},
+		{pagePath + "/../../health", token, 401, "Bearer"},
+		{"/metrics", token, 401, "Bearer"},
+		{sub, token, 401, "Bearer"},
+	} {
+		request, w := newRequest(t.Context(), "GET "+c.path, nil), httptest.NewRecorder()
+		request.SetBasicAuth("anyone", c.password)
+		Guard(token, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {})).ServeHTTP(w, request)
+		assert.Equal(t, c.status, w.Code, "%+v", c)
+		assert.Equal(t, c.challenge, w.Header().Get("WWW-Authenticate"), "%+v", c)
+	}
+}
+
 func TestOnlyLoopbackGoesWithoutAToken(t *testing.T) {
 	for _, address := range []string{":0", "0.0.0.0:0", "[::]:0"} {
 		_, err := Listen(address, false)

@@ -302,9 +302,59 @@ paths:
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
 
+  /debug/mq:
+    get:
+      operationId: page
+      summary: Get the live page, or its facts as JSON
+      security: [{}, {token: []}, {password: []}]
+      parameters:
+        - {name: json, in: query, allowEmptyValue: true, schema: {type: string, enum: ['', subscriptions, retries, letters, takers]}}
+      responses:
+        '200':
+          description: The page or a view, as package mqdebug documents them.
+          content:
+            text/html: {schema: {type: string}}
+            application/json: {schema: {type: object}}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        default: {$ref: '#/components/responses/PageFailure'}
+    post:
+      operationId: pageAction
+      summary: Act from the live page, if the service has -page-actions
+      security: [{}, {token: []}, {password: []}]
+      parameters:
+        - {name: action, in: query, required: true, schema: {type: string, enum: [redrive, discard, pause, resume]}}
+        - {name: subscription, in: query, schema: {type: string}}
+      responses:
+        '200':
+          description: It is done. Package mqdebug documents the reply and further parameters.
+          content:
+            application/json: {schema: {type: object}}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        default: {$ref: '#/components/responses/PageFailure'}
+
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Scrape the metrics
+      responses: &scrape
+        '200':
+          description: The metrics, in Prometheus's format.
+          content:
+            text/plain: {schema: {type: string}}
+        '404': {description: Metrics are off.}
+        '401': {$ref: '#/components/responses/Unauthorized'}
+        '403': {$ref: '#/components/responses/Forbidden'}
+
+  /prometheus/metrics:
+    get:
+      operationId: blockqueueMetrics
+      summary: Scrape the metrics, at blockqueue's path
+      responses: *scrape
+
 components:
   securitySchemes:
     token: {type: http, scheme: bearer}
+    password: {type: http, scheme: basic, description: The token as the password of any user.}
 
   parameters:
     topic: {name: topic, in: path, required: true, description: 'A name, never a pattern.', schema: {type: string}}
@@ -380,6 +430,11 @@ components:
       content:
         application/json:
           schema: {$ref: '#/components/schemas/Failure'}
+    PageFailure:
+      description: The page refused the request, or could not serve it.
+      content:
+        application/json:
+          schema: {type: object, required: [error], properties: {error: {type: string}}}
     NotFound:
       description: There is no such topic, subscriber, message or dead letter.
       content:

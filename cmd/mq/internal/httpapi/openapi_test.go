@@ -28,7 +28,7 @@ func TestOpenAPIHasExactlyTheRoutes(t *testing.T) {
 			described = append(described, method+" "+path)
 		}
 	}
-	for _, route := range Routes(nil, nil) {
+	for _, route := range append(Routes(nil, nil), WatchRoutes(http.NotFoundHandler(), http.NotFoundHandler())...) {
 		served = append(served, route.Method+" "+route.Path)
 	}
 	assert.ElementsMatch(t, served, described)

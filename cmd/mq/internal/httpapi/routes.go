@@ -22,7 +22,7 @@ type Route struct {
 //go:embed openapi.yaml
 var openAPI []byte
 
-// Routes returns the routes that the OpenAPI file describes.
+// Routes returns the routes of the queues. The OpenAPI file describes these and [WatchRoutes].
 func Routes(s *service.Service, log *slog.Logger) []Route {
 	a := &api{service: s, log: log, largeBodies: make(chan struct{}, maxLargeBodies)}
 	const (
@@ -51,6 +51,17 @@ func Routes(s *service.Service, log *slog.Logger) []Route {
 		{http.MethodGet, "/health", a.handle(a.health)},
 		{http.MethodGet, "/openapi.yaml", http.HandlerFunc(serveOpenAPI)},
 	}
+}
+
+const pagePath = "/debug/mq"
+
+// WatchRoutes returns the routes of the live page and, unless it is nil, of metrics.
+func WatchRoutes(page, metrics http.Handler) []Route {
+	routes := []Route{{http.MethodGet, pagePath, page}, {http.MethodPost, pagePath, page}}
+	if metrics == nil {
+		return routes
+	}
+	return append(routes, Route{http.MethodGet, "/metrics", metrics}, Route{http.MethodGet, "/prometheus/metrics", metrics})
 }
 
 func serveOpenAPI(w http.ResponseWriter, _ *http.Request) {

@@ -68,15 +68,16 @@ type Service struct {
 }
 
 // Open resumes the topics and subscribers that store has. The service closes store, even if it
-// fails to open.
-func Open(ctx context.Context, store Store, log *slog.Logger) (*Service, error) {
+// fails to open. The options are for its bus.
+func Open(ctx context.Context, store Store, log *slog.Logger, opts ...mq.Option) (*Service, error) {
 	s := &Service{
 		store: store, ledger: &ledger{Driver: store}, log: log,
 		changing: make(chan struct{}, 1), sorting: make(chan struct{}, 1), topics: make(map[string]*Topic),
 	}
 	s.draining, s.drain = context.WithCancel(context.Background())
-	s.bus = mq.NewMQ(mq.WithDriver(s.ledger), mq.WithLogger(log),
-		mq.WithPublishTimeout(storeTimeout), mq.WithPublishMiddleware(unwrapOutgoing))
+	s.bus = mq.NewMQ(append([]mq.Option{
+		mq.WithDriver(s.ledger), mq.WithLogger(log), mq.WithPublishTimeout(storeTimeout), mq.WithPublishMiddleware(unwrapOutgoing),
+	}, opts...)...)
 	err := s.lock(ctx)
 	if err == nil {
 		err = s.restore(ctx)
@@ -86,6 +87,9 @@ func Open(ctx context.Context, store Store, log *slog.Logger) (*Service, error) 
 	}
 	return s, nil
 }
+
+// Bus returns the service's bus, which only the service may close.
+func (s *Service) Bus() *mq.MQ { return s.bus }
 
 // Health returns why the service cannot do its work, or nil.
 func (s *Service) Health(ctx context.Context) error {
