@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/rabbitmq/amqp091-go v1.17.0
-	github.com/mq/mq v0.0.0-20270102092638-41f737d9a441
+	github.com/mq/mq v0.0.0-20270102110631-cf1d014aaa87
 	github.com/stretchr/testify v1.12.1
 )
 
