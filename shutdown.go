@@ -76,6 +76,9 @@ func (m *MQ) finishShutdown(ctx context.Context) error {
 		wait = m.remote.drain
 	}
 	cause := wait(ctx)
+	if cause == nil {
+		cause = m.hub.Halt(ctx)
+	}
 	if !m.closing.Swap(true) {
 		m.abort(cause)
 	}

@@ -166,7 +166,7 @@ func (q *Queue) dispatch() {
 
 // nextConsumer returns the consumer whose turn it is to start a call, or nil.
 func (q *Queue) nextConsumer() *Consumer {
-	if q.slots == 0 || q.cfg.Strict && q.claims != nil || q.stepped() && !q.permit {
+	if q.slots == 0 || q.cfg.Strict && q.claims != nil || q.stepped() && !q.permit || q.hub.halted.Load() {
 		return nil
 	}
 	for range q.consumers {

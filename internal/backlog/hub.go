@@ -20,6 +20,7 @@ const (
 // A Hub is the queues of one bus. The zero value is ready to use.
 type Hub struct {
 	phase    atomic.Int32
+	halted   atomic.Bool               // the shutdown lets no further claim be taken
 	deadline atomic.Pointer[time.Time] // of the shutdown
 	shuffler atomic.Pointer[shuffler]
 	_        [64]byte // every publish reads the above, and many write the below
@@ -198,6 +199,13 @@ func (h *Hub) Drain(deadline time.Time) {
 		}
 		q.unlock()
 	}
+}
+
+// Halt lets no further call start, and waits for those that began after the hub was last idle, as
+// on a late Resume. They would otherwise be handed back while they run.
+func (h *Hub) Halt(ctx context.Context) error {
+	h.halted.Store(true)
+	return h.awaitIdle(ctx)
 }
 
 func (h *Hub) closesBefore(t time.Time) bool {
