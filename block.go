@@ -33,8 +33,8 @@ type payload interface {
 
 func payloadOf(p backlog.Payload) payload { return p.(payload) }
 
-// blockPool keeps blocks with room for 1, 4, 16, 64 and 256 messages.
-type blockPool [5]sync.Pool
+// blockPool keeps blocks with room for 1, 4, 16, 64, 256 and 1,024 messages.
+type blockPool [6]sync.Pool
 
 // fillsPerRange is how often a block can be filled from one range of serials.
 const fillsPerRange = 64

@@ -49,7 +49,7 @@ func (in *inbox) isGroup() bool { return in.cfg.group != "" }
 func (in *inbox) takes(k *kind) bool {
 	t := in.target.Load()
 	switch {
-	case in.isGroup() || k == t.kind || in.cfg.anyType:
+	case t != nil && k == t.kind || in.isGroup() || in.cfg.anyType:
 		return true
 	case in.m.codec != nil:
 		return t.takesEncoded(k.name, k.typ)

@@ -10,7 +10,7 @@ import (
 
 const (
 	// MaxBatch is the most messages that an open batch grows to.
-	MaxBatch = 256
+	MaxBatch = 1024
 	// MaxBatchBytes bounds an open batch, and with it what a slow reader pins beyond its backlog.
 	MaxBatchBytes = 256 << 10
 )

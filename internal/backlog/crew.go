@@ -20,7 +20,7 @@ type crew struct {
 
 // maxLead is how far publishers run ahead of a worker that is short of a processor. Within it,
 // messages are still in the processor's cache when they are handled.
-const maxLead = 1024
+const maxLead = 2 * MaxBatch
 
 // request has a worker come to q, which is locked.
 func (h *Hub) request(q *Queue) {
