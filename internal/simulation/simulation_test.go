@@ -22,6 +22,13 @@ type player func(*testing.T, *scenario) *history
 func TestInFakeTime(t *testing.T) { simulate(t, *seeds, inFakeTime) }
 func TestInRealTime(t *testing.T) { simulate(t, *seeds/10, inRealTime) }
 
+// In this scenario a call can begin just as a shutdown finds the bus idle, in a few runs of a hundred.
+func TestACallThatBeginsLateIsWaitedFor(t *testing.T) {
+	for range 200 {
+		simulateSeed(t, 83786, inFakeTime)
+	}
+}
+
 func simulate(t *testing.T, count uint64, play player) {
 	t.Setenv("GODEBUG", "tracebacklabels=1") // so that a crash or a hang on any goroutine prints its seed
 	from, to := uint64(1), count
