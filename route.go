@@ -103,23 +103,19 @@ func (r *router) epochOf(firstWord string) *atomic.Uint64 {
 	return &r.epochs[hash(firstWord)>>58]
 }
 
-// lookup returns a topic's place in the cache, and the first of its routes if that holds them and
-// they are still right.
-func (r *router) lookup(topic string) (*atomic.Pointer[route], *route) {
-	slot := &r.cache[hash(topic)>>(64-cacheBits)]
-	if rt := slot.Load(); rt.serves(topic) {
-		return slot, rt
-	}
-	return slot, nil
+func (r *router) slot(topic string) *atomic.Pointer[route] {
+	return &r.cache[hash(topic)>>(64-cacheBits)]
 }
 
 // cached returns the first of a topic's routes, or nil.
 func (r *router) cached(topic string) *route {
-	rt := r.busiest.Load()
-	if !rt.serves(topic) {
-		_, rt = r.lookup(topic)
+	if rt := r.busiest.Load(); rt.serves(topic) {
+		return rt
 	}
-	return rt
+	if rt := r.slot(topic).Load(); rt.serves(topic) {
+		return rt
+	}
+	return nil
 }
 
 func (rt *route) serves(topic string) bool {
@@ -202,7 +198,7 @@ func (m *MQ) resolve(topic string, t reflect.Type) (*scratchRoute, error) {
 }
 
 func (r *router) remember(rt *route) {
-	slot, _ := r.lookup(rt.topic)
+	slot := r.slot(rt.topic)
 	old := slot.Load()
 	sameTopic := old != nil && old.topic == rt.topic
 	if old != nil && !sameTopic && rand.Uint32N(evictionOdds) != 0 {

@@ -57,7 +57,7 @@ func (t Topic[T]) Subscribe(m *MQ, h func(context.Context, Message[T]) error, op
 // none is, so under [Block] a batch that is larger than a backlog's capacity fails with [ErrFull].
 // On a driver that holds as far as the driver documents.
 func (t Topic[T]) PublishBatch(ctx context.Context, m *MQ, values []T, opts ...PublishOption) error {
-	meta := Meta{Topic: string(t), Attempt: 1}
+	meta := Meta{Topic: string(t)}
 	if err := meta.apply(opts); err != nil {
 		return err
 	}

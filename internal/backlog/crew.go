@@ -76,16 +76,29 @@ func (h *Hub) assign(w *worker) bool {
 	if c.spare == w {
 		c.setSpare(nil)
 	}
-	q := c.first
-	if w.q = q; q == nil {
+	q := c.nextQueue()
+	w.q = q
+	switch {
+	case q == nil:
 		c.remove(w)
-	} else if c.first, q.nextInLine = q.nextInLine, nil; c.first == nil {
-		c.last = nil
-	} else if c.spare == nil {
+	case c.first != nil && c.spare == nil:
 		h.startSpare()
 	}
 	c.mu.Unlock()
 	return q != nil
+}
+
+// nextQueue takes the first queue out of the line, or returns nil.
+func (c *crew) nextQueue() *Queue {
+	q := c.first
+	if q == nil {
+		return nil
+	}
+	c.first, q.nextInLine = q.nextInLine, nil
+	if c.first == nil {
+		c.last = nil
+	}
+	return q
 }
 
 func (c *crew) remove(w *worker) {
