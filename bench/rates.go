@@ -1,9 +1,26 @@
 package bench
 
 import (
+	"flag"
 	"fmt"
+	"os"
+	"regexp"
 	"slices"
 )
+
+// RatesMain is the main function of a driver's benchmark. It reads the flags -rounds and -rows, and
+// calls report with the rows that they choose.
+func RatesMain[R any](rounds int, rows []R, name func(R) string, report func(rows []R, rounds int) error) {
+	var chosen regexp.Regexp
+	flag.IntVar(&rounds, "rounds", rounds, "how many times to run each contender")
+	flag.TextVar(&chosen, "rows", regexp.MustCompile(""), "run only the rows whose names match this `regexp`")
+	flag.Parse()
+	rows = slices.DeleteFunc(rows, func(r R) bool { return !chosen.MatchString(name(r)) })
+	if err := report(rows, rounds); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
 
 // MedianRates has each contender move so many messages, in turns, round after round, and returns
 // their median messages a second.

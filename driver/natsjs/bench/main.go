@@ -9,27 +9,18 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"runtime"
-	"slices"
 
 	"github.com/mq/mq/bench"
 )
 
 func main() {
-	var chosen regexp.Regexp
-	rounds := flag.Int("rounds", 5, "how many times to run each contender")
-	flag.TextVar(&chosen, "rows", regexp.MustCompile(""), "run only the rows whose names match this `regexp`")
-	flag.Parse()
-	rows := slices.DeleteFunc(rows(), func(r row) bool { return !chosen.MatchString(r.name) })
-	if err := report(os.Stdout, rows, *rounds); err != nil {
-		fmt.Fprintln(os.Stderr, "bench:", err)
-		os.Exit(1)
-	}
+	bench.RatesMain(5, rows(), func(r row) string { return r.name }, func(rows []row, rounds int) error {
+		return report(os.Stdout, rows, rounds)
+	})
 }
 
 func report(out io.Writer, rows []row, rounds int) error {

@@ -7,26 +7,17 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
-	"regexp"
-	"slices"
 
 	"github.com/mq/mq/bench"
 )
 
 func main() {
-	rounds := flag.Int("rounds", 3, "how many times to run each contender")
-	chosen := regexp.MustCompile("")
-	flag.TextVar(chosen, "rows", chosen, "run only the rows whose names match this `regexp`")
-	flag.Parse()
-	rows := slices.DeleteFunc(allRows(), func(r row) bool { return !chosen.MatchString(r.name) })
-	if err := table(os.Stdout, os.Getenv("AMQP_URL"), rows, *rounds); err != nil {
-		fmt.Fprintln(os.Stderr, "bench:", err)
-		os.Exit(1)
-	}
+	bench.RatesMain(3, allRows(), func(r row) string { return r.name }, func(rows []row, rounds int) error {
+		return table(os.Stdout, os.Getenv("AMQP_URL"), rows, rounds)
+	})
 }
 
 // table prints median messages a second. The contenders take turns, so noise falls on them alike.
