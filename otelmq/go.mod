@@ -4,8 +4,8 @@ go 1.26.0
 
 require (
 	github.com/prometheus/client_golang v1.25.0
-	github.com/mq/mq v0.0.0-20270102112416-f4ed3c2cce27
-	github.com/mq/mq/driver/natsjs v0.0.0-20270102112416-f4ed3c2cce27
+	github.com/mq/mq v0.0.0-20270102114608-ca3d75383050
+	github.com/mq/mq/driver/natsjs v0.0.0-20270102114608-ca3d75383050
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0

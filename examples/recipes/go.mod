@@ -3,7 +3,7 @@ module github.com/mq/mq/examples/recipes
 go 1.26.0
 
 require (
-	github.com/mq/mq v0.0.0-20270102112416-f4ed3c2cce27
+	github.com/mq/mq v0.0.0-20270102114608-ca3d75383050
 	github.com/sony/gobreaker/v2 v2.4.0
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/time v0.16.0

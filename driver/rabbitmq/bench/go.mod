@@ -6,10 +6,10 @@ require (
 	github.com/ThreeDotsLabs/watermill v1.5.1
 	github.com/ThreeDotsLabs/watermill-amqp/v3 v3.0.2
 	github.com/rabbitmq/amqp091-go v1.17.0
-	github.com/mq/mq v0.0.0-20270102112416-f4ed3c2cce27
-	github.com/mq/mq/amqptest v0.0.0-20270102112416-f4ed3c2cce27
-	github.com/mq/mq/bench v0.0.0-20270102112416-f4ed3c2cce27
-	github.com/mq/mq/driver/rabbitmq v0.0.0-20270102112416-f4ed3c2cce27
+	github.com/mq/mq v0.0.0-20270102114608-ca3d75383050
+	github.com/mq/mq/amqptest v0.0.0-20270102114608-ca3d75383050
+	github.com/mq/mq/bench v0.0.0-20270102114608-ca3d75383050
+	github.com/mq/mq/driver/rabbitmq v0.0.0-20270102114608-ca3d75383050
 	github.com/stretchr/testify v1.12.1
 	github.com/vmihailenco/msgpack/v5 v5.4.1
 	golang.org/x/sync v0.25.0

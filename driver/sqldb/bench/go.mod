@@ -8,9 +8,9 @@ require (
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/riverqueue/river v0.51.2
 	github.com/riverqueue/river/riverdriver/riverpgxv5 v0.51.2
-	github.com/mq/mq v0.0.0-20270102112416-f4ed3c2cce27
-	github.com/mq/mq/bench v0.0.0-20270102112416-f4ed3c2cce27
-	github.com/mq/mq/driver/sqldb v0.0.0-20270102112416-f4ed3c2cce27
+	github.com/mq/mq v0.0.0-20270102114608-ca3d75383050
+	github.com/mq/mq/bench v0.0.0-20270102114608-ca3d75383050
+	github.com/mq/mq/driver/sqldb v0.0.0-20270102114608-ca3d75383050
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.25.0
 )
