@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"io"
 	"log/slog"
 	"net"
@@ -118,7 +119,10 @@ func TestASlowClientIsCutOff(t *testing.T) {
 			l := pipeListener{conns: make(chan net.Conn, 1)}
 			l.conns <- server
 			handler := new(api).handle(func(c *call) (any, error) { return nil, c.decodeOptional(new(any)) })
-			go func() { assert.NoError(t, Serve(t.Context(), l, handler, time.Second, slog.New(slog.DiscardHandler))) }()
+			ctx, stop := context.WithCancel(t.Context())
+			served := make(chan error)
+			go func() { served <- Serve(ctx, l, handler, time.Second, slog.New(slog.DiscardHandler)) }()
+			defer func() { stop(); assert.NoError(t, <-served) }() // Serve may need the clock, which stops with the test
 
 			_, err := io.WriteString(client, sent)
 			require.NoError(t, err)
