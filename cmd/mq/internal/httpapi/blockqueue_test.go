@@ -1,7 +1,6 @@
 package httpapi
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -77,13 +76,20 @@ func TestMistakes(t *testing.T) {
 			{"POST /topics", `{"name":"u"}`, 400, "at least one subscriber"},
 			{"POST /topics", `{"name":"u","subscribers":[{"name":"x"},{"name":"x"}]}`, 400, "given twice"},
 			{"POST /topics", `{"name":"` + strings.Repeat("n", 1025) + `"}`, 400, "1025 bytes"},
+			{"POST /topics", `{"name":"u","subscribers":["x"]}`, 400, `"subscribers" has a string where an object belongs`},
+			{"POST /topics/t/subscribers", `[{"option":{"max_attempts":1.5}}]`, 400, `"option.max_attempts" has 1.5 where an integer belongs`},
+			{"POST " + sub + "/messages/1/nack", `{"delay":5}`, 400, `"delay" has a number where a string belongs`},
+			{"POST " + sub + "/messages/1/nack", `{"reject":[]}`, 400, `"reject" has an array where true or false belongs`},
+			{"POST " + messages, `order 7`, 400, "the body is not JSON: invalid character 'o'"},
+			{"DELETE " + sub + "/dead/", "", 404, "dead letter not found"}, // an empty id does not stand for all
+			{"DELETE /topics/", "", 404, "topic not found"},
 			{"DELETE /topics/u", "", 404, "topic not found"},
-			{"POST " + messages, `{"message":{}}`, 400, "cannot unmarshal object"},
+			{"POST " + messages, `{"message":{}}`, 400, `"message" has an object where a string belongs: json: cannot unmarshal object`},
 			{"POST " + messages, `{"message":7}`, 400, "cannot unmarshal number"},
 			{"POST " + messages, `{"message":"a"`, 400, "unexpected end"},
 			{"POST " + messages, `{"message":"a"}{"message":"b"}`, 400, "after top-level value"},
 			{"POST " + messages, "{\"message\":\"caf\xe9\"}", 400, "not UTF-8"},
-			{"POST /topics/t/subscribers", `{"name":"x"}`, 400, "cannot unmarshal object"},
+			{"POST /topics/t/subscribers", `{"name":"x"}`, 400, "the body has an object where an array belongs: json: cannot unmarshal object"},
 			{"POST /topics/t/subscribers", `[]`, 400, "at least one subscriber"},
 			{"POST /topics/t/subscribers", `[{"name":"x"},{"name":"s"}]`, 409, "exists"},
 			{"DELETE /topics/t/subscribers/x", "", 404, "listener not found"},
@@ -140,9 +146,16 @@ func TestNamesArePlain(t *testing.T) {
 			r.ok("POST "+topic(name)+"/messages", fmt.Sprintf(`{"message":"%d"}`, i))
 		}
 		for i, name := range names {
-			got := r.read(topic(name) + "/subscribers/" + url.PathEscape(cmp.Or(name, "s")))
+			got := r.read(topic(name) + "/subscribers/" + url.PathEscape(name))
 			require.Equal(r, []string{fmt.Sprint(i)}, texts(got), name)
 			assert.Equal(r, name, got[0].Topic)
+		}
+		for _, name := range names {
+			subscriber := topic(name) + "/subscribers/" + url.PathEscape(name)
+			r.ok("DELETE "+subscriber, "")
+			r.fails("GET "+subscriber+"?timeout=1s", "", http.StatusNotFound, "listener not found")
+			r.ok("DELETE "+topic(name), "")
+			r.fails("GET "+topic(name)+"/subscribers", "", http.StatusNotFound, "topic not found")
 		}
 	})
 }

@@ -1,27 +1,12 @@
 package httpapi
 
 import (
-	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"net/url"
 	"strconv"
-	"sync"
-	"time"
-	"unicode/utf8"
 
 	"github.com/mq/mq/cmd/mq/internal/service"
-)
-
-const (
-	maxBody = 8 << 20
-	// Bodies past smallBody take turns, which bounds the memory of all requests together.
-	smallBody      = 64 << 10
-	maxLargeBodies = 16
 )
 
 type api struct {
@@ -74,68 +59,6 @@ func (a *api) onSubscriber(serve func(*call, *service.Subscriber) (any, error)) 
 	})
 }
 
-var (
-	buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
-
-	errTooLarge = fmt.Errorf("the body is over the limit of %d bytes", maxBody)
-)
-
-// decode reads the body, which is one JSON value, into v. An empty body is an error that wraps io.EOF.
-func (c *call) decode(v any) error {
-	body := buffers.Get().(*bytes.Buffer)
-	defer func() {
-		if !c.large {
-			body.Reset()
-			buffers.Put(body)
-		}
-	}()
-	if err := c.readBody(body); err != nil {
-		return err
-	}
-	text := bytes.TrimSpace(body.Bytes())
-	switch {
-	case len(text) == 0:
-		return mistake{io.EOF}
-	case !utf8.Valid(text): // the decoder would replace the bytes, and so change the message
-		return mistakef("the body is not UTF-8")
-	}
-	if err := json.Unmarshal(text, v); err != nil {
-		return mistake{err}
-	}
-	return nil
-}
-
-// decodeOptional is decode for a body that may be left out.
-func (c *call) decodeOptional(v any) error {
-	if err := c.decode(v); !errors.Is(err, io.EOF) {
-		return err
-	}
-	return nil
-}
-
-func (c *call) readBody(into *bytes.Buffer) error {
-	if c.ContentLength > maxBody {
-		return errTooLarge
-	}
-	n, err := into.ReadFrom(io.LimitReader(c.Body, smallBody))
-	if n == smallBody && err == nil {
-		select {
-		case c.api.largeBodies <- struct{}{}:
-			c.large = true
-		case <-time.After(readTimeout / 2):
-			return errors.New("too many large requests are under way")
-		}
-		_, err = into.ReadFrom(io.LimitReader(c.Body, maxBody-smallBody+1))
-	}
-	switch {
-	case err != nil:
-		return mistakef("reading the body: %w", err)
-	case into.Len() > maxBody:
-		return errTooLarge
-	}
-	return nil
-}
-
 // limitIn returns the query's limit, or fallback if it gives none.
 func limitIn(query url.Values, fallback int) (int, error) {
 	if !query.Has("limit") {
@@ -146,13 +69,4 @@ func limitIn(query url.Values, fallback int) (int, error) {
 		return 0, mistakef("limit must be a number from 1 to %d", service.MaxBatch)
 	}
 	return limit, nil
-}
-
-// A duration is a Go duration in a JSON string.
-type duration time.Duration
-
-func (d *duration) UnmarshalText(text []byte) error {
-	parsed, err := time.ParseDuration(string(text))
-	*d = duration(parsed)
-	return err
 }

@@ -93,21 +93,29 @@ func Router(routes []Route) http.Handler {
 	}
 	mux.Handle("/topics/{$}", paths["/topics"])
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.Contains(r.URL.Path, "//") {
+		if hasEmptyName(r) {
 			r = markEmptyNames(r)
 		}
 		mux.ServeHTTP(w, r)
 	})
 }
 
-// emptyName stands in a path for the name "", which a ServeMux would drop, and so redirect the
-// request to another topic. It is not UTF-8, and so is nobody's name.
+// emptyName stands in a path for the name "", which a ServeMux would not match, or would drop and so
+// redirect the request to another topic. It is not UTF-8, and so is nobody's name.
 const emptyName = "\xff"
+
+// hasEmptyName leaves out POST /topics/, which blockqueue takes for POST /topics.
+func hasEmptyName(r *http.Request) bool {
+	return strings.Contains(r.URL.Path, "//") || strings.HasSuffix(r.URL.Path, "/") && r.Method != http.MethodPost
+}
 
 func markEmptyNames(r *http.Request) *http.Request {
 	escaped := r.URL.EscapedPath()
 	for strings.Contains(escaped, "//") {
 		escaped = strings.ReplaceAll(escaped, "//", "/"+url.PathEscape(emptyName)+"/")
+	}
+	if strings.HasSuffix(escaped, "/") {
+		escaped += url.PathEscape(emptyName)
 	}
 	r = r.Clone(r.Context())
 	r.URL.RawPath = escaped
