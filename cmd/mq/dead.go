@@ -4,6 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v3"
@@ -42,6 +46,17 @@ func deadFlags(own cli.Flag) []cli.Flag {
 	}
 }
 
+// withLetters is withBus, but creates no SQLite file: a mistyped path would seem to have no letters.
+func withLetters(ctx context.Context, cmd *cli.Command, use func(*mq.MQ) error) error {
+	if address, ok := strings.CutPrefix(cmd.String("url"), "sqlite:"); ok {
+		path, _ := url.PathUnescape(strings.TrimPrefix(address, "//")) // the driver refuses a malformed one
+		if _, err := os.Stat(path); path != "" && errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("there is no database %q; name one with -url or $MQ_URL", path)
+		}
+	}
+	return withBus(ctx, cmd, use)
+}
+
 type letterLine struct {
 	messageLine
 	Subscription string    `json:"subscription"`
@@ -57,7 +72,7 @@ func (l letterLine) String() string {
 }
 
 func listDead(ctx context.Context, cmd *cli.Command) error {
-	return withBus(ctx, cmd, func(bus *mq.MQ) error {
+	return withLetters(ctx, cmd, func(bus *mq.MQ) error {
 		limit := int(cmd.Uint32("limit"))
 		found, err := bus.ListDeadLetters(ctx, cmd.String("subscription"), limit)
 		if err != nil {
@@ -97,7 +112,7 @@ func sortCommand(name, usage string, actionOf func(*mq.MQ) letters.Action) *cli.
 			case cmd.IsSet("subscription") && subscription == "": // such as an unset variable of a script
 				return misuse(cmd, "the name given to -subscription is empty")
 			}
-			return withBus(ctx, cmd, func(bus *mq.MQ) (err error) {
+			return withLetters(ctx, cmd, func(bus *mq.MQ) (err error) {
 				var n int
 				if cmd.Bool("all") {
 					n, err = letters.All(ctx, bus, subscription, actionOf(bus))

@@ -11,7 +11,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -73,19 +75,31 @@ func decodeLines[T any](t *testing.T, text string) (all []T) {
 
 func newDatabase(t *testing.T) string { return "sqlite:" + filepath.Join(t.TempDir(), "mq.db") }
 
-// onEachDriver runs a test on those that need no server of another's making.
+func newNATS(t *testing.T) string {
+	broker, err := server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true,
+	})
+	require.NoError(t, err)
+	broker.Start()
+	t.Cleanup(func() { broker.Shutdown(); broker.WaitForShutdown() })
+	require.True(t, broker.ReadyForConnections(time.Minute))
+	return broker.ClientURL()
+}
+
+// onEachDriver runs a test on each driver, with a server in this process where it needs one.
 func onEachDriver(t *testing.T, test func(t *testing.T, url string)) {
 	t.Run("sqlite", func(t *testing.T) { test(t, newDatabase(t)) })
+	t.Run("nats", func(t *testing.T) { test(t, newNATS(t)) })
 	t.Run("mq amqp", func(t *testing.T) {
 		lines, _ := background(t, "amqp", "-listen", "127.0.0.1:0")
 		test(t, decodeLines[urlLine](t, nextLine(t, lines))[0].URL)
 	})
 }
 
-func busOn(t *testing.T, url string) *mq.MQ {
+func busOn(t *testing.T, url string, opts ...mq.Option) *mq.MQ {
 	d, err := anydriver.Open(t.Context(), url)
 	require.NoError(t, err)
-	bus := mq.NewMQ(mq.WithDriver(d), mq.WithLogger(slog.New(slog.DiscardHandler)))
+	bus := mq.NewMQ(append(opts, mq.WithDriver(d), mq.WithLogger(slog.New(slog.DiscardHandler)))...)
 	t.Cleanup(func() { assert.NoError(t, bus.Close()) })
 	return bus
 }
@@ -117,12 +131,14 @@ func TestExitCodes(t *testing.T) {
 		{"serve -listen 127.0.0.1:0 -url sqlite:absent/mq.db", 1, "no such file"},
 		{"publish", 2, "give a topic"},
 		{"publish -header a t x", 2, "NAME=VALUE"},
-		{"publish -as-json t {", 2, "message 1"},
+		{"publish -as-json t {", 2, "message 1: not JSON"},
 		{"publish -url mq.db t x", 2, "the URL must begin"},
 		{"publish -mandatory t x", 1, "no such queue"},
 		{"amqp -listen :0", 1, "loopback"},
 		{"tail a b", 2, "one pattern"},
 		{"dead", 2, "give a command: list"},
+		{"dead list -url sqlite:typo%20.db", 1, `no database "typo .db"`},
+		{"dead redrive -all -url sqlite:typo.db", 1, `no database "typo.db"`},
 		{"dead discard", 2, "ids or -all"},
 		{"dead discard -all -subscription=", 2, "empty"},
 		{"dead redrive \x1b[2J", 1, `not found: "\x1b[2J"`},
@@ -153,16 +169,17 @@ func TestPublishAndTail(t *testing.T) {
 }
 
 func TestTailReadsEachEncoding(t *testing.T) {
-	url := newDatabase(t)
-	lines, _ := background(t, "tail", "-url", url, "-n", "3", "#")
-	nextLine(t, lines)
-	d, err := anydriver.Open(t.Context(), url)
-	require.NoError(t, err)
-	defer d.Close()
-	for contentType, value := range map[string]string{"": `"7"`, "application/json": `7`, "application/msgpack": `55`} {
-		require.NoError(t, d.Publish(t.Context(), []driver.Message{{ID: "1", Topic: "t", ContentType: contentType, Body: []byte("7")}}))
-		assert.Equal(t, `{"id":"1","topic":"t","value":`+value+`}`, nextLine(t, lines))
-	}
+	onEachDriver(t, func(t *testing.T, url string) {
+		lines, _ := background(t, "tail", "-url", url, "-n", "3", "#")
+		nextLine(t, lines)
+		d, err := anydriver.Open(t.Context(), url)
+		require.NoError(t, err)
+		defer d.Close()
+		for contentType, value := range map[string]string{"": `"7"`, "application/json": `7`, "application/msgpack": `55`} {
+			require.NoError(t, d.Publish(t.Context(), []driver.Message{{ID: "1", Topic: "t", ContentType: contentType, Body: []byte("7")}}))
+			assert.Equal(t, `{"id":"1","topic":"t","value":`+value+`}`, nextLine(t, lines))
+		}
+	})
 }
 
 func TestAnInterruptEndsTail(t *testing.T) {
