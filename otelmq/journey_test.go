@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/memdriver"
 )
 
 // journey follows one order through a retry, a dead letter, a redrive and a follow-on publish. The
@@ -84,5 +85,12 @@ func TestJourneyInMemory(t *testing.T) {
 		b := newBackend(t)
 		m := b.newBus()
 		journey(t, b, m, m)
+	})
+}
+
+func TestJourneyOverADriver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, broker := newBackend(t), memdriver.New(memdriver.Config{})
+		journey(t, b, b.newBus(mq.WithDriver(broker.Connect())), b.newBus(mq.WithDriver(broker.Connect())))
 	})
 }

@@ -28,7 +28,7 @@ import (
 const ScopeName = "github.com/mq/mq/otelmq"
 
 // Instrument returns the option that turns on traces and metrics. Several buses may share it, and
-// their figures then add up. The meter provider keeps a bus in memory until that is shut down.
+// their figures then add up. The meter provider keeps a bus in memory until the bus is shut down.
 func Instrument(opts ...Option) mq.Option {
 	c := configure(opts)
 	t := &telemetry{

@@ -1,6 +1,6 @@
 // Command prometheus keeps a bus busy and serves its metrics for Prometheus to scrape.
 //
-//	go run ./otelmq/examples/prometheus
+//	go run ./examples/recipes/prometheus
 //	curl localhost:9464/metrics
 package main
 
