@@ -46,6 +46,7 @@ func New[V comparable](syntax ...Syntax) *Trie[V] {
 // It panics if v could never be found again: if it is a NaN, or an interface that holds a value
 // which cannot be compared.
 func (t *Trie[V]) Add(pattern string, v V) bool {
+	t.checkMade()
 	if same := v; same != v {
 		panic(fmt.Errorf("matcher: cannot add %v, which is not equal to itself", v))
 	}
@@ -67,6 +68,7 @@ func (t *Trie[V]) Add(pattern string, v V) bool {
 
 // Remove takes v from under pattern, and frees what Add took. It reports false if v was not there.
 func (t *Trie[V]) Remove(pattern string, v V) bool {
+	t.checkMade()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 
@@ -96,8 +98,15 @@ func (t *Trie[V]) Remove(pattern string, v V) bool {
 //
 // No pattern costs more steps than its words times the topic's.
 func (t *Trie[V]) Match(topic string, dst []V) []V {
+	t.checkMade()
 	s := search[V]{trie: t, topic: topic}
 	return s.run(dst)
+}
+
+func (t *Trie[V]) checkMade() {
+	if t.syntax.Delimiter == "" {
+		panic("matcher: make a Trie with New")
+	}
 }
 
 // child returns the node that a pattern's word leads to from parent, or nil.

@@ -71,6 +71,13 @@ func TestManyValuesComeOnceAndInOrder(t *testing.T) {
 	assert.True(t, slices.Equal(want, trie.Match("a.b", nil)))
 }
 
+func TestZeroTrieSaysHowToMakeOne(t *testing.T) {
+	var trie matcher.Trie[int]
+	for _, use := range []func(){func() { trie.Add("a", 1) }, func() { trie.Remove("a", 1) }, func() { trie.Match("a", nil) }} {
+		assert.PanicsWithValue(t, "matcher: make a Trie with New", use)
+	}
+}
+
 func TestValueThatCannotBeComparedIsRefused(t *testing.T) {
 	trie := matcher.New[any]()
 	assert.Panics(t, func() { trie.Add("a", []int{1}) })

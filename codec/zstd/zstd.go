@@ -23,19 +23,21 @@ import (
 	"github.com/mq/mq"
 )
 
-// DefaultThreshold is the size in bytes above which [Wrap] compresses a body.
-const DefaultThreshold = 1 << 10
+const (
+	defaultThreshold = 1 << 10
+	maxSize          = 64 << 20
+)
 
-// MaxSize is the most bytes that a body may have when it is not compressed. A larger one is refused
-// with [mq.ErrTooLarge] in both directions.
-const MaxSize = 64 << 20
+// Wrap returns a codec that compresses inner's bodies of over 1 KiB. A body that has over 64 MiB
+// when it is not compressed is refused with [mq.ErrTooLarge], in both directions. The codec starts
+// no goroutine, and needs no closing. Wrap panics if inner is nil.
+func Wrap(inner mq.Codec) mq.Codec { return WrapAbove(inner, defaultThreshold) }
 
-// Wrap returns a codec that compresses inner's bodies of over [DefaultThreshold] bytes. It starts no
-// goroutine, and needs no closing.
-func Wrap(inner mq.Codec) mq.Codec { return WrapAbove(inner, DefaultThreshold) }
-
-// WrapAbove is [Wrap] with another threshold. Readers need not use the same one.
+// WrapAbove is [Wrap] with another threshold, in bytes. Readers need not use the same one.
 func WrapAbove(inner mq.Codec, threshold int) mq.Codec {
+	if inner == nil {
+		panic("zstd: the inner codec is nil; give one such as mq.Msgpack")
+	}
 	media, parameters, found := strings.Cut(inner.ContentType(), ";")
 	contentType := strings.TrimSpace(media) + "+zstd"
 	if found {
@@ -46,7 +48,7 @@ func WrapAbove(inner mq.Codec, threshold int) mq.Codec {
 		return zstd.NewWriter(nil, zstd.WithWindowSize(1<<20))
 	})
 	c.decoder = sync.OnceValues(func() (*zstd.Decoder, error) {
-		return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(MaxSize), zstd.WithDecoderConcurrency(0))
+		return zstd.NewReader(nil, zstd.WithDecoderMaxMemory(maxSize), zstd.WithDecoderConcurrency(0))
 	})
 	return c
 }
@@ -70,7 +72,7 @@ func (c *codec) Marshal(v any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(plain) > MaxSize {
+	if len(plain) > maxSize {
 		return nil, fmt.Errorf("%w: the body has %d bytes before compression, and the limit is 64 MiB", mq.ErrTooLarge, len(plain))
 	}
 	ambiguous := bytes.HasPrefix(plain, magic) // sent as it is, it would be taken for a frame

@@ -17,6 +17,8 @@ import (
 	"github.com/mq/mq/codec/zstd"
 )
 
+const threshold, maxSize = 1 << 10, 64 << 20
+
 // raw is a codec whose bodies are its values.
 type raw struct{}
 
@@ -51,10 +53,10 @@ func TestOnlyLargeBodiesThatShrinkAreCompressed(t *testing.T) {
 	c := zstd.Wrap(raw{})
 	noise := make([]byte, 1<<14)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
-	for _, plain := range [][]byte{{}, make([]byte, zstd.DefaultThreshold), noise} {
+	for _, plain := range [][]byte{{}, make([]byte, threshold), noise} {
 		assert.Equal(t, plain, roundTrip(t, c, plain))
 	}
-	assert.Less(t, len(roundTrip(t, c, make([]byte, zstd.DefaultThreshold+1))), 100)
+	assert.Less(t, len(roundTrip(t, c, make([]byte, threshold+1))), 100)
 	assert.Less(t, len(roundTrip(t, zstd.WrapAbove(raw{}, 0), make([]byte, 200))), 100)
 }
 
@@ -73,8 +75,8 @@ func TestErrors(t *testing.T) {
 }
 
 func TestTheLimitIsTheSameBothWays(t *testing.T) {
-	c, zeros := zstd.Wrap(raw{}), make([]byte, zstd.MaxSize+1)
-	roundTrip(t, c, zeros[:zstd.MaxSize])
+	c, zeros := zstd.Wrap(raw{}), make([]byte, maxSize+1)
+	roundTrip(t, c, zeros[:maxSize])
 	_, err := c.Marshal(zeros)
 	assert.ErrorIs(t, err, mq.ErrTooLarge)
 }
@@ -99,8 +101,8 @@ func TestABodyThatInflatesTooFarIsRefusedEarly(t *testing.T) {
 		allocate uint64
 	}{
 		"stating 1 TiB":        {stated, 1 << 20},
-		"hiding 8 GiB":         {runs(1 << 16), 8 * zstd.MaxSize},
-		"in frames of 128 KiB": {bytes.Repeat(runs(1), 1<<16), 8 * zstd.MaxSize},
+		"hiding 8 GiB":         {runs(1 << 16), 8 * maxSize},
+		"in frames of 128 KiB": {bytes.Repeat(runs(1), 1<<16), 8 * maxSize},
 	} {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
@@ -130,4 +132,8 @@ func FuzzRoundTrip(f *testing.F) {
 	}
 	c := zstd.WrapAbove(raw{}, 32)
 	f.Fuzz(func(t *testing.T, plain []byte) { roundTrip(t, c, plain) })
+}
+
+func TestANilCodecIsNamed(t *testing.T) {
+	assert.PanicsWithValue(t, "zstd: the inner codec is nil; give one such as mq.Msgpack", func() { zstd.Wrap(nil) })
 }
