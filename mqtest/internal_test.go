@@ -3,6 +3,7 @@ package mqtest
 import (
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -29,6 +30,18 @@ func TestShowValue(t *testing.T) {
 	for want, value := range cases {
 		assert.Equal(t, want, showValue(value))
 	}
+}
+
+// The program may be writing to what a handle points to, and reading a map meanwhile is fatal.
+func TestShowValueDoesNotLookIntoHandles(t *testing.T) {
+	type cache struct {
+		sync.Mutex
+		entries map[string]int
+	}
+	type event struct{ Cache *cache }
+	shared := &cache{entries: map[string]int{"a": 1}}
+	assert.Equal(t, `mqtest.event{Cache: (*mqtest.cache)}`, showValue(event{shared}))
+	assert.Contains(t, showValue(shared), `entries: {"a": 1}`, "as the value itself, it has been copied")
 }
 
 func TestShowValueStaysShort(t *testing.T) {

@@ -1,5 +1,11 @@
 // Package mqtest runs the real bus inside a test, with no broker and no sleeps.
 //
+//	bus := mqtest.New(t)
+//	StartBilling(bus.MQ) // the code under test
+//	bus.Publish("orders.placed", Order{ID: 7})
+//	bus.Settle()
+//	paid := mqtest.Published[Order](bus, "orders.paid")
+//
 // A [Bus] records what is published, waits for handlers, and injects the faults that a broker
 // brings. It fails the test over any dead letter that the test has not taken, and any message that
 // is never delivered. It works with [testing.T.Parallel], and inside or outside a

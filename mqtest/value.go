@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/mq/mq/internal/deepcopy"
 )
 
 const (
@@ -36,6 +38,8 @@ func (w *valueWriter) write(v reflect.Value, depth int) {
 		w.WriteString("…")
 	case describesItself(v):
 		w.WriteString(clip(fmt.Sprint(v.Interface())))
+	case kind == reflect.Pointer && depth > 0 && deepcopy.For(reflect.ArrayOf(1, v.Type())).Flat():
+		fmt.Fprintf(w, "(%v)", v.Type()) // a handle, to whose target the program may be writing
 	case kind == reflect.Pointer || kind == reflect.Interface:
 		w.write(v.Elem(), depth+1)
 	case kind == reflect.String:
