@@ -12,7 +12,8 @@ import (
 // uint32, int64, float32, float64, [Decimal], string, []byte, time.Time, []any or Table.
 type Table = map[string]any
 
-// Decimal is an AMQP decimal: its Value divided by ten to the power of its Scale.
+// Decimal is an AMQP decimal: its field Value, a uint32, divided by ten to the power of its
+// field Scale, a uint8.
 type Decimal = wire.Decimal
 
 // Message is a copy of a message. A property that was not set is zero.

@@ -48,7 +48,8 @@ func Audit(logger *slog.Logger) mq.Middleware {
 }
 
 // AuditTo passes a record of each attempt to send, which may publish it on the audited bus: attempts
-// at a [Record] are not audited. What their handlers publish in turn is.
+// at a [Record] are not audited. What their handlers publish in turn is, so they must not publish
+// for every record.
 //
 // The context of send ends after a second, so a full backlog cannot hold a handler for longer. A
 // record that send fails to take goes to [slog.Default], and the attempt's result stands.

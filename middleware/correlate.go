@@ -12,7 +12,8 @@ const CorrelationHeader = "correlation-id"
 
 type correlationKey struct{}
 
-// WithCorrelationID returns a context whose publishes carry id, such as that of an HTTP request.
+// WithCorrelationID returns a context whose publishes carry id, under [CorrelatePublish]. Use it
+// where [Correlate] does not run: in an HTTP handler, a batch handler or a puller.
 func WithCorrelationID(ctx context.Context, id string) context.Context {
 	return context.WithValue(ctx, correlationKey{}, id)
 }

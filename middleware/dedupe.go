@@ -15,9 +15,10 @@ const recheckAfter = 50 * time.Millisecond
 // handled one with the same id. Only success counts: after an error or a panic the id may come
 // again. While an id is being handled, its duplicates are deferred, which uses no attempt.
 //
-// It remembers the last window successes, in this process's memory. One value may serve many
-// subscriptions of a bus, which then share the window but still each get every id. The members of
-// a group count as one subscription, if they are given the same value.
+// The window is a count, not a time: it remembers so many of the latest successes, in this process's
+// memory. One Dedupe may serve many subscriptions of a bus, which then share the window but still
+// each get every id. Give the members of a group the same one, and each bus its own. Duplicates get
+// their id from [mq.WithID], or from a broker that delivers a message again.
 func Dedupe(window int) mq.Middleware {
 	if window <= 0 {
 		return invalid("Dedupe: the window must be positive")

@@ -1,6 +1,9 @@
 // Package middleware holds stock middleware for [mq.WithMiddleware]: an audit trail, deduplication,
 // rate limiting and correlation ids.
 //
+//	m := mq.NewMQ(mq.WithMiddleware(middleware.Audit(slog.Default()), middleware.Dedupe(100_000)))
+//
+// Given to a bus, it wraps every handler of single messages; given to Subscribe, that one alone.
 // A senseless argument makes Subscribe fail with an error that names it.
 package middleware
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"time"
 
 	"github.com/mq/mq"
 	"github.com/mq/mq/middleware"
@@ -51,6 +52,30 @@ func ExampleDedupe() {
 	// Output:
 	// charging order-1
 	// charging order-2
+}
+
+// ticks lets a call through on each tick. Most programs use rate.NewLimiter of golang.org/x/time/rate.
+type ticks <-chan time.Time
+
+func (t ticks) Wait(ctx context.Context) error {
+	select {
+	case <-t:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func ExampleThrottle() {
+	m := mq.NewMQ()
+	defer m.Close()
+
+	hundredPerSecond := middleware.Throttle(ticks(time.Tick(10 * time.Millisecond)))
+	_, err := m.Subscribe("mail", func(to string) { fmt.Println("writing to", to) }, mq.WithMiddleware(hundredPerSecond))
+	check(err, m.Publish("mail", "ana"), m.Publish("mail", "ben"))
+	// Output:
+	// writing to ana
+	// writing to ben
 }
 
 func ExampleCorrelate() {

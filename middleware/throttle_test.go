@@ -13,18 +13,6 @@ import (
 	"github.com/mq/mq/middleware"
 )
 
-// ticks lets a call through on each tick.
-type ticks <-chan time.Time
-
-func (t ticks) Wait(ctx context.Context) error {
-	select {
-	case <-t:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 type brokenLimiter struct{}
 
 func (brokenLimiter) Wait(context.Context) error { return errBroken }
