@@ -15,7 +15,7 @@ const balanceEvery = 500 * time.Millisecond
 // each takes a seat from 0 to n-1, and wants the partitions whose number modulo n is its seat. This
 // only spreads the work: that a partition has one owner at a time is up to its queue.
 func (c *consumer) balance() error {
-	roll, err := openTap(c.conn, c.group.members(), 1)
+	roll, err := openTap(c.conn, c.group.members(), 0, true)
 	if err != nil {
 		return err
 	}

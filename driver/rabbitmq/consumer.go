@@ -30,6 +30,7 @@ type consumer struct {
 	partitions []*partition
 	offers     chan []driver.Delivery
 	rest       []driver.Delivery // of the latest offer
+	stash      *stash
 
 	live    context.Context
 	lose    context.CancelCauseFunc
@@ -66,7 +67,10 @@ func (c *client) Open(ctx context.Context, q driver.Queue) (driver.Consumer, err
 }
 
 func newConsumer(client *client, conn *connection, g group, q driver.Queue) *consumer {
-	c := &consumer{client: client, conn: conn, queue: q, group: g, direct: g.direct(), offers: make(chan []driver.Delivery)}
+	c := &consumer{
+		client: client, conn: conn, queue: q, group: g, direct: g.direct(),
+		offers: make(chan []driver.Delivery), stash: newStash(stashBytes, conn.socket),
+	}
 	c.live, c.lose = context.WithCancelCause(client.life)
 	for i := range q.Partitions {
 		p := &partition{consumer: c, index: i, name: g.partition(i), wanted: make(chan bool), acks: make(chan []uint64)}
@@ -118,16 +122,8 @@ func (c *consumer) Receive(ctx context.Context, limit int) ([]driver.Delivery, e
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		n := 0
-		for size := 0; n < min(limit, len(c.rest)) && size < maxReceiveBytes; n++ {
-			size += len(c.rest[n].Body)
-		}
-		if n > 0 {
-			taken := c.rest[:n:n]
-			if c.rest = c.rest[n:]; len(c.rest) == 0 {
-				c.rest = nil
-			}
-			return taken, nil
+		if len(c.rest) > 0 {
+			return c.take(limit)
 		}
 		select {
 		case c.rest = <-c.offers:
@@ -135,6 +131,21 @@ func (c *consumer) Receive(ctx context.Context, limit int) ([]driver.Delivery, e
 		case <-ctx.Done():
 		}
 	}
+}
+
+// take moves deliveries out of the latest offer, whose array must keep no body alive.
+func (c *consumer) take(limit int) ([]driver.Delivery, error) {
+	taken := make([]driver.Delivery, 0, min(limit, len(c.rest)))
+	for size := 0; len(taken) < cap(taken) && size < maxReceiveBytes; c.rest = c.rest[1:] {
+		d := &c.rest[0]
+		if err := c.stash.take(d); err != nil {
+			c.lose(err)
+			return nil, c.lost()
+		}
+		taken, size = append(taken, *d), size+len(d.Body)
+		*d = driver.Delivery{}
+	}
+	return taken, nil
 }
 
 func (c *consumer) Ack(ctx context.Context, receipts []driver.Receipt) error {
@@ -175,6 +186,7 @@ func (c *consumer) leave() error {
 	c.lose(errConsumerClosed)
 	c.started.Do(func() {})
 	err := c.running.Wait()
+	c.stash.close()
 	if c.queue.Private {
 		if c.conn.IsClosed() {
 			return nil // and the queue with it

@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"strconv"
@@ -59,11 +60,80 @@ func TestPrefetchGrowsOnlyOnDemand(t *testing.T) {
 			return q.Unacked
 		}
 		s.receive(c, 1)
-		assert.Equal(s, 20, unacked())
+		assert.Equal(s, 2, unacked())
+		s.receive(c, 2)
+		assert.Equal(s, 22, unacked())
 		s.receive(c, 500)
-		assert.Equal(s, 520, unacked())
+		assert.Equal(s, 522, unacked())
 		time.Sleep(12 * time.Hour)
-		assert.Equal(s, 520, unacked(), "the broker's consumer timeout does not apply")
+		assert.Equal(s, 522, unacked(), "the broker's consumer timeout does not apply")
+	})
+}
+
+// Small messages earn a deep prefetch, which the broker then spends on large ones.
+func TestLargeMessagesBehindSmallOnesStayOutOfMemory(t *testing.T) {
+	const small, large, size, limit = 100, 40, 64 << 10, 256 << 10
+	onBothBrokers(t, func(t *testing.T, url string) {
+		s := newSite(t, url)
+		d := s.driver()
+		c, msgs := s.consumer(d, 1, 1024), numbered(0, small+large)
+		stash := c.(*consumer).stash
+		stash.limit = limit
+		for i := small; i < len(msgs); i++ {
+			msgs[i].Body = bytes.Repeat([]byte{byte(i)}, size)
+		}
+		require.NoError(t, d.Publish(s.ctx, msgs))
+		got := s.receive(c, small)
+		require.Eventually(t, func() bool {
+			stash.mu.Lock()
+			defer stash.mu.Unlock()
+			return len(stash.spilled) == large-limit/size
+		}, time.Minute, time.Millisecond)
+
+		got = append(got, s.receive(c, large)...)
+		require.Equal(t, counting(0, len(msgs)), ids(got))
+		for i := small; i < len(msgs); i++ {
+			require.True(t, bytes.Equal(msgs[i].Body, got[i].Body), "the body of message %d", i)
+		}
+	})
+}
+
+func TestPrefetchFollowsTheSizeOfTheMessages(t *testing.T) {
+	inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
+		c := s.consumer(d, 64, 1024) // a partition has 32 messages or 1 MiB
+		// ahead returns how many the broker has sent, once n messages of a size have been handled.
+		ahead := func(n, size int) int {
+			require.NoError(s, d.Publish(s.ctx, slices.Repeat([]driver.Message{{Topic: "t", Body: make([]byte, size)}}, n+64)))
+			handle := func(n int) {
+				for range n {
+					require.NoError(s, c.Ack(s.ctx, receipts(s.receive(c, 1))))
+					time.Sleep(2 * ackAfter)
+				}
+			}
+			handle(n)
+			defer handle(64)
+			q, _ := server.Queue("mq:queue:g:0")
+			return q.Unacked
+		}
+		assert.Equal(s, 32, ahead(100, 16))
+		assert.LessOrEqual(s, ahead(200, 128<<10), 16)
+		assert.Greater(s, ahead(1000, 16), 16)
+	})
+}
+
+func TestCompetingConsumersKeepEqualRank(t *testing.T) {
+	inBubble(t, func(s site, _ *amqptest.Server, d driver.Driver) {
+		open := func() driver.Consumer {
+			c, err := d.Open(s.ctx, driver.Queue{Name: "g", Patterns: []string{"#"}, Partitions: 1, Unordered: true, Window: 32, Capacity: 1000})
+			require.NoError(s, err)
+			return c
+		}
+		veteran, newcomer := open(), open()
+		require.NoError(s, d.Publish(s.ctx, numbered(0, 100)))
+		require.NoError(s, veteran.Ack(s.ctx, receipts(s.receive(veteran, 100))))
+		require.Empty(s, s.receiveFor(newcomer, time.Second))
+		require.NoError(s, d.Publish(s.ctx, numbered(0, 4)))
+		assert.Len(s, s.receiveFor(newcomer, time.Second), 2)
 	})
 }
 

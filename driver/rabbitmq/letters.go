@@ -95,7 +95,7 @@ func (c *client) sweepLetters(ctx context.Context, visit func(*amqp.Delivery) (r
 		if err := conn.withChannel(c.namespace.declareLetters); err != nil {
 			return nil, err
 		}
-		return openTap(conn, c.namespace.letters(), sweepPrefetch)
+		return openTap(conn, c.namespace.letters(), prefetchBytes, false)
 	}, func(t *tap) { t.ch.Close() })
 	if err != nil {
 		return err

@@ -12,15 +12,9 @@ import (
 
 const (
 	// maxOffer keeps one partition's backlog from delaying the others.
-	maxOffer    = 256
-	minPrefetch = 16
-	maxPrefetch = 1<<16 - 1
-	// sweepPrefetch is for reading all that a queue has, or has taken back.
-	sweepPrefetch = 2048
+	maxOffer = 256
 	// ackAfter is how long acknowledgements gather. Each frame of them is an entry in the queue's log.
 	ackAfter = 10 * time.Millisecond
-	// fenceAfter is how long a reader waits for more before it asks whether there is any.
-	fenceAfter = 50 * time.Millisecond
 
 	// A partition that is due to move offers nothing, so that what the bus has can drain. If that
 	// stands still for drainPatience, as behind a long delay, it carries on for drainRetry.
@@ -47,7 +41,7 @@ func (p *partition) run(ctx context.Context, wanted bool) error {
 				return nil
 			}
 		}
-		t, err := openTap(p.conn, p.name, min(max(p.prefetch()/p.queue.Partitions, minPrefetch), p.prefetch()))
+		t, err := openTap(p.conn, p.name, max(prefetchBytes/p.queue.Partitions, minShareBytes), p.queue.Unordered)
 		if err != nil {
 			return err
 		}
@@ -81,6 +75,7 @@ type hold struct {
 }
 
 func (h *hold) run(ctx context.Context) (err error) {
+	defer h.dropUntaken()
 	for err == nil && (!h.leaving || h.given > 0) {
 		// An empty offer is taken only if the bus wants more than the prefetch allows.
 		var offers chan<- []driver.Delivery
@@ -99,7 +94,7 @@ func (h *hold) run(ctx context.Context) (err error) {
 		case tags := <-h.acks:
 			err = h.gather(tags)
 		case <-h.ackDue:
-			err = h.sendAcks()
+			err = h.refill()
 		case wanted := <-h.wanted:
 			h.reconsider(wanted)
 		case <-h.fenceDue:
@@ -114,26 +109,49 @@ func (h *hold) run(ctx context.Context) (err error) {
 	return h.sendAcks()
 }
 
+func (h *hold) dropUntaken() {
+	h.stash.drop(h.ready...)
+	for _, r := range h.returned {
+		h.stash.drop(r.value)
+	}
+}
+
 func (h *hold) gave(n int) error {
 	h.given += n
 	if h.ready = h.ready[n:]; len(h.ready) == 0 {
-		h.ready = nil // or an idle partition would keep the last bodies alive
+		h.ready = nil // or an idle partition would keep the array
 	}
 	if n > 0 {
 		return nil
 	}
-	if err := h.sendAcks(); err != nil || !h.tap.full() {
+	if err := h.refill(); err != nil || !h.tap.full() {
 		return err
 	}
-	return h.tap.extend(min(2*h.tap.prefetch, h.prefetch()))
+	return h.tap.extend(max(h.share(), min(2*h.tap.prefetch, h.prefetch())))
+}
+
+// share is the partition's part of the consumer's prefetch.
+func (p *partition) share() int {
+	return min(max(p.prefetch()/p.queue.Partitions, minShare), p.prefetch())
+}
+
+// refill acknowledges, which has the broker send more. That is the moment to mend the prefetch.
+func (h *hold) refill() error {
+	if h.tap.full() && !h.tap.suits(h.share()) {
+		if err := h.tap.extend(h.share()); err != nil {
+			return err
+		}
+	}
+	return h.sendAcks()
 }
 
 func (h *hold) gather(tags []uint64) error {
 	if h.given -= len(tags); h.draining() {
 		h.drainFrom = time.Now()
 	}
-	if h.handled = append(h.handled, tags...); len(h.handled) >= h.tap.prefetch/4 {
-		return h.sendAcks()
+	// A tap whose prefetch is to change is first left to fill.
+	if h.handled = append(h.handled, tags...); len(h.handled) >= h.tap.prefetch/4 && (h.tap.full() || h.tap.suits(h.share())) {
+		return h.refill()
 	}
 	if h.ackDue == nil {
 		h.ackDue = time.After(ackAfter)
@@ -183,12 +201,12 @@ func (h *hold) take(d *amqp.Delivery) error {
 	if d.Exchange == h.direct {
 		delivery.Queue = h.queue.Name
 	}
-	if returns == 0 {
+	if h.stash.put(&delivery); returns == 0 {
 		h.ready = append(h.ready, delivery)
 		return nil
 	}
 	if h.returned = append(h.returned, ranked[driver.Delivery]{delivery, returns}); h.tap.full() {
-		return h.tap.extend(min(2*h.tap.prefetch, max(h.prefetch(), sweepPrefetch)))
+		return h.tap.extend(max(h.prefetch(), sweepPrefetch))
 	}
 	return nil
 }

@@ -19,6 +19,7 @@ const (
 type socket struct {
 	net.Conn
 	reader *bufio.Reader
+	paused sync.RWMutex // has a reader for each who wants nothing read
 
 	mu     sync.Mutex
 	work   sync.Cond
@@ -34,7 +35,17 @@ func newSocket(conn net.Conn) *socket {
 	return s
 }
 
-func (s *socket) Read(p []byte) (int, error) { return s.reader.Read(p) }
+func (s *socket) Read(p []byte) (int, error) {
+	s.paused.Lock()
+	s.paused.Unlock() //nolint:staticcheck,gocritic // taking the lock is the wait
+	return s.reader.Read(p)
+}
+
+// pauseReading holds up the whole connection, so it must be brief.
+func (s *socket) pauseReading() (resume func()) {
+	s.paused.RLock()
+	return s.paused.RUnlock
+}
 
 func (s *socket) Write(p []byte) (int, error) {
 	s.mu.Lock()

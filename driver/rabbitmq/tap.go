@@ -8,8 +8,6 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/mq/mq/driver"
 )
 
 // A tap consumes one queue on a channel of its own. It is for one goroutine, which reads deliveries
@@ -19,8 +17,10 @@ type tap struct {
 	ch         *amqp.Channel
 	closes     <-chan *amqp.Error
 	deliveries <-chan amqp.Delivery
+	shared     bool // all consumers of the queue are served in turn
+	sizes      gauge
 
-	generation int    // of the consumer: its tag, and its priority
+	generation int    // of the consumer: its tag and, unless shared, its priority
 	prefetch   int    // its limit,
 	held       int    // how much of that is used,
 	since      uint64 // and the last delivery tag before its time
@@ -30,22 +30,29 @@ type tap struct {
 	latest  uint64
 }
 
-func openTap(conn *connection, queue string, prefetch int) (*tap, error) {
+// openTap returns a tap whose prefetch stands for at most about so many bytes.
+func openTap(conn *connection, queue string, bytes int, shared bool) (*tap, error) {
 	ch, err := conn.Channel()
 	if err != nil {
 		return nil, err
 	}
-	t := &tap{queue: queue, ch: ch, closes: ch.NotifyClose(make(chan *amqp.Error, 1)), unacked: make(map[uint64]struct{})}
-	t.deliveries, err = t.consume(0, prefetch)
-	t.prefetch = prefetch
+	t := &tap{
+		queue: queue, ch: ch, closes: ch.NotifyClose(make(chan *amqp.Error, 1)), shared: shared, sizes: gauge{bytes: bytes},
+		prefetch: firstPrefetch, unacked: make(map[uint64]struct{}),
+	}
+	t.deliveries, err = t.consume(0, t.prefetch)
 	return t, err // a refusal has closed the channel
 }
 
-func (t *tap) consume(priority, prefetch int) (<-chan amqp.Delivery, error) {
+func (t *tap) consume(generation, prefetch int) (<-chan amqp.Delivery, error) {
 	if err := t.ch.Qos(prefetch, 0, false); err != nil {
 		return nil, err
 	}
-	deliveries, err := t.ch.Consume(t.queue, strconv.Itoa(priority), false, false, false, false, amqp.Table{"x-priority": priority})
+	priority := generation
+	if t.shared {
+		priority = min(generation, 0)
+	}
+	deliveries, err := t.ch.Consume(t.queue, strconv.Itoa(generation), false, false, false, false, amqp.Table{"x-priority": priority})
 	return deliveries, orNoQueue(err)
 }
 
@@ -53,15 +60,27 @@ func (t *tap) note(d *amqp.Delivery) {
 	t.held++
 	t.latest = d.DeliveryTag
 	t.unacked[d.DeliveryTag] = struct{}{}
+	t.sizes.note(len(d.Body))
 }
 
 // full reports whether the broker will send nothing more until something is acknowledged.
 func (t *tap) full() bool { return t.held == t.prefetch }
 
-// extend lets a full tap take prefetch more. A live consumer's limit cannot change, so a new one
+// nextPrefetch returns the nearest to wanted that the size of the messages allows.
+func (t *tap) nextPrefetch(wanted int) int {
+	return min(wanted, t.sizes.fits(), prefetchGrowth*t.prefetch)
+}
+
+// suits reports whether the prefetch is near enough to what it should be to leave it alone.
+func (t *tap) suits(wanted int) bool {
+	return t.nextPrefetch(wanted) < 2*t.prefetch && t.prefetch <= 2*t.sizes.fits()
+}
+
+// extend lets a full tap take up to wanted more. A live consumer's limit cannot change, so a new one
 // takes its place on the same channel. As the old one is full, nothing is on its way to it; and as
 // the new one outranks all that wait for the queue, none of them gets a turn.
-func (t *tap) extend(prefetch int) error {
+func (t *tap) extend(wanted int) error {
+	prefetch := t.nextPrefetch(wanted)
 	deliveries, err := t.consume(t.generation+1, prefetch)
 	if err != nil {
 		return err
@@ -125,37 +144,4 @@ func (t *tap) whyClosed() error {
 		time.Sleep(pause)
 	}
 	return errCancelled
-}
-
-// A fence is an empty message that a reader sends to its own queue. All that was there before comes
-// before it. Whoever gets one acknowledges it.
-func (n namespace) fence(queue, id string) envelope {
-	e := n.addressed(queue, &driver.Message{})
-	e.Headers = amqp.Table{headerFence: id}
-	return e
-}
-
-// timesReturned says how often a quorum queue has taken a delivery back, which restores its order.
-//
-// The queue serves returned messages first, in the order of their return. So a consumer that takes
-// only some of them, and gives those back, moves them behind the others. But it also raises their
-// count: the true order is by falling count, and then as served.
-func timesReturned(d *amqp.Delivery) int64 {
-	if !d.Redelivered {
-		return 0
-	}
-	acquired, _ := d.Headers["x-acquired-count"].(int64)
-	delivered, _ := d.Headers["x-delivery-count"].(int64)
-	return max(acquired, delivered, 1)
-}
-
-// ranked is something made of a delivery, with that delivery's timesReturned.
-type ranked[T any] struct {
-	value   T
-	returns int64
-}
-
-// restoreOrder sorts what is in the order that it was served.
-func restoreOrder[T any](served []ranked[T]) {
-	slices.SortStableFunc(served, func(a, b ranked[T]) int { return cmp.Compare(b.returns, a.returns) })
 }

@@ -1,0 +1,35 @@
+package rabbitmq
+
+const (
+	// firstPrefetch is small because nothing is known yet of the size of the messages. Each later one
+	// is at most prefetchGrowth times the one before, so a few small messages let no large backlog in.
+	firstPrefetch  = 2
+	prefetchGrowth = 32
+	maxPrefetch    = 1<<16 - 1
+	// sweepPrefetch is for reading all that a queue has, or has taken back.
+	sweepPrefetch = 2048
+
+	// prefetchBytes is about the most that a prefetch stands for, in all partitions together.
+	prefetchBytes = 16 << 20
+	// One of many partitions may be the only busy one, so its share has a floor.
+	minShare      = 16
+	minShareBytes = 1 << 20
+
+	// gaugeSpan is about how many of the latest messages make up a gauge's mean.
+	gaugeSpan = 256
+)
+
+// A gauge turns a number of bytes into one of messages, which is all that the broker counts.
+type gauge struct {
+	bytes   int
+	samples int
+	mean    float64
+}
+
+func (g *gauge) note(size int) {
+	g.samples = min(g.samples+1, gaugeSpan)
+	g.mean += (float64(size) - g.mean) / float64(g.samples)
+}
+
+// fits returns how many messages like the latest make up the gauge's bytes.
+func (g *gauge) fits() int { return max(1, g.bytes/int(g.mean+1)) }
