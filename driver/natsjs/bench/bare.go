@@ -70,7 +70,7 @@ func openBare(url string, partial bool) (client, error) {
 	return &bareClient{js: js, partial: partial}, err
 }
 
-func (c *bareClient) publish(orders []order) (err error) {
+func (c *bareClient) Publish(_ context.Context, orders []order) (err error) {
 	msgs := make([]nats.Msg, len(orders))
 	for i := range orders {
 		o, msg := &orders[i], &msgs[i]
@@ -118,7 +118,7 @@ func (c *bareClient) publishEach(msgs []nats.Msg) (err error) {
 	return nil
 }
 
-func (c *bareClient) consumer(concurrency int, handle func(order)) (func() error, error) {
+func (c *bareClient) Consumer(_ context.Context, concurrency int, handle func(order)) (func() error, error) {
 	work := func(j job) {
 		handle(j.order)
 		c.failure.note(j.msg.Ack())
@@ -148,7 +148,7 @@ func (c *bareClient) consumer(concurrency int, handle func(order)) (func() error
 	}, err
 }
 
-func (c *bareClient) close() error {
+func (c *bareClient) Close() error {
 	if c.reader != nil {
 		c.reader.Drain()
 		<-c.reader.Closed()

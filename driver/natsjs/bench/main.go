@@ -2,41 +2,111 @@
 // adapter, and prints a Markdown table of medians. It is a module of its own, so that the peers stay
 // out of users' builds.
 //
-// The contenders of a row take turns, round after round, so a spell of noise falls on them alike.
-//
 //	go run ./driver/natsjs/bench -rows 'publish|consume' -rounds 9
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"runtime"
+	"time"
 
-	"github.com/mq/mq/bench"
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/mq/mq/driver/drivertest/driverbench"
+	"github.com/mq/mq/driver/natsjs"
 )
 
-func main() {
-	bench.RatesMain(5, rows(), func(r row) string { return r.name }, func(rows []row, rounds int) error {
-		return report(os.Stdout, rows, rounds)
-	})
+type (
+	row    = driverbench.Row
+	order  = driverbench.Order
+	client = driverbench.Client
+)
+
+const (
+	topic, group = driverbench.Topic, driverbench.Group
+	streamName   = "mq_messages"
+	// In this row a batch need not be stored all or none, as Watermill's never is.
+	partialBatches = "publish, partial batches of 256"
+)
+
+func main() { table().Main() }
+
+func table() driverbench.Table {
+	rows := []row{
+		{Name: "publish, 1 publisher", Messages: 4000, Publishers: 1, Batch: 1},
+		{Name: "publish, 64 publishers", Messages: 30000, Publishers: 64, Batch: 1},
+		{Name: "publish, batches of 256", Messages: 2560, Publishers: 1, Batch: 256},
+		{Name: partialBatches, Messages: 5120, Publishers: 1, Batch: 256},
+		{Name: "consume a backlog", Messages: 50000, Batch: 256, Handlers: 1},
+		{Name: "end to end, 64 publishers", Messages: 20000, Publishers: 64, Batch: 1, Handlers: 1},
+		{Name: "end to end, batches of 256", Messages: 2560, Publishers: 1, Batch: 256, Handlers: 1},
+	}
+	for _, n := range []int{1, 20, 160, 1280} {
+		name := fmt.Sprint("1-5 ms handlers, concurrency ", n)
+		rows = append(rows, row{Name: name, Messages: min(120*n, 15000), Batch: 256, Handlers: n, Slow: true})
+	}
+	return driverbench.Table{
+		Subject: contender("mq", openMQ),
+		Peers:   []driverbench.Contender{contender("bare client", openBare), contender("Watermill", openWatermill)},
+		Rows:    append(rows, driverbench.SizeRows()...), Rounds: 5,
+	}
 }
 
-func report(out io.Writer, rows []row, rounds int) error {
-	if len(rows) == 0 || rounds < 1 {
-		return errors.New("-rows must match a row, and -rounds be positive")
-	}
-	fmt.Fprintf(out, "%s %s/%s, %d cores, messages a second, medians of %d rounds\n\n",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), rounds)
-	fmt.Fprint(out, "| row | messages | mq | bare client | Watermill | mq / bare | mq / Watermill |\n|---|--:|--:|--:|--:|--:|--:|\n")
-	for _, r := range rows {
-		rates, err := bench.MedianRates(r.contenders(), r.messages, rounds)
+// contender gives each run a server of its own. A client has a stream on disk that keeps messages
+// until they are acknowledged, and a durable consumer.
+func contender(name string, open func(url string, partial bool) (client, error)) driverbench.Contender {
+	return driverbench.Contender{Name: name, Run: func(ctx context.Context, r row) (time.Duration, error) {
+		dir, err := os.MkdirTemp("", "natsjs-bench")
 		if err != nil {
-			return fmt.Errorf("%s: %w", r.name, err)
+			return 0, err
 		}
-		fmt.Fprintf(out, "| %s | %d | %.0f | %.0f | %.0f | %.2f | %.2f |\n",
-			r.name, r.messages, rates[0], rates[1], rates[2], rates[0]/rates[1], rates[0]/rates[2])
+		defer os.RemoveAll(dir)
+		s, err := server.NewServer(&server.Options{
+			Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: dir, NoLog: true, NoSigs: true, MaxPayload: 8 << 20,
+		})
+		if err != nil {
+			return 0, err
+		}
+		s.Start()
+		defer s.WaitForShutdown()
+		defer s.Shutdown()
+		if !s.ReadyForConnections(time.Minute) {
+			return 0, errors.New("NATS did not start")
+		}
+		c, err := open(s.ClientURL(), r.Name == partialBatches || r.Publishers == 0)
+		if err != nil {
+			return 0, err
+		}
+		return r.Time(ctx, c, func() (bool, error) { return isEmpty(s) })
+	}}
+}
+
+func openMQ(url string, partial bool) (client, error) {
+	var opts []natsjs.Option
+	if partial {
+		opts = append(opts, natsjs.WithPartialBatches())
 	}
-	return nil
+	d, err := natsjs.Open(context.Background(), url, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return driverbench.OpenBus(context.Background(), d)
+}
+
+// isEmpty reports whether the stream of orders holds none.
+func isEmpty(s *server.Server) (bool, error) {
+	info, err := s.Jsz(&server.JSzOptions{Accounts: true, Streams: true})
+	if err != nil {
+		return false, err
+	}
+	for _, account := range info.AccountDetails {
+		for _, stream := range account.Streams {
+			if stream.Name == streamName {
+				return stream.State.Msgs == 0, nil
+			}
+		}
+	}
+	return false, errors.New("there is no stream")
 }

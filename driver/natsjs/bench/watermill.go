@@ -36,7 +36,7 @@ func openWatermill(url string, _ bool) (client, error) {
 	return &watermillClient{url: url, js: js, publisher: publisher}, err
 }
 
-func (c *watermillClient) publish(orders []order) error {
+func (c *watermillClient) Publish(_ context.Context, orders []order) error {
 	msgs := make([]*message.Message, len(orders))
 	for i := range orders {
 		o := &orders[i]
@@ -51,9 +51,9 @@ func (c *watermillClient) publish(orders []order) error {
 	return c.publisher.Publish(topic, msgs...)
 }
 
-func (c *watermillClient) consumer(concurrency int, handle func(order)) (start func() error, err error) {
+func (c *watermillClient) Consumer(_ context.Context, concurrency int, handle func(order)) (start func() error, err error) {
 	// Paused, or the first subscriber would be sent the whole window before the second has joined.
-	if _, err = c.js.PauseConsumer(context.Background(), streamName, group, time.Now().Add(patience)); err != nil {
+	if _, err = c.js.PauseConsumer(context.Background(), streamName, group, time.Now().Add(time.Hour)); err != nil {
 		return nil, err
 	}
 	c.subscriber, err = adapter.NewSubscriber(adapter.SubscriberConfig{
@@ -88,7 +88,7 @@ func (c *watermillClient) consumer(concurrency int, handle func(order)) (start f
 	}, nil
 }
 
-func (c *watermillClient) close() (err error) {
+func (c *watermillClient) Close() (err error) {
 	if c.subscriber != nil {
 		err = c.subscriber.Close()
 	}

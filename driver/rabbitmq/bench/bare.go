@@ -1,7 +1,9 @@
 package main
 
 import (
+	"context"
 	"errors"
+	"strconv"
 	"sync"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -22,8 +24,8 @@ type bare struct {
 
 const prefetch = 2048
 
-func openBare(s site, r row, fail func(error)) (_ contender, err error) {
-	b := &bare{site: s, row: r, fail: fail, channels: make(chan *amqp.Channel, max(r.publishers, 1))}
+func openBare(s site, r row, fail func(error)) (_ client, err error) {
+	b := &bare{site: s, row: r, fail: fail, channels: make(chan *amqp.Channel, max(r.Publishers, 1))}
 	if b.publishing, err = amqp.Dial(s.url); err != nil {
 		return nil, err
 	}
@@ -36,7 +38,7 @@ func openBare(s site, r row, fail func(error)) (_ contender, err error) {
 	}
 	for range cap(b.channels) {
 		ch := shared
-		if r.batch > 1 {
+		if r.Batch > 1 {
 			if ch, err = b.publishing.Channel(); err == nil {
 				err = ch.Tx()
 			}
@@ -49,7 +51,7 @@ func openBare(s site, r row, fail func(error)) (_ contender, err error) {
 	return b, errors.Join(shared.Confirm(false), s.declareQueue(shared))
 }
 
-func (b *bare) publish(orders []order) error {
+func (b *bare) Publish(_ context.Context, orders []order) error {
 	ch := <-b.channels
 	defer func() { b.channels <- ch }()
 	var confirm *amqp.DeferredConfirmation
@@ -58,15 +60,15 @@ func (b *bare) publish(orders []order) error {
 		if err != nil {
 			return err
 		}
-		key := o.MessageKey()
 		confirm, err = ch.PublishWithDeferredConfirm(b.exchange(), topic, false, false, amqp.Publishing{
-			MessageId: key, Type: "order", Headers: amqp.Table{"key": key}, DeliveryMode: amqp.Persistent, Body: body,
+			MessageId: strconv.FormatInt(o.ID, 10), Type: "order", Headers: amqp.Table{"key": o.MessageKey()},
+			DeliveryMode: amqp.Persistent, Body: body,
 		})
 		if err != nil {
 			return err
 		}
 	}
-	if b.batch > 1 {
+	if b.Batch > 1 {
 		return ch.TxCommit()
 	}
 	if !confirm.Wait() {
@@ -75,20 +77,24 @@ func (b *bare) publish(orders []order) error {
 	return nil
 }
 
+func (b *bare) Consumer(_ context.Context, _ int, handle func(order)) (func() error, error) {
+	return func() error { return b.subscribe(handle) }, nil
+}
+
 func (b *bare) subscribe(handle func(order)) error {
 	ch, err := b.consuming.Channel()
 	if err != nil {
 		return err
 	}
-	if err := ch.Qos(max(prefetch, 4*b.handlers), 0, false); err != nil {
+	if err := ch.Qos(max(prefetch, 4*b.Handlers), 0, false); err != nil {
 		return err
 	}
 	deliveries, err := ch.Consume(b.queue(), "", false, false, false, false, nil)
 	if err != nil {
 		return err
 	}
-	alone := b.handlers == 1
-	for range b.handlers {
+	alone := b.Handlers == 1
+	for range b.Handlers {
 		b.workers.Go(func() {
 			for d := range deliveries {
 				var o order
@@ -105,7 +111,7 @@ func (b *bare) subscribe(handle func(order)) error {
 	return nil
 }
 
-func (b *bare) close() error {
+func (b *bare) Close() error {
 	defer b.workers.Wait()
 	return errors.Join(b.publishing.Close(), b.consuming.Close())
 }

@@ -12,9 +12,11 @@ import (
 
 func TestEveryContenderDelivers(t *testing.T) {
 	var out strings.Builder
-	require.NoError(t, table(&out, amqptest.NewServer(t).URL, []row{
-		{name: "confirmed", messages: 20, publishers: 2, batch: 1, handlers: 1},
-		{name: "committed", messages: 20, batch: 4, handlers: 3, slow: true},
-	}, 1))
+	small := table(amqptest.NewServer(t).URL)
+	small.Rounds, small.Rows = 1, []row{
+		{Name: "confirmed", Messages: 20, Publishers: 2, Batch: 1, Handlers: 1},
+		{Name: "committed", Messages: 20, Batch: 4, Handlers: 3, Slow: true},
+	}
+	require.NoError(t, small.Print(&out))
 	assert.Regexp(t, `\| confirmed \| 20 (\| [\d.]+ ){5}\|\n\| committed \| 20 `, out.String())
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"strconv"
 	"sync"
 
 	"github.com/ThreeDotsLabs/watermill"
@@ -32,16 +33,16 @@ func (declared) BuildTopology(*amqp.Channel, adapter.BuildTopologyParams, adapte
 	return nil
 }
 
-func openWatermill(s site, r row, fail func(error)) (_ contender, err error) {
+func openWatermill(s site, r row, fail func(error)) (_ client, err error) {
 	config := adapter.NewDurableQueueConfig(s.url)
 	config.Exchange = adapter.ExchangeConfig{GenerateName: adapter.GenerateExchangeNameConstant(s.exchange()), Type: amqp.ExchangeTopic, Durable: true}
 	config.Queue.GenerateName = adapter.GenerateQueueNameConstant(s.queue())
 	config.TopologyBuilder = declared{new(adapter.DefaultTopologyBuilder)}
-	config.Publish.ChannelPoolSize = max(r.publishers, 1)
-	config.Publish.Transactional, config.Publish.ConfirmDelivery = r.batch > 1, r.batch == 1
-	config.Consume.Qos.PrefetchCount = max(prefetch/max(r.handlers, 1), 4)
+	config.Publish.ChannelPoolSize = max(r.Publishers, 1)
+	config.Publish.Transactional, config.Publish.ConfirmDelivery = r.Batch > 1, r.Batch == 1
+	config.Consume.Qos.PrefetchCount = max(prefetch/max(r.Handlers, 1), 4)
 
-	m := &mill{handlers: r.handlers, fail: fail}
+	m := &mill{handlers: r.Handlers, fail: fail}
 	if m.publisher, err = adapter.NewPublisher(config, watermill.NopLogger{}); err != nil {
 		return nil, err
 	}
@@ -55,18 +56,22 @@ func openWatermill(s site, r row, fail func(error)) (_ contender, err error) {
 	return m, s.declareQueue(ch)
 }
 
-func (m *mill) publish(orders []order) error {
+func (m *mill) Publish(_ context.Context, orders []order) error {
 	var msgs []*message.Message
 	for _, o := range orders {
 		body, err := msgpack.Marshal(&o)
 		if err != nil {
 			return err
 		}
-		msg := message.NewMessage(o.MessageKey(), body)
-		msg.Metadata = message.Metadata{"key": msg.UUID, "type": "order"}
+		msg := message.NewMessage(strconv.FormatInt(o.ID, 10), body)
+		msg.Metadata = message.Metadata{"key": o.MessageKey(), "type": "order"}
 		msgs = append(msgs, msg)
 	}
 	return m.publisher.Publish(topic, msgs...)
+}
+
+func (m *mill) Consumer(_ context.Context, _ int, handle func(order)) (func() error, error) {
+	return func() error { return m.subscribe(handle) }, nil
 }
 
 func (m *mill) subscribe(handle func(order)) error {
@@ -89,7 +94,7 @@ func (m *mill) subscribe(handle func(order)) error {
 	return nil
 }
 
-func (m *mill) close() error {
+func (m *mill) Close() error {
 	defer m.workers.Wait()
 	return errors.Join(m.subscriber.Close(), m.publisher.Close())
 }

@@ -1,41 +1,143 @@
 // Bench times the bus on PostgreSQL beside River and watermill-sql, and on SQLite, and prints a
 // Markdown table of medians. It is a module of its own, so that the peers stay out of users' builds.
 //
-// The contenders of a row take turns, round after round, so a spell of noise falls on them alike.
-//
 //	POSTGRES_URL=… go run ./driver/sqldb/bench -rows 'end to end' -rounds 9
+//	POSTGRES_URL=… go run ./driver/sqldb/bench latency
 package main
 
 import (
+	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
+	"log"
+	"net/url"
 	"os"
-	"runtime"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
 
-	"github.com/mq/mq/bench"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/mq/mq/driver/drivertest/driverbench"
+	"github.com/mq/mq/driver/sqldb"
 )
 
+type (
+	row   = driverbench.Row
+	order = driverbench.Order
+)
+
+const topic, group = driverbench.Topic, driverbench.Group
+
 func main() {
-	bench.RatesMain(5, rows(), func(r row) string { return r.name }, func(rows []row, rounds int) error {
-		return report(os.Stdout, os.Getenv("POSTGRES_URL"), rows, rounds)
-	})
+	url := os.Getenv("POSTGRES_URL")
+	if url == "" {
+		log.Fatal("set POSTGRES_URL, as scripts/postgres shows")
+	}
+	if !slices.Equal(os.Args[1:], []string{"latency"}) {
+		table(url).Main()
+	} else if err := printLatencies(context.Background(), os.Stdout, url, 300, 1_000_000); err != nil {
+		log.Fatal(err)
+	}
 }
 
-func report(out io.Writer, url string, rows []row, rounds int) error {
-	if url == "" || len(rows) == 0 || rounds < 1 {
-		return errors.New("POSTGRES_URL must be set, -rows match a row, and -rounds be positive")
+func table(url string) driverbench.Table {
+	return driverbench.Table{
+		Subject: contender("mq", inSchema(url), openMQ),
+		Peers:   []driverbench.Contender{contender("River", inSchema(url), openRiver), contender("Watermill", inSchema(url), openWatermill)},
+		Others:  []driverbench.Contender{contender("mq on SQLite", inFile, openMQ)},
+		Rows: append([]row{
+			{Name: "publish, 1 publisher", Messages: 1000, Publishers: 1, Batch: 1},
+			{Name: "publish, 100 publishers", Messages: 6000, Publishers: 100, Batch: 1},
+			{Name: "publish, batches of 256", Messages: 20000, Publishers: 1, Batch: 256},
+			{Name: "consume a backlog", Messages: 20000, Batch: 1000, Handlers: 1},
+			{Name: "end to end, 100 publishers", Messages: 6000, Publishers: 100, Batch: 1, Handlers: 1},
+			{Name: "end to end, batches of 256", Messages: 20000, Publishers: 1, Batch: 256, Handlers: 1},
+		}, driverbench.SizeRows()...),
+		Rounds: 5,
 	}
-	fmt.Fprintf(out, "%s %s/%s, %d cores, messages a second, medians of %d rounds\n\n",
-		runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.GOMAXPROCS(0), rounds)
-	fmt.Fprint(out, "| row | mq | River | Watermill | mq / River | mq / Watermill | mq on SQLite |\n|---|--:|--:|--:|--:|--:|--:|\n")
-	for _, r := range rows {
-		rates, err := bench.MedianRates(r.contenders(url), r.messages, rounds)
+}
+
+// A client is one contender's way to a database. Nobody changes how PostgreSQL syncs its commits.
+type client interface {
+	driverbench.Client
+	// unsettled returns 0 once the database knows that every message has been handled.
+	unsettled(ctx context.Context) (int64, error)
+}
+
+func contender(name string, in database, open func(ctx context.Context, url string) (client, error)) driverbench.Contender {
+	return driverbench.Contender{Name: name, Run: func(ctx context.Context, r row) (took time.Duration, err error) {
+		err = in(func(url string) error {
+			c, err := open(ctx, url)
+			if err != nil {
+				return err
+			}
+			took, err = r.Time(ctx, c, func() (bool, error) {
+				left, err := c.unsettled(ctx)
+				return left == 0, err
+			})
+			return err
+		})
+		return took, err
+	}}
+}
+
+type mqClient struct {
+	driverbench.Client
+	db *sqldb.DB
+}
+
+func openMQ(ctx context.Context, url string) (client, error) {
+	db, err := sqldb.Open(ctx, url)
+	if err != nil {
+		return nil, err
+	}
+	bus, err := driverbench.OpenBus(ctx, db)
+	return mqClient{bus, db}, err
+}
+
+func (c mqClient) unsettled(ctx context.Context) (int64, error) {
+	queues, err := c.db.Queues(ctx, group)
+	if err != nil {
+		return 0, err
+	}
+	return queues[0].Messages, nil
+}
+
+// A database gives use the URL of an empty one, which it removes afterwards.
+type database func(use func(url string) error) error
+
+func inSchema(address string) database {
+	return func(use func(url string) error) error {
+		ctx, schema := context.Background(), "bench_"+strings.ToLower(rand.Text())
+		conn, err := pgx.Connect(ctx, address)
 		if err != nil {
-			return fmt.Errorf("%s: %w", r.name, err)
+			return fmt.Errorf("the server at POSTGRES_URL: %w", err)
 		}
-		fmt.Fprintf(out, "| %s | %.0f | %.0f | %.0f | %.2f | %.2f | %.0f |\n",
-			r.name, rates[0], rates[1], rates[2], rates[0]/rates[1], rates[0]/rates[2], rates[3])
+		defer conn.Close(ctx)
+		u, err := url.Parse(address)
+		if err != nil {
+			return err
+		}
+		query := u.Query()
+		query.Set("search_path", schema)
+		u.RawQuery = query.Encode()
+		if _, err := conn.Exec(ctx, "CREATE SCHEMA "+schema); err != nil {
+			return err
+		}
+		err = use(u.String())
+		_, dropErr := conn.Exec(ctx, "DROP SCHEMA "+schema+" CASCADE")
+		return errors.Join(err, dropErr)
 	}
-	return nil
+}
+
+func inFile(use func(url string) error) error {
+	dir, err := os.MkdirTemp("", "sqldb-bench")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	return use("sqlite:" + url.PathEscape(filepath.Join(dir, "mq.db")))
 }

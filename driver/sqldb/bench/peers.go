@@ -20,6 +20,9 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// peerConnections is the size of a peer's pool. mq uses six.
+const peerConnections = 32
+
 // openPool connects the whole pool, so that no run pays for logging in.
 func openPool(ctx context.Context, url string) (*pgxpool.Pool, error) {
 	pool, err := pgxpool.New(ctx, fmt.Sprint(url, "&pool_max_conns=", peerConnections))
@@ -36,7 +39,9 @@ func openPool(ctx context.Context, url string) (*pgxpool.Pool, error) {
 	return pool, nil
 }
 
-func (order) Kind() string { return "order" }
+type job struct{ order }
+
+func (job) Kind() string { return "order" }
 
 // riverClient has many more workers and much shorter pauses than River's defaults.
 type riverClient struct {
@@ -59,8 +64,8 @@ func openRiver(ctx context.Context, url string) (client, error) {
 		return nil, err
 	}
 	c, workers := &riverClient{pool: pool}, river.NewWorkers()
-	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, job *river.Job[order]) error {
-		c.handle(job.Args)
+	river.AddWorker(workers, river.WorkFunc(func(_ context.Context, j *river.Job[job]) error {
+		c.handle(j.Args.order)
 		return nil
 	}))
 	c.client, err = river.NewClient(d, &river.Config{
@@ -70,22 +75,22 @@ func openRiver(ctx context.Context, url string) (client, error) {
 	return c, err
 }
 
-func (c *riverClient) publish(ctx context.Context, orders []order) error {
+func (c *riverClient) Publish(ctx context.Context, orders []order) error {
 	if len(orders) == 1 {
-		_, err := c.client.Insert(ctx, orders[0], nil)
+		_, err := c.client.Insert(ctx, job{orders[0]}, nil)
 		return err
 	}
 	jobs := make([]river.InsertManyParams, len(orders))
 	for i, o := range orders {
-		jobs[i].Args = o
+		jobs[i].Args = job{o}
 	}
 	_, err := c.client.InsertManyFast(ctx, jobs)
 	return err
 }
 
-func (c *riverClient) consume(ctx context.Context, handle func(order)) error {
+func (c *riverClient) Consumer(ctx context.Context, _ int, handle func(order)) (func() error, error) {
 	c.handle = handle
-	return c.client.Start(ctx)
+	return func() error { return c.client.Start(ctx) }, nil
 }
 
 func (c *riverClient) unsettled(ctx context.Context) (n int64, err error) {
@@ -93,7 +98,7 @@ func (c *riverClient) unsettled(ctx context.Context) (n int64, err error) {
 	return n, err
 }
 
-func (c *riverClient) close() error {
+func (c *riverClient) Close() error {
 	defer c.pool.Close()
 	return c.client.Stop(context.Background())
 }
@@ -125,16 +130,20 @@ func openWatermill(ctx context.Context, url string) (client, error) {
 	return c, c.subscriber.SubscribeInitialize(topic)
 }
 
-func (c *watermillClient) publish(_ context.Context, orders []order) error {
+func (c *watermillClient) Publish(_ context.Context, orders []order) error {
 	msgs := make([]*message.Message, len(orders))
 	for i, o := range orders {
 		body, err := json.Marshal(o)
 		if err != nil {
 			return err
 		}
-		msgs[i] = message.NewMessage(strconv.Itoa(o.ID), body)
+		msgs[i] = message.NewMessage(strconv.FormatInt(o.ID, 10), body)
 	}
 	return c.publisher.Publish(topic, msgs...)
+}
+
+func (c *watermillClient) Consumer(ctx context.Context, _ int, handle func(order)) (func() error, error) {
+	return func() error { return c.consume(ctx, handle) }, nil
 }
 
 func (c *watermillClient) consume(ctx context.Context, handle func(order)) error {
@@ -162,7 +171,7 @@ func (c *watermillClient) unsettled(ctx context.Context) (n int64, err error) {
 	return n, err
 }
 
-func (c *watermillClient) close() error {
+func (c *watermillClient) Close() error {
 	defer c.pool.Close()
 	return errors.Join(c.publisher.Close(), c.subscriber.Close(), c.reader.Wait())
 }
