@@ -1,4 +1,4 @@
-// Package recipes holds the recipes of docs/consuming.md, so that they are compiled and tested.
+// Package recipes holds a rate limit, a filter by regular expression and a circuit breaker.
 // They are meant to be copied.
 package recipes
 

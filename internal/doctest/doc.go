@@ -1,5 +1,5 @@
-// Package doctest tests the manual: every Go block of README.md, CONTRIBUTING.md and docs/*.md must
-// compile against this checkout, and every relative link must resolve.
+// Package doctest tests the manual: in the Markdown files of the root, docs and examples, every Go
+// block must compile against this checkout, and every relative link must resolve.
 //
 // A block holds declarations or statements, after any imports of its own. Statements become the body
 // of a function that returns an error. Declarations are visible to the whole page. Unused variables

@@ -30,7 +30,7 @@ func watch(t *testing.T, repo fs.FS) {
 }
 
 func readPages(t *testing.T, repo fs.FS) (pages []*page) {
-	for _, pattern := range []string{"*.md", "docs/*.md"} {
+	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*.md"} {
 		names, err := fs.Glob(repo, pattern)
 		require.NoError(t, err)
 		for _, name := range names {

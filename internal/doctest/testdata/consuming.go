@@ -2,15 +2,13 @@ package manual
 
 import (
 	"context"
-	"errors"
 	"log/slog"
-	"regexp"
 	"time"
 
-	"github.com/sony/gobreaker/v2"
 	"golang.org/x/time/rate"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/examples/recipes"
 	"github.com/mq/mq/middleware"
 )
 
@@ -27,5 +25,5 @@ var (
 	store   func(context.Context, Click) error
 	process func(context.Context, Job) error
 
-	resize, resizeRemotely, handle, record, ship func(any)
+	resize, resizeRemotely, handle, ship func(any)
 )
