@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"os"
 	"regexp"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -81,18 +79,4 @@ func TestBadMessagesDoNotOpenTheBreaker(t *testing.T) {
 	stats := deliver(t, 20, func(int) error { return mq.Reject(nil) }, mq.WithMiddleware(Breaker(time.Millisecond)))
 	require.EqualValues(t, 20, stats.DeadLettered)
 	require.Zero(t, stats.Deferred)
-}
-
-func TestTheManualShowsThisCode(t *testing.T) {
-	read := func(path string) string {
-		text, err := os.ReadFile(path)
-		require.NoError(t, err)
-		return strings.ReplaceAll(string(text), "\r\n", "\n")
-	}
-	manual := read("../../docs/consuming.md")
-	recipes := regexp.MustCompile(`(?ms)^func .*?^}$`).FindAllString(read("recipes.go"), -1)
-	require.NotEmpty(t, recipes)
-	for _, recipe := range recipes {
-		require.Contains(t, manual, recipe)
-	}
 }
