@@ -66,6 +66,7 @@ func (m *MQ) newBulkSubscription(t reflect.Type, opts []SubscribeOption) (*Subsc
 func collect[T any](s *Subscription, c *backlog.Claim, give func(backlog.Ref, []Message[T]), refuse func(backlog.Ref, backlog.Verdict)) {
 	var ref backlog.Ref
 	var one []Message[T]
+	values := reader{Subscription: s}
 	for n, span := range c.Spans() {
 		ref.Span, ref.Index = int32(n), int32(span.From)
 		if b, ok := typedBlock[T](span.Payload()); ok && b.kind.flat && span.Attempts() == 0 {
@@ -74,10 +75,9 @@ func collect[T any](s *Subscription, c *backlog.Claim, give func(backlog.Ref, []
 			continue
 		}
 		p := payloadOf(span.Payload())
-		rel := s.target.relate(p.info().kind)
 		for i := span.From; i < span.To; i, ref = i+1, ref.Plus(1) {
-			if v, err := s.target.obtain(p, i, rel); err != nil {
-				refuse(ref, unfit(rel, err))
+			if v, err := values.read(p, i); err != nil {
+				refuse(ref, values.unfit(err))
 			} else {
 				one = append(one[:0], Message[T]{position{p, i, span.Attempts() + 1}.meta(), valueAs[T](v)})
 				give(ref, one)
@@ -123,8 +123,8 @@ func (d *batches[T]) Handle(c *backlog.Claim) {
 	var err error
 	if len(msgs) > 0 {
 		call.begin()
-		ctx, cancel := d.attemptContext()
-		defer cancel()
+		ctx := d.attemptContext()
+		defer endAttempt(ctx)
 		err = d.handler(ctx, msgs)
 	}
 	returned = true
@@ -180,7 +180,7 @@ func (b *batchCall) judge(err error) {
 	b.claim.Judge(verdicts...)
 	for i, at := range all {
 		if _, withheld := b.withheld[i]; !withheld {
-			b.conclude(at, verdicts[i], b.started)
+			b.conclude(at, &verdicts[i], b.started)
 		}
 	}
 }

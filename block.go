@@ -9,25 +9,24 @@ import (
 )
 
 // A block holds the messages of one batch, as they were published. Handlers only ever see copies.
-// Its values are all of one kind, and T is that kind's type, or any if the block is boxed.
+// Its values have the type T or, if that is any, whatever types.
 type block[T any] struct {
 	backlog.Batch
-	blockInfo
 	msgs []Message[T]
+	kind *kind      // of T; nil for any
+	home *sync.Pool // nil if it is too large to keep
 
 	serial, lastSerial uint64 // a range of its own, so that publishers share no counter
 }
 
-type blockInfo struct {
-	kind  *kind
-	boxed bool
-	home  *sync.Pool // nil if it is too large to keep
+func isBox[T any]() bool {
+	_, ok := any((*T)(nil)).(*any)
+	return ok
 }
 
 // payload is a block, whatever its T.
 type payload interface {
-	info() *blockInfo
-	meta(i int) Meta
+	meta(i int) *Meta
 	value(i int) reflect.Value
 }
 
@@ -36,23 +35,28 @@ func payloadOf(p backlog.Payload) payload { return p.(payload) }
 // blockPool keeps blocks with room for 1, 4, 16, 64, 256 and 1,024 messages.
 type blockPool [6]sync.Pool
 
+var boxBlocks blockPool
+
 // fillsPerRange is how often a block can be filled from one range of serials.
 const fillsPerRange = 64
 
-// newBlock returns an empty block with room for at least n messages.
-func newBlock[T any](k *kind, boxed bool, n int) *block[T] {
+// newBlock returns an empty block with room for at least n messages. Unless T is any, k is its kind.
+func newBlock[T any](k *kind, n int) *block[T] {
+	pool := &boxBlocks
+	if isBox[T]() {
+		k = nil
+	} else {
+		pool = &k.blocks
+	}
 	var b *block[T]
 	var home *sync.Pool
 	if n <= backlog.MaxBatch {
 		class := (bits.Len(uint(max(n, 1)-1)) + 1) / 2
-		if home = &k.typed[class]; boxed {
-			home = &k.boxed[class]
-		}
+		home, n = &pool[class], 1<<(2*class)
 		b, _ = home.Get().(*block[T])
-		n = 1 << (2 * class)
 	}
 	if b == nil {
-		b = &block[T]{blockInfo: blockInfo{k, boxed, home}, msgs: make([]Message[T], 0, n)}
+		b = &block[T]{msgs: make([]Message[T], 0, n), kind: k, home: home}
 		b.Init(b, n)
 	}
 	if b.lastSerial-b.serial < uint64(n) {
@@ -77,19 +81,18 @@ func (b *block[T]) add(meta *Meta, v *T, size int64) {
 	b.Add(size, meta.Key != "")
 }
 
-func (b *block[T]) info() *blockInfo { return &b.blockInfo }
-func (b *block[T]) meta(i int) Meta  { return b.msgs[i].Meta }
+func (b *block[T]) meta(i int) *Meta { return &b.msgs[i].Meta }
 func (b *block[T]) Key(i int) string { return b.msgs[i].Key }
 
 func (b *block[T]) value(i int) reflect.Value {
-	if b.boxed {
+	if b.kind == nil {
 		return reflect.ValueOf(b.msgs[i].Value)
 	}
 	return reflect.ValueOf(&b.msgs[i].Value).Elem()
 }
 
 func (b *block[T]) Detach(i int, size int64) *backlog.Batch {
-	own := newBlock[T](b.kind, b.boxed, 1)
+	own := newBlock[T](b.kind, 1)
 	own.add(&b.msgs[i].Meta, &b.msgs[i].Value, size)
 	return &own.Batch
 }
@@ -100,4 +103,20 @@ func (b *block[T]) Recycle() {
 		b.msgs = b.msgs[:0]
 		b.home.Put(b)
 	}
+}
+
+// A parcel is a message in the form in which backlogs keep it, and its size there.
+type parcel struct {
+	Message[any]
+	size int64
+}
+
+func newParcel(meta Meta, v any, size int) parcel {
+	return parcel{Message[any]{meta, v}, int64(size + meta.size())}
+}
+
+func (p *parcel) batch() *backlog.Batch {
+	b := newBlock[any](nil, 1)
+	b.add(&p.Meta, &p.Value, p.size)
+	return &b.Batch
 }

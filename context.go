@@ -3,10 +3,10 @@ package mq
 import (
 	"cmp"
 	"context"
-	"sync/atomic"
 	"time"
 
 	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/lazyctx"
 )
 
 // SubscriptionName returns the [Subscription.Name] of the handler from whose context ctx derives, or "".
@@ -23,42 +23,22 @@ type subscriptionKey struct{}
 // every context derived from it, who is calling.
 type handlerContext Subscription
 
-// cancellable is the part of a handler's context that is made only if somebody asks whether it is done.
-type cancellable struct {
-	context.Context
-	cancel context.CancelFunc
-}
-
 type contextState struct {
-	self      context.Context // for reflected calls
-	inner     atomic.Pointer[cancellable]
-	cancelled atomic.Bool
+	self context.Context // for reflected calls
+	core lazyctx.Core
 }
 
 func (s *Subscription) context() *handlerContext { return (*handlerContext)(s) }
 
 func (c *handlerContext) parent() context.Context { return cmp.Or(c.cfg.ctx, context.Background()) }
 
-func (c *handlerContext) inner() *cancellable {
-	if c.ctx.inner.Load() == nil {
-		ctx, cancel := context.WithCancel(c.withProfileLabel(c.parent()))
-		if !c.ctx.inner.CompareAndSwap(nil, &cancellable{ctx, cancel}) {
-			cancel()
-		}
-	}
-	inner := c.ctx.inner.Load()
-	if c.ctx.cancelled.Load() {
-		inner.cancel()
-	}
-	return inner
+func (c *handlerContext) inner() context.Context {
+	return c.ctx.core.Get(func() (context.Context, context.CancelFunc) {
+		return context.WithCancel(c.withProfileLabel(c.parent()))
+	})
 }
 
-func (c *handlerContext) cancel() {
-	c.ctx.cancelled.Store(true)
-	if inner := c.ctx.inner.Load(); inner != nil {
-		inner.cancel()
-	}
-}
+func (c *handlerContext) cancel() { c.ctx.core.Cancel() }
 
 func (c *handlerContext) Deadline() (time.Time, bool) { return c.parent().Deadline() }
 func (c *handlerContext) Done() <-chan struct{}       { return c.inner().Done() }
@@ -75,11 +55,18 @@ func (c *handlerContext) Value(key any) any {
 	return c.inner().Value(key)
 }
 
-func (s *Subscription) attemptContext() (context.Context, context.CancelFunc) {
+// attemptContext returns the context for one call, after which it is to be given to endAttempt.
+func (s *Subscription) attemptContext() context.Context {
 	if s.cfg.timeout == 0 {
-		return s.context(), func() {}
+		return s.context()
 	}
-	return context.WithTimeout(s.context(), s.cfg.timeout)
+	return lazyctx.WithTimeout(s.context(), s.cfg.timeout)
+}
+
+func endAttempt(ctx context.Context) {
+	if t, ok := ctx.(*lazyctx.Timeout); ok {
+		t.Cancel()
+	}
 }
 
 // ended reports whether ctx, which may be nil, has ended.

@@ -54,7 +54,7 @@ func (in *inbox) letterFor(it backlog.Item, reason Reason, at time.Time) *DeadLe
 	p := positionOf(it)
 	l := &DeadLetter{Subscription: in.Name(), Reason: reason, Err: it.Err, At: at, Due: it.Due}
 	l.Meta = p.meta()
-	stored := p.stored()
+	stored := in.stored(p)
 	if e, ok := stored.(encoded); ok {
 		l.read(e, in.likelyType(l.Type()))
 	} else {

@@ -46,15 +46,15 @@ func (d *singles) run(c *backlog.Claim, started *time.Time) error {
 		}
 	}
 	p := payloadOf(span.Payload())
-	rel := d.target.relate(p.info().kind)
+	values := reader{Subscription: d.Subscription}
 	for more := true; more; more = c.Next() {
 		if ended(d.cfg.ctx) {
 			return errCancelled
 		}
 		at := position{p, c.Index(), span.Attempts() + 1}
-		v, err := d.target.obtain(p, at.index, rel)
+		v, err := values.read(p, at.index)
 		if err != nil {
-			c.Judge(unfit(rel, err))
+			c.Judge(values.unfit(err))
 			return nil
 		}
 		if d.plain {
@@ -73,11 +73,11 @@ func (d *singles) run(c *backlog.Claim, started *time.Time) error {
 func (d *singles) attempt(at position, v reflect.Value, started *time.Time) error {
 	*started = d.clock()
 	d.announce(at)
-	ctx, cancel := d.attemptContext()
-	defer cancel()
+	ctx := d.attemptContext()
+	defer endAttempt(ctx)
 	err := d.callee.call(ctx, at.meta(), v)
 	if err == nil {
-		d.conclude(at, backlog.Verdict{}, *started)
+		d.conclude(at, &backlog.Verdict{}, *started)
 	}
 	return err
 }
@@ -92,7 +92,7 @@ func (d *singles) fail(c *backlog.Claim, err error, started time.Time) {
 	c.Judge(d.verdict(at.attempt, err, defaultSettings.backoff)) // stands if the user's backoff calls Goexit
 	v := d.verdict(at.attempt, err, d.cfg.backoff)
 	c.Judge(v)
-	d.conclude(at, v, started)
+	d.conclude(at, &v, started)
 }
 
 // A position is one attempt at one message of a block.
@@ -103,18 +103,9 @@ type position struct {
 }
 
 func (p position) meta() Meta {
-	meta := p.payload.meta(p.index)
+	meta := *p.payload.meta(p.index)
 	meta.Attempt = p.attempt
 	return meta
-}
-
-// stored returns the value as it was put into the backlog.
-func (p position) stored() any {
-	v := p.payload.value(p.index).Interface()
-	if r, ok := v.(refusedValue); ok {
-		return r.value
-	}
-	return v
 }
 
 // positions lists the messages of a claim of several.

@@ -103,7 +103,7 @@ func mediaType(contentType string) string {
 	return strings.ToLower(strings.TrimSpace(media))
 }
 
-func (e encoded) parcel(meta Meta) parcel { return newParcel(meta, encodedKind, e, len(e.body)) }
+func (e encoded) parcel(meta Meta) parcel { return newParcel(meta, e, len(e.body)) }
 
 // verbatim returns the type of a body that is its own value, or nil.
 func (e encoded) verbatim() reflect.Type {

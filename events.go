@@ -64,38 +64,54 @@ func WithObserver(observe func(Event)) DefaultOption {
 	})
 }
 
-func (m *MQ) emit(observers []func(Event), e Event) {
+func (m *MQ) emit(observers []func(Event), e *Event) {
 	for _, observe := range observers {
-		if err := guard(func() error { observe(e); return nil }); err != nil {
+		if err := guard(func() error { observe(*e); return nil }); err != nil {
 			m.logPanic("observer", e.Subscription, err)
 		}
 	}
 }
 
-// event describes a message of this backlog.
-func (in *inbox) event(kind EventKind, at position) Event {
-	return Event{Kind: kind, Meta: at.meta(), Subscription: in.Name(), value: at.stored(), in: in}
+// announce reports a publish, whose value the bus has stored.
+func (m *MQ) announce(meta *Meta, stored any, taken bool) {
+	if v, ok := stored.(variants); ok {
+		stored = v.packed
+	}
+	var e Event
+	if e.Meta, e.Kind, e.value = *meta, EventPublished, stored; !taken {
+		e.Kind = EventUnrouted
+	}
+	m.emit(m.defaults.observers, &e)
 }
 
-// clock returns the time if anybody wants to know how long a call takes.
+// emit completes an event about a message of this backlog, and reports it.
+func (in *inbox) emit(observers []func(Event), at position, e *Event) {
+	e.Meta, e.Subscription, e.value, e.in = *at.payload.meta(at.index), in.Name(), in.stored(at), in
+	e.Attempt = at.attempt
+	in.m.emit(observers, e)
+}
+
+var clockStart = time.Now()
+
+// clock returns a time to measure a call from, if anybody wants to know how long it takes.
 func (s *Subscription) clock() time.Time {
 	if s.cfg.observers == nil {
 		return time.Time{}
 	}
-	return time.Now()
+	return clockStart.Add(time.Since(clockStart)) // Now would read the wall clock too, and cost twice as much
 }
 
 // announce reports that an attempt begins.
 func (s *Subscription) announce(at position) {
 	if s.cfg.observers != nil {
-		s.in.m.emit(s.cfg.observers, s.in.event(EventStarted, at))
+		s.in.emit(s.cfg.observers, at, &Event{Kind: EventStarted})
 	}
 }
 
 // conclude reports how an attempt ended. Dead letters are reported once they are stored.
-func (s *Subscription) conclude(at position, v backlog.Verdict, started time.Time) {
+func (s *Subscription) conclude(at position, v *backlog.Verdict, started time.Time) {
 	if v.Outcome == backlog.Ack && s.remote {
-		at.encoded().receipt.ack()
+		s.in.encoded(at).receipt.ack()
 	}
 	if s.cfg.observers == nil || v.Outcome == backlog.Bury {
 		return
@@ -107,9 +123,7 @@ func (s *Subscription) conclude(at position, v backlog.Verdict, started time.Tim
 	case backlog.Retry:
 		kind = EventRetried
 	}
-	e := s.in.event(kind, at)
-	e.Err, e.Delay, e.Duration = v.Err, v.Delay, time.Since(started)
-	s.in.m.emit(s.cfg.observers, e)
+	s.in.emit(s.cfg.observers, at, &Event{Kind: kind, Err: v.Err, Delay: v.Delay, Duration: time.Since(started)})
 }
 
 // unwatched reports whether an acknowledgement concerns nobody but the backlog.

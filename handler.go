@@ -42,7 +42,7 @@ func valueAs[T any](v reflect.Value) T {
 // typedBlock returns p if it holds values of type T, unboxed.
 func typedBlock[T any](p backlog.Payload) (*block[T], bool) {
 	b, ok := p.(*block[T])
-	return b, ok && !b.boxed
+	return b, ok && b.kind != nil
 }
 
 func (h typedHandler[T]) runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error) {
@@ -170,31 +170,9 @@ type reflectedHandler struct {
 
 func (h *reflectedHandler) valueType() reflect.Type { return h.arg }
 
-func (h *reflectedHandler) runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error) {
-	p := payloadOf(c.First().Payload())
-	k := p.info().kind
-	if k.typ != h.arg {
-		return false, nil
-	}
-	for {
-		if ended(ctx.cfg.ctx) {
-			return true, errCancelled
-		}
-		v, err := k.plan.CopyValue(p.value(c.Index()))
-		if err == nil {
-			err = h.invoke(ctx, v)
-		}
-		if err != nil || !c.Next() {
-			return true, err
-		}
-	}
-}
+func (*reflectedHandler) runDirect(*handlerContext, *backlog.Claim) (bool, error) { return false, nil }
 
 func (h *reflectedHandler) call(ctx context.Context, _ Meta, v reflect.Value) error {
-	return h.invoke(ctx, v)
-}
-
-func (h *reflectedHandler) invoke(ctx context.Context, v reflect.Value) error {
 	var results []reflect.Value
 	if h.wantsContext {
 		results = h.fn.Call([]reflect.Value{reflectContext(ctx), v})

@@ -58,6 +58,12 @@ func (in *inbox) takes(k *kind) bool {
 	}
 }
 
+// takesInterface reports whether the handler takes values of any type that has some methods.
+func (in *inbox) takesInterface() bool {
+	t := in.target.Load()
+	return t != nil && t.abstract()
+}
+
 // wants asks the filter.
 func (in *inbox) wants(meta *Meta) (wanted bool, err error) {
 	if in.cfg.filter == nil {
@@ -199,7 +205,7 @@ func (in *inbox) Notify(n backlog.Notice) {
 	switch n.Kind {
 	case backlog.Dropped:
 		if in.cfg.observers != nil {
-			in.m.emit(in.cfg.observers, in.event(EventDropped, positionOf(n.Item)))
+			in.emit(in.cfg.observers, positionOf(n.Item), &Event{Kind: EventDropped})
 		}
 	case backlog.Buried:
 		in.buried(n.Letter)
@@ -229,8 +235,6 @@ func (in *inbox) buried(l *backlog.Letter) {
 	}
 	in.m.logDeadLetter(in, at.meta(), reasonOf(l), l.Err)
 	if in.cfg.observers != nil {
-		e := in.event(EventDeadLettered, at)
-		e.Reason, e.Err, e.letter = reasonOf(l), l.Err, show
-		in.m.emit(in.cfg.observers, e)
+		in.emit(in.cfg.observers, at, &Event{Kind: EventDeadLettered, Reason: reasonOf(l), Err: l.Err, letter: show})
 	}
 }

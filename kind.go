@@ -3,9 +3,9 @@ package mq
 import (
 	"fmt"
 	"reflect"
-	"sync"
 
 	"github.com/mq/mq/internal/deepcopy"
+	"github.com/mq/mq/internal/typecache"
 )
 
 // A kind is what the bus has worked out, once, about a Go type.
@@ -21,7 +21,7 @@ type kind struct {
 	marker  any // a nil *T, for the cheapest test of a type parameter
 	keyFunc any // its MessageKey as a func(T) string, if T itself has the method
 
-	typed, boxed blockPool
+	blocks blockPool
 }
 
 type (
@@ -29,15 +29,9 @@ type (
 	namer interface{ MessageType() string }
 )
 
-var kinds sync.Map // reflect.Type to *kind
+var kinds typecache.Cache[*kind]
 
-func kindOf(t reflect.Type) *kind {
-	k, ok := kinds.Load(t)
-	if !ok {
-		k, _ = kinds.LoadOrStore(t, newKind(t))
-	}
-	return k.(*kind)
-}
+func kindOf(t reflect.Type) *kind { return kinds.Get(t, newKind) }
 
 func newKind(t reflect.Type) *kind {
 	k := &kind{typ: t, base: t, pointer: t.Kind() == reflect.Pointer}
@@ -123,13 +117,12 @@ func pointerTo(v reflect.Value) reflect.Value {
 }
 
 // snapshot replaces *v with a deep copy, and returns its size. T is the type of k, or any.
-func snapshot[T any](k *kind, boxed bool, v *T) (size int, err error) {
-	if !boxed {
-		return deepcopy.Replace(k.plan, v)
+func snapshot[T any](k *kind, v *T) (size int, err error) {
+	if box, ok := any(v).(*any); ok {
+		*box, size, err = k.plan.CopyAny(*box)
+		return size, err
 	}
-	own, size, err := k.plan.CopyAny(*v)
-	*v, _ = own.(T)
-	return size, err
+	return deepcopy.Replace(k.plan, v)
 }
 
 // label names the kind in a message for people.

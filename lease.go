@@ -109,7 +109,7 @@ func (l *lease) judge(ref backlog.Ref, failure error) (err error) {
 	if l.sub.in.m.telemetry != nil {
 		l.measure(at, failure)
 	}
-	l.sub.conclude(at, v, l.start)
+	l.sub.conclude(at, &v, l.start)
 	return nil
 }
 

@@ -103,6 +103,13 @@ func restoreMeta(id, topic, key, typeName string, headers map[string]string) Met
 	return meta
 }
 
+// identify gives a new message its id, for code that sees it before a block does.
+func (m *Meta) identify() {
+	if m.Attempt = 1; m.serial == 0 {
+		m.serial = serials.Add(1)
+	}
+}
+
 // size returns the bytes that the description adds to its value in a backlog.
 func (m *Meta) size() int {
 	size := len(m.Key)

@@ -19,7 +19,8 @@ import (
 type MQ struct {
 	busSettings
 	publishChain Handler // nil without publish middleware
-	intercepted  bool    // every publish takes the general path
+	intercepted  bool    // it has publish middleware, telemetry or a driver
+	tailors      bool    // it has a codec or observers
 
 	remote      *remote // nil without a driver
 	onSubscribe atomic.Pointer[func(name string)]
@@ -74,7 +75,7 @@ func NewMQ(opts ...Option) *MQ {
 			m.codec = Msgpack
 		}
 	}
-	m.routes.trie, m.routes.syntax = matcher.New[*inbox](m.syntax), m.syntax
+	m.routes.trie, m.routes.cache.Syntax = matcher.New[*inbox](m.syntax), m.syntax
 	if len(m.publishMiddleware) > 0 {
 		var err error
 		if m.publishChain, err = chain(m.publishMiddleware, m.afterMiddleware); err != nil {
@@ -84,7 +85,8 @@ func NewMQ(opts ...Option) *MQ {
 	if m.telemetry != nil {
 		m.startTelemetry()
 	}
-	m.intercepted = m.publishChain != nil || m.codec != nil || len(m.defaults.observers) > 0
+	m.intercepted = m.publishChain != nil || m.telemetry != nil || m.remote != nil
+	m.tailors = m.codec != nil || m.defaults.observers != nil
 	return m
 }
 

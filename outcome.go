@@ -129,12 +129,3 @@ func chosenOutcome(err error) (chosen *outcomeError) {
 	}
 	return chosen
 }
-
-// unfit is the verdict on a message that the handler cannot be given.
-func unfit(rel relation, err error) backlog.Verdict {
-	reason := ReasonUnconvertible
-	if rel == refused {
-		reason = ReasonFilterPanic
-	}
-	return backlog.Verdict{Outcome: backlog.Bury, Err: err, Reason: string(reason)}
-}

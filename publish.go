@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"time"
 
 	"github.com/mq/mq/internal/backlog"
 )
@@ -21,91 +20,101 @@ func (m *MQ) Publish(topic string, v any, opts ...PublishOption) error {
 // If a backlog is full it waits for room, until ctx ends or the publish timeout passes, and then
 // returns an error that wraps [ErrFull]. Nothing of ctx reaches the handlers.
 func (m *MQ) PublishContext(ctx context.Context, topic string, v any, opts ...PublishOption) error {
-	meta := Meta{Topic: topic}
-	if err := meta.apply(opts); err != nil {
-		return err
+	var meta Meta
+	if meta.Topic = topic; len(opts) > 0 {
+		if err := meta.apply(opts); err != nil {
+			return err
+		}
 	}
-	t := reflect.TypeOf(v)
-	if rt := m.routes.cached(topic).of(t); rt != nil {
-		return send(ctx, m, rt, true, &meta, &v)
-	}
-	if v == nil {
-		return m.intercept(ctx, Message[any]{meta, v})
-	}
-	return resolveAndSend(ctx, m, t, true, &meta, &v)
+	return m.publish(ctx, &meta, v)
 }
 
-func resolveAndSend[T any](ctx context.Context, m *MQ, t reflect.Type, boxed bool, meta *Meta, v *T) error {
+// publish is where a boxed value starts, from either door.
+func (m *MQ) publish(ctx context.Context, meta *Meta, v any) error {
+	if m.intercepted || v == nil {
+		return m.intercept(ctx, &Message[any]{*meta, v})
+	}
+	return m.routeAndSend(ctx, meta, v)
+}
+
+func (m *MQ) routeAndSend(ctx context.Context, meta *Meta, v any) error {
+	t := reflect.TypeOf(v)
+	if rt := m.routes.cached(meta.Topic, t); rt != nil {
+		return send(ctx, m, rt, meta, &v)
+	}
+	return resolveAndSend(ctx, m, t, meta, &v)
+}
+
+func resolveAndSend[T any](ctx context.Context, m *MQ, t reflect.Type, meta *Meta, v *T) error {
 	scratch, err := m.resolve(meta.Topic, t)
 	if err != nil {
 		return err
 	}
 	defer scratch.release()
-	return send(ctx, m, &scratch.route, boxed, meta, v)
+	return send(ctx, m, &scratch.route, meta, v)
 }
 
-// send is the direct way from either door to the backlogs. It overwrites *v.
-func send[T any](ctx context.Context, m *MQ, rt *route, boxed bool, meta *Meta, v *T) error {
-	k := rt.kind
-	if rt.indirect {
-		return m.intercept(ctx, Message[any]{*meta, *v})
+// send takes one message along its route. T is the route's type, or any. It overwrites *v.
+func send[T any](ctx context.Context, m *MQ, rt *route, meta *Meta, v *T) error {
+	if rt.boxes && !isBox[T]() {
+		boxed := any(*v)
+		return send(ctx, m, rt, meta, &boxed)
 	}
 	if !m.hub.Running() && m.hub.Refuses(ctx) {
 		return ErrMQClosed
 	}
-	meta.typeName = &k.name
-	if k.pointer || k.keyed {
-		if err := describe(k, meta, *v); err != nil {
+	to, size, err := prepare(m, rt, meta, v)
+	if err != nil {
+		return err
+	}
+	taken := len(to) > 0
+	if taken && (meta.delay() > 0 || !join(to, meta, v, size)) {
+		b := newBlock[T](rt.kind, backlog.Forecast(to, size))
+		b.add(meta, v, size)
+		if taken, err = m.offer(ctx, to, &backlog.Offer{Batch: &b.Batch, Total: 1, Due: meta.due()}); err != nil {
 			return err
 		}
 	}
-	taken := false
-	if len(rt.to) > 0 {
-		size, err := snapshot(k, boxed, v)
-		if err != nil {
-			return err
-		}
-		if taken, err = enqueue(ctx, m, rt.to, k, boxed, meta, v, int64(size+meta.size())); err != nil {
-			return err
-		}
-	}
-	rt.countSkips(1)
 	if !taken {
-		return m.noRoute(meta, 1)
+		if err := m.needsRoute(meta); err != nil {
+			return err
+		}
+	}
+	if m.count(rt, 1, taken); m.defaults.observers != nil {
+		m.announce(meta, *v, taken)
 	}
 	return nil
 }
 
-// enqueue puts a message that the bus owns into the backlogs, and reports whether any took it.
-func enqueue[T any](ctx context.Context, m *MQ, to []*backlog.Queue, k *kind, boxed bool, meta *Meta, v *T, size int64) (bool, error) {
-	delay := meta.delay()
-	if delay == 0 && join(to, k, meta, v, size) {
-		return true, nil
+// prepare completes a message and makes its value the bus's own. It returns the backlogs that take
+// it, and its size in them.
+func prepare[T any](m *MQ, rt *route, meta *Meta, v *T) (to []*backlog.Queue, size int64, err error) {
+	k, n := rt.kind, 0
+	if meta.typeName = &k.name; k.pointer || k.keyed {
+		if err := describe(k, meta, *v); err != nil {
+			return nil, 0, err
+		}
 	}
-	b := newBlock[T](k, boxed, backlog.Forecast(to, size))
-	b.add(meta, v, size)
-	return m.offer(ctx, to, &backlog.Offer{Batch: &b.Batch, Total: 1, Due: dueAfter(delay)})
+	if to = rt.to; rt.tailored {
+		to, n, err = m.tailor(rt, meta, any(v).(*any))
+	} else if len(to) > 0 {
+		n, err = snapshot(k, v)
+	}
+	return to, int64(n + meta.size()), err
 }
 
 // join adds a message to the block that is open for these backlogs, if there is one with room.
-func join[T any](to []*backlog.Queue, k *kind, meta *Meta, v *T, size int64) bool {
+func join[T any](to []*backlog.Queue, meta *Meta, v *T, size int64) bool {
 	batch := backlog.Join(to, size)
 	if batch == nil {
 		return false
 	}
 	b, ok := batch.Payload.(*block[T])
-	if ok = ok && b.kind == k; ok {
+	if ok {
 		b.add(meta, v, size)
 	}
 	batch.Leave()
 	return ok
-}
-
-func dueAfter(delay time.Duration) time.Time {
-	if delay == 0 {
-		return time.Time{}
-	}
-	return time.Now().Add(delay)
 }
 
 // offer is the engine's Offer, with the bus's timeout and errors.
@@ -121,15 +130,6 @@ func (m *MQ) offer(ctx context.Context, to []*backlog.Queue, o *backlog.Offer) (
 	return false, ErrMQClosed
 }
 
-// noRoute settles n messages that nobody took.
-func (m *MQ) noRoute(meta *Meta, n int) error {
-	if err := m.needsRoute(meta); err != nil {
-		return err
-	}
-	m.unrouted.Add(uint64(n))
-	return nil
-}
-
 // needsRoute returns why a message that nobody takes cannot be accepted, or nil.
 func (m *MQ) needsRoute(meta *Meta) error {
 	switch {
@@ -139,4 +139,14 @@ func (m *MQ) needsRoute(meta *Meta) error {
 		return fmt.Errorf("%w: no subscription takes this value on %q", ErrNoRoute, meta.Topic)
 	}
 	return nil
+}
+
+// count records, of n messages along rt, what the backlogs do not.
+func (m *MQ) count(rt *route, n int, taken bool) {
+	for _, in := range rt.skipped {
+		in.skipped.Add(uint64(n))
+	}
+	if !taken {
+		m.unrouted.Add(uint64(n))
+	}
 }

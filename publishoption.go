@@ -113,4 +113,12 @@ func (m *Meta) delay() time.Duration {
 	return 0
 }
 
+// due returns when a message that is published now is to join its backlogs, or zero for at once.
+func (m *Meta) due() time.Time {
+	if delay := m.delay(); delay > 0 {
+		return time.Now().Add(delay)
+	}
+	return time.Time{}
+}
+
 func (m *Meta) mandatory() bool { return m.notes.find(mandatoryOption, "") != nil }

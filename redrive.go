@@ -98,9 +98,8 @@ func (m *MQ) repack(l *DeadLetter) (parcel, error) {
 	if l.body != nil && reflect.TypeOf(l.Value) == l.readAs { // mended in place, so still the same event
 		msg.typeName = name
 	}
-	p := parcel{Message: msg}
-	err := m.pack(&p, kindOf(reflect.TypeOf(msg.Value)))
-	return p, err
+	size, err := m.pack(kindOf(reflect.TypeOf(msg.Value)), &msg.Value)
+	return newParcel(msg.Meta, msg.Value, size), err
 }
 
 func (r *redrive) run(ctx context.Context) error {

@@ -103,9 +103,6 @@ func wireMeta(msg *driver.Message) Meta {
 }
 
 func (r *remote) publish(ctx context.Context, msgs []Message[any]) error {
-	if len(msgs) == 0 {
-		return nil
-	}
 	out, bodies := make([]driver.Message, len(msgs)), make([]encoded, len(msgs))
 	for i := range msgs {
 		meta := &msgs[i].Meta
@@ -114,15 +111,15 @@ func (r *remote) publish(ctx context.Context, msgs []Message[any]) error {
 			return inBatchOf(len(msgs), i, err)
 		}
 		out[i] = wireMessage(meta, bodies[i])
-		out[i].Due, out[i].Mandatory = dueAfter(meta.delay()), meta.mandatory()
+		out[i].Due, out[i].Mandatory = meta.due(), meta.mandatory()
 	}
 	if err := r.send(ctx, out); err != nil {
 		return err
 	}
 	r.published.Add(uint64(len(msgs)))
-	if observers := r.m.defaults.observers; observers != nil {
+	if r.m.defaults.observers != nil {
 		for i := range msgs {
-			r.m.emit(observers, Event{Kind: EventPublished, Meta: msgs[i].Meta, value: bodies[i]})
+			r.m.announce(&msgs[i].Meta, bodies[i], true)
 		}
 	}
 	return nil

@@ -24,7 +24,7 @@ type filing struct{ queue, ref string }
 // show the letter, or nil if the original will be delivered again instead.
 func (in *inbox) buryOnBroker(l *backlog.Letter) func() *DeadLetter {
 	at := positionOf(l.Item)
-	body, meta := at.encoded(), at.meta()
+	body, meta := in.encoded(at), at.meta()
 	s := body.receipt.session
 	text := fmt.Sprint(l.Err)
 	letter := driver.Letter{

@@ -39,7 +39,7 @@ type receipt struct {
 }
 
 // encoded returns a message that a driver has delivered.
-func (p position) encoded() encoded { return p.stored().(encoded) }
+func (in *inbox) encoded(at position) encoded { return in.stored(at).(encoded) }
 
 // ack has the original removed, unless the session has ended.
 func (r receipt) ack() {
@@ -144,7 +144,7 @@ func (s *session) admit(deliveries []driver.Delivery) (largest int64) {
 		if !d.Due.IsZero() && d.Due.After(time.Now()) {
 			due = d.Due
 		}
-		alone := p.kind != encodedKind || !due.IsZero() || p.size > maxBlockable
+		alone := !due.IsZero() || p.size > maxBlockable
 		if b != nil && (alone || len(b.msgs) == cap(b.msgs)) {
 			flush()
 		}
@@ -153,7 +153,7 @@ func (s *session) admit(deliveries []driver.Delivery) (largest int64) {
 			continue
 		}
 		if b == nil {
-			b = newBlock[any](encodedKind, true, min(len(deliveries)-i, backlog.MaxBatch))
+			b = newBlock[any](nil, min(len(deliveries)-i, backlog.MaxBatch))
 		}
 		b.add(&p.Meta, &p.Value, p.size)
 	}
@@ -181,9 +181,9 @@ func (s *session) unpack(d *driver.Delivery) (parcel, bool) {
 	}
 	wanted, err := in.wants(&p.Meta)
 	if err != nil {
-		return p.refused(err), true
+		p.Value = variants{packed: e, refusals: []refusal{{in, err}}}
 	}
-	return p, wanted
+	return p, wanted || err != nil
 }
 
 // acknowledge passes receipts on. While one call is under way the next batch gathers.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 
+	"github.com/mq/mq/internal/backlog"
 	"github.com/mq/mq/internal/wire"
 )
 
@@ -23,7 +24,6 @@ const (
 	pointedTo                  // *T to T
 	converted
 	decoded
-	refused
 )
 
 func (t *target) abstract() bool { return t.typ.Kind() == reflect.Interface }
@@ -34,10 +34,8 @@ func (t *target) relate(k *kind) relation {
 		return assignable
 	case k == encodedKind:
 		return decoded
-	case k == refusedKind:
-		return refused
 	case t.abstract():
-		if k.typ.Implements(t.typ) {
+		if t.typ == anyType || k.typ.Implements(t.typ) {
 			return assignable
 		}
 	case t.pointer && t.base == k.typ:
@@ -81,34 +79,59 @@ func (t *target) concrete(name string) reflect.Type {
 	return nil
 }
 
-// obtain returns the handler's own value for message i, whose kind has the relation rel.
-func (t *target) obtain(p payload, i int, rel relation) (v reflect.Value, err error) {
-	k, v := p.info().kind, p.value(i)
-	switch rel {
+// A reader turns the values in a backlog into a handler's own. It remembers how the last kind got there.
+type reader struct {
+	*Subscription
+	kind     *kind
+	relation relation
+	refused  bool // the last value, by a filter's panic
+}
+
+// read returns the handler's own value for message i.
+func (r *reader) read(p payload, i int) (v reflect.Value, err error) {
+	t := &r.target
+	if v, r.refused = p.value(i), false; r.kind == nil || r.kind.typ != v.Type() {
+		if v.Type() == variantsKind.typ {
+			form, panicked := valueAs[variants](v).formFor(r.in)
+			if v, r.refused = reflect.ValueOf(form), panicked != nil; r.refused {
+				return v, panicked
+			}
+		}
+		r.kind = kindOf(v.Type())
+		r.relation = t.relate(r.kind)
+	}
+	switch r.relation {
 	case unrelated:
-		return v, t.errOtherEvent(k.label())
-	case refused:
-		return v, v.Interface().(refusedValue).err
+		return v, t.errOtherEvent(r.kind.label())
 	case decoded:
-		return t.decode(v.Interface().(encoded), p.meta(i).Type())
+		return t.decode(valueAs[encoded](v), p.meta(i).Type())
 	case converted:
 		if v, err = wire.Convert(v, t.typ); err != nil {
-			err = fmt.Errorf("cannot convert %v to %v: %w", k.typ, t.typ, err)
+			err = fmt.Errorf("cannot convert %v to %v: %w", r.kind.typ, t.typ, err)
 		}
 		return v, err
 	}
-	if !k.flat && !t.cfg.sharedValues {
-		if v, err = k.plan.CopyValue(v); err != nil {
+	if !r.kind.flat && !t.cfg.sharedValues {
+		if v, err = r.kind.plan.CopyValue(v); err != nil {
 			return v, err
 		}
 	}
-	switch rel {
+	switch r.relation {
 	case addressed:
 		v = pointerTo(v)
 	case pointedTo:
 		v = v.Elem()
 	}
 	return v, nil
+}
+
+// unfit is the verdict on the message for which read has just failed.
+func (r *reader) unfit(err error) backlog.Verdict {
+	reason := ReasonUnconvertible
+	if r.refused {
+		reason = ReasonFilterPanic
+	}
+	return backlog.Verdict{Outcome: backlog.Bury, Err: err, Reason: string(reason)}
 }
 
 func (t *target) decode(e encoded, name string) (reflect.Value, error) {

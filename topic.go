@@ -24,25 +24,30 @@ func (t Topic[T]) Publish(ctx context.Context, m *MQ, v T, opts ...PublishOption
 			return err
 		}
 	}
-	first := m.routes.cached(string(t))
-	for rt := first; rt != nil; rt = rt.sibling {
-		k := rt.kind
-		if _, ok := k.marker.(*T); !ok {
+	if m.intercepted {
+		return m.publish(ctx, &meta, v)
+	}
+	first := m.routes.cache.Get(string(t))
+	for e := first; e != nil; e = e.Next {
+		rt := &e.Route
+		if _, ok := rt.kind.marker.(*T); !ok {
 			continue
 		}
 		if rt.bare && meta.notes == nil && m.hub.Running() { // all that send would do
-			meta.typeName = &k.name
-			if size, err := deepcopy.Replace(k.plan, &v); err != nil || join(rt.to, k, &meta, &v, int64(size+len(meta.Key))) {
+			meta.typeName = &rt.kind.name
+			if size, err := deepcopy.Replace(rt.kind.plan, &v); err != nil || join(rt.to, &meta, &v, int64(size+len(meta.Key))) {
 				return err
 			}
-			m.routes.noteBurst(first, rt)
+			if backlog.Forecast(rt.to, 0) > 1 { // a burst
+				m.routes.cache.Favour(first)
+			}
 		}
-		return send(ctx, m, rt, false, &meta, &v)
+		return send(ctx, m, rt, &meta, &v)
 	}
 	if typ := reflect.TypeFor[T](); typ.Kind() != reflect.Interface {
-		return resolveAndSend(ctx, m, typ, false, &meta, &v)
+		return resolveAndSend(ctx, m, typ, &meta, &v)
 	}
-	return m.PublishContext(ctx, string(t), v, opts...)
+	return m.publish(ctx, &meta, v)
 }
 
 // Subscribe is [MQ.Subscribe] for a handler of T.
@@ -67,14 +72,17 @@ func (t Topic[T]) PublishBatch(ctx context.Context, m *MQ, values []T, opts ...P
 	if m.hub.Refuses(ctx) {
 		return ErrMQClosed
 	}
-	if typ := reflect.TypeFor[T](); typ.Kind() != reflect.Interface && len(values) > 0 {
-		rt, release, err := m.route(meta.Topic, typ)
+	if typ := reflect.TypeFor[T](); typ.Kind() != reflect.Interface && len(values) > 0 && !m.intercepted {
+		rt, err := m.route(meta.Topic, typ)
 		if err != nil {
 			return err
 		}
-		defer release()
-		if !rt.indirect {
-			return sendBatch(ctx, m, rt, meta, values)
+		if !rt.tailored {
+			all, err := newLot(m, rt, meta, values)
+			if err != nil {
+				return err
+			}
+			return m.ship(ctx, all)
 		}
 	}
 	msgs := make([]Message[any], len(values))
@@ -82,44 +90,4 @@ func (t Topic[T]) PublishBatch(ctx context.Context, m *MQ, values []T, opts ...P
 		msgs[i] = Message[any]{meta, v}
 	}
 	return m.interceptBatch(ctx, msgs)
-}
-
-func sendBatch[T any](ctx context.Context, m *MQ, rt *route, meta Meta, values []T) (err error) {
-	k := rt.kind
-	meta.typeName = &k.name
-	b := newBlock[T](k, false, len(values))
-	var v T
-	key := meta.Key
-	for i := range values {
-		if v, meta.Key = values[i], key; k.pointer || k.keyed {
-			if err := describe(k, &meta, v); err != nil {
-				return inBatchOf(len(values), i, err)
-			}
-		}
-		size, err := snapshot(k, false, &v)
-		if err != nil {
-			return inBatchOf(len(values), i, err)
-		}
-		b.add(&meta, &v, int64(size+meta.size()))
-	}
-	taken := false
-	if len(rt.to) > 0 {
-		o := backlog.Offer{Batch: &b.Batch, Total: len(values), Due: dueAfter(meta.delay())}
-		if taken, err = m.offer(ctx, rt.to, &o); err != nil {
-			return err
-		}
-	}
-	rt.countSkips(len(values))
-	if !taken {
-		return m.noRoute(&meta, len(values))
-	}
-	return nil
-}
-
-// inBatchOf says which of n values an error is about.
-func inBatchOf(n, i int, err error) error {
-	if n == 1 {
-		return err
-	}
-	return fmt.Errorf("value %d of the batch: %w", i, err)
 }

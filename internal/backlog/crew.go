@@ -15,12 +15,16 @@ type crew struct {
 	working     *worker // all that are alive
 
 	late atomic.Bool  // there is a spare, which has not reached the line yet
-	lead atomic.Int64 // messages admitted meanwhile
+	lead atomic.Int64 // bytes admitted meanwhile
 }
 
-// maxLead is how far publishers run ahead of a worker that is short of a processor. Within it,
+// Publishers run only so far ahead of a consumer that is short of a processor. Within that lead,
 // messages are still in the processor's cache when they are handled.
-const maxLead = 2 * MaxBatch
+const (
+	maxLead = 2 * MaxBatchBytes
+	// What a message and a batch take of the cache, roughly, beside the size of their values.
+	messageFootprint, batchFootprint = 128, 2048
+)
 
 // request has a worker come to q, which is locked.
 func (h *Hub) request(q *Queue) {
@@ -125,10 +129,11 @@ func (c *crew) queueOf(mark uint64) *Queue {
 	return nil
 }
 
-// pace is called by a publisher that has made room for n messages, and holds no lock.
-func (c *crew) pace(n int) {
-	if c.late.Load() && c.lead.Add(int64(n)) > maxLead {
-		if c.lead.Store(0); courtesy.allows(maxLead) {
+// pace is called by a publisher that has made room for a batch of that load, and holds no lock.
+func (c *crew) pace(load room, pulled bool) {
+	footprint := batchFootprint + int64(load.count)*messageFootprint + load.bytes
+	if (pulled || c.late.Load()) && c.lead.Add(footprint) > maxLead {
+		if c.lead.Store(0); courtesy.allows(MaxBatch) {
 			courtesy.yield()
 		}
 	}

@@ -3,6 +3,8 @@ package backlog
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -29,11 +31,40 @@ func (e *FullError) Error() string { return e.Cause.Error() }
 
 // An Offer is new messages on their way into queues.
 type Offer struct {
-	Batch *Batch     // for every queue, unless Parts is set
-	Parts [][]*Batch // for each queue, its own selection
-	Total int        // distinct messages to count as published
-	Due   time.Time  // when they join the FIFO; zero for now
+	Batch *Batch    // for every queue
+	Total int       // distinct messages to count as published
+	Due   time.Time // when they join the FIFO; zero for now
 	Wait  time.Duration
+
+	selections [][]*Batch // in place of Batch: for each queue, its own
+}
+
+// A Part is a batch and the queues that it is for, which are sorted by Compare.
+type Part struct {
+	Batch *Batch
+	To    []*Queue
+}
+
+// Combine makes one offer of several parts, and returns it with all their queues.
+func Combine(parts []Part) (to []*Queue, o Offer) {
+	for _, p := range parts {
+		o.Total += len(p.Batch.ends)
+	}
+	if len(parts) == 1 {
+		o.Batch = parts[0].Batch
+		return parts[0].To, o
+	}
+	selections := make(map[*Queue][]*Batch)
+	for _, p := range parts {
+		for _, q := range p.To {
+			selections[q] = append(selections[q], p.Batch)
+		}
+	}
+	to = slices.SortedFunc(maps.Keys(selections), Compare)
+	for _, q := range to {
+		o.selections = append(o.selections, selections[q])
+	}
+	return to, o
 }
 
 // attempt is an offer and what has been learnt while placing it.
@@ -56,9 +87,10 @@ func (h *Hub) Offer(ctx context.Context, to []*Queue, o *Offer) (bool, error) {
 		full, err := a.check(h, to)
 		if err == nil && full == nil {
 			a.waiter.leave()
-			taken, room := a.commit(to)
+			taken, load := a.commit(to)
+			pulled := to[0].pullers > 0
 			unlockAll(to)
-			h.crew.pace(room)
+			h.crew.pace(load, pulled)
 			return taken, nil
 		}
 		if !a.identified { // a handler may be let in where others are not
@@ -114,11 +146,11 @@ type shortage struct {
 }
 
 func (o *Offer) need(i int) room {
-	if o.Parts == nil {
+	if o.selections == nil {
 		return room{len(o.Batch.ends), o.Batch.bytes}
 	}
 	var need room
-	for _, b := range o.Parts[i] {
+	for _, b := range o.selections[i] {
 		need = need.plus(room{len(b.ends), b.bytes})
 	}
 	return need
@@ -161,9 +193,9 @@ func (a *attempt) giveUp(s *shortage, expired error) error {
 }
 
 // commit places the offer in every queue, and leaves its batch open if it can. It also returns
-// how many messages that may come to.
-func (a *attempt) commit(to []*Queue) (taken bool, messages int) {
-	messages = a.Total
+// the load that this may come to.
+func (a *attempt) commit(to []*Queue) (taken bool, load room) {
+	load = a.need(0)
 	spare := room{MaxBatch, MaxBatchBytes}
 	var route uint32 // a hash of to
 	for i, q := range to {
@@ -176,8 +208,8 @@ func (a *attempt) commit(to []*Queue) (taken bool, messages int) {
 			q.counts.Published += uint64(a.Total)
 			taken = true
 		}
-		if a.Parts != nil {
-			for _, b := range a.Parts[i] {
+		if a.selections != nil {
+			for _, b := range a.selections[i] {
 				q.place(b, a.Due)
 			}
 		} else if !q.place(a.Batch, a.Due) {
@@ -186,17 +218,17 @@ func (a *attempt) commit(to []*Queue) (taken bool, messages int) {
 		free := q.spare()
 		spare = room{min(spare.count, free.count), min(spare.bytes, free.bytes)}
 	}
-	if a.Parts == nil && a.Due.IsZero() {
+	if a.selections == nil && a.Due.IsZero() {
 		to[0].learn(route, len(a.Batch.ends))
 		if b := a.Batch; spare.count > 0 && len(b.ends) < cap(b.ends) {
 			for _, q := range to {
 				q.tail.Store(b)
 			}
-			messages = cap(b.ends)
+			load = room{cap(b.ends), load.bytes * int64(cap(b.ends)/load.count)}
 			b.openTo(to, spare)
 		}
 	}
-	return taken, messages
+	return taken, load
 }
 
 // learn forecasts the next batch from the last one. Only a route that repeats while its messages

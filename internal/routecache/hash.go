@@ -1,4 +1,4 @@
-package mq
+package routecache
 
 import "math/bits"
 

@@ -1,0 +1,148 @@
+// Package routecache remembers a bounded number of routes by their topic, each until a pattern that
+// could match it comes or goes.
+package routecache
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"strings"
+	"sync/atomic"
+
+	"github.com/mq/mq/matcher"
+)
+
+const (
+	slotBits    = 10 // more, for a bus with more topics, save less than they take to fill
+	maxSiblings = 16
+	maxWeight   = 1 << 20
+	// A new route evicts a live one on one miss in so many. Topics that never repeat then seldom
+	// allocate, and a hot one still gets in soon.
+	evictionOdds = 64
+	// Stale routes keep what they led to alive, until so many patterns have gone.
+	sweepEvery = 64
+)
+
+// A Cache holds routes of type R. Calls of Added and Removed must not overlap each other.
+type Cache[R any] struct {
+	Syntax matcher.Syntax
+
+	busiest  atomic.Pointer[Entry[R]]
+	table    atomic.Pointer[table[R]] // nil while it is empty
+	epochs   [64]atomic.Uint64        // by first word; each counts the changes that could affect its topics
+	removals int
+}
+
+type table[R any] struct {
+	slots  [1 << slotBits]atomic.Pointer[Entry[R]]
+	weight atomic.Int64
+}
+
+// An Entry is one of a topic's routes. It never changes.
+type Entry[R any] struct {
+	topic string
+	stamp Stamp
+	Next  *Entry[R] // for the same topic
+	Route R
+
+	weight, siblings int32 // with those after it
+}
+
+// A Stamp is the state of the patterns that could match some topic.
+type Stamp struct {
+	epoch   *atomic.Uint64
+	version uint64
+}
+
+// Stamp is to be taken before a topic is matched. A change meanwhile then makes the route stale at once.
+func (c *Cache[R]) Stamp(topic string) Stamp {
+	epoch := c.epochOf(c.firstWord(topic))
+	return Stamp{epoch, epoch.Load()}
+}
+
+// Get returns the first of a topic's routes, or nil.
+func (c *Cache[R]) Get(topic string) *Entry[R] {
+	if e := c.busiest.Load(); e.serves(topic) {
+		return e
+	}
+	if t := c.table.Load(); t != nil {
+		if e := t.slot(topic).Load(); e.serves(topic) {
+			return e
+		}
+	}
+	return nil
+}
+
+func (e *Entry[R]) serves(topic string) bool {
+	return e != nil && e.topic == topic && e.stamp.version == e.stamp.epoch.Load()
+}
+
+func (t *table[R]) slot(topic string) *atomic.Pointer[Entry[R]] {
+	return &t.slots[hash(topic)>>(64-slotBits)]
+}
+
+// Favour spares the hashing for the topic of e, which Get has returned.
+func (c *Cache[R]) Favour(e *Entry[R]) {
+	if c.busiest.Load() != e {
+		c.busiest.Store(e)
+	}
+}
+
+// Offer may add a route to a topic's, and only then asks for it. All weights together are bounded.
+func (c *Cache[R]) Offer(topic string, stamp Stamp, weight int, route func() R) {
+	t := c.table.Load()
+	if t == nil {
+		t = new(table[R])
+		c.table.Store(t)
+	}
+	slot := t.slot(topic)
+	old := slot.Load()
+	sameTopic := old != nil && old.topic == topic
+	if old != nil && !sameTopic && rand.Uint32N(evictionOdds) != 0 {
+		return
+	}
+	e := Entry[R]{stamp: stamp, weight: int32(weight)}
+	if sameTopic && old.stamp == stamp && old.siblings < maxSiblings {
+		e.Next, e.siblings, e.weight = old, old.siblings+1, old.weight+e.weight
+	}
+	growth := int64(e.weight)
+	if old != nil {
+		growth -= int64(old.weight)
+	}
+	if growth > 0 && t.weight.Load()+growth > maxWeight {
+		return
+	}
+	e.topic, e.Route = strings.Clone(topic), route()
+	if slot.CompareAndSwap(old, new(e)) {
+		t.weight.Add(growth)
+	}
+}
+
+// Added is to be called once a new pattern matches.
+func (c *Cache[R]) Added(pattern string) { c.outdate(pattern) }
+
+// Removed is to be called once a pattern matches no longer.
+func (c *Cache[R]) Removed(pattern string) {
+	c.outdate(pattern)
+	if c.removals++; c.removals%sweepEvery == 0 {
+		c.busiest.Store(nil)
+		c.table.Store(nil)
+	}
+}
+
+// outdate makes stale every route that the pattern could match.
+func (c *Cache[R]) outdate(pattern string) {
+	if first := c.firstWord(pattern); c.Syntax.IsLiteral(first) {
+		c.epochOf(first).Add(1)
+		return
+	}
+	for i := range c.epochs {
+		c.epochs[i].Add(1)
+	}
+}
+
+func (c *Cache[R]) firstWord(topic string) string {
+	first, _, _ := strings.Cut(topic, cmp.Or(c.Syntax.Delimiter, "."))
+	return first
+}
+
+func (c *Cache[R]) epochOf(firstWord string) *atomic.Uint64 { return &c.epochs[hash(firstWord)>>58] }
