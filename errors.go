@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime/debug"
 
+	"github.com/mq/mq/internal/backlog"
 	"github.com/mq/mq/internal/deepcopy"
 )
 
@@ -31,7 +32,7 @@ var (
 	// ErrFull says that a backlog had no room.
 	ErrFull = errors.New("mq: backlog is full")
 	// ErrLeaseLost says that a pulled message is no longer the caller's to settle.
-	ErrLeaseLost = errors.New("mq: lease lost")
+	ErrLeaseLost = backlog.ErrLeaseLost
 )
 
 // PanicError is a panic in users' code that the bus has recovered, or a call of [runtime.Goexit].

@@ -43,11 +43,11 @@ func (p *Puller[T]) Receive(ctx context.Context, limit int) ([]*Delivery[T], err
 	}
 	for {
 		p.cancelled()
-		claim, err := p.consumer.Take(ctx, limit)
+		loan, err := p.consumer.Take(ctx, limit)
 		if err != nil {
 			return nil, p.receiveError(err)
 		}
-		if deliveries := p.lend(claim); len(deliveries) > 0 {
+		if deliveries := p.lend(loan); len(deliveries) > 0 {
 			return deliveries, nil
 		}
 	}
@@ -81,41 +81,49 @@ func (s *Subscription) receiveError(err error) error {
 	return fmt.Errorf("%w: %q has been unsubscribed, and has no more messages", ErrBadSubscription, s.Name())
 }
 
-// lend turns a claim into deliveries under one lease.
-func (p *Puller[T]) lend(claim *backlog.Claim) []*Delivery[T] {
-	n := claim.Len()
-	l := &lease{sub: p.Subscription, claim: claim, loans: make([]loan, 0, n)}
+// lend turns a loan into deliveries, and starts their leases.
+func (p *Puller[T]) lend(loan *backlog.Loan) []*Delivery[T] {
+	n := loan.Len()
 	store, deliveries := make([]Delivery[T], n), make([]*Delivery[T], 0, n)
-	collect(p.Subscription, claim, func(ref backlog.Ref, stretch []Message[T]) {
+	collect(p.Subscription, &loan.Claim, func(at backlog.Ref, stretch []Message[T]) {
 		for i := range stretch {
 			d := &store[len(deliveries)]
-			d.Message, d.lease, d.loan = stretch[i], l, len(l.loans)
-			l.loans, deliveries = append(l.loans, loan{ref: ref.Plus(i)}), append(deliveries, d)
+			d.Message, d.loan, d.at = stretch[i], loan, at.Plus(i)
+			deliveries = append(deliveries, d)
 		}
-	}, func(ref backlog.Ref, v backlog.Verdict) { claim.Settle(ref, v) })
-	if len(deliveries) > 0 {
-		l.begin()
+	}, func(at backlog.Ref, v backlog.Verdict) { _ = loan.Settle(at, v) }) // a withdrawn message needs no verdict
+	loan.Borrower, loan.Start = borrower{p.Subscription}, time.Now()
+	defer loan.Watch(p.cfg.lease) // only then may the messages be settled, and their blocks reused
+	if p.cfg.observers != nil {
+		for _, d := range deliveries {
+			p.announce(positionIn(loan, d.at))
+		}
 	}
 	return deliveries
+}
+
+func positionIn(loan *backlog.Loan, at backlog.Ref) position {
+	span := &loan.Spans()[at.Span]
+	return position{payloadOf(span.Payload()), int(at.Index), span.Attempts() + 1}
 }
 
 // A Delivery is a pulled message, which its receiver must settle before the lease ends. After
 // that, or once it is settled, its methods return an error that wraps [ErrLeaseLost].
 type Delivery[T any] struct {
 	Message[T]
-	lease *lease
-	loan  int
+	loan *backlog.Loan
+	at   backlog.Ref
 }
 
 // Ack acknowledges the message.
-func (d *Delivery[T]) Ack() error { return d.lease.settle(d.loan, nil) }
+func (d *Delivery[T]) Ack() error { return settle(d.loan, d.at, nil) }
 
 // Nack fails the message, as if a handler had returned err.
 func (d *Delivery[T]) Nack(err error) error {
 	if err == nil {
 		err = errors.New("not acknowledged")
 	}
-	return d.lease.settle(d.loan, err)
+	return settle(d.loan, d.at, err)
 }
 
 // Extend makes the lease end so long from now.
@@ -123,5 +131,41 @@ func (d *Delivery[T]) Extend(by time.Duration) error {
 	if err := positive("mq: Extend: the duration", by); err != nil {
 		return err
 	}
-	return d.lease.extend(d.loan, by)
+	return d.loan.Extend(d.at, by)
+}
+
+// settle acknowledges a pulled message, or fails it with failure.
+func settle(loan *backlog.Loan, at backlog.Ref, failure error) error {
+	b := loan.Borrower.(borrower)
+	if failure == nil && b.unwatched() {
+		return loan.Ack(at)
+	}
+	if err := loan.Close(at); err != nil {
+		return err
+	}
+	return b.judge(loan, at, failure)
+}
+
+// borrower is a subscription as its loans see it.
+type borrower struct{ *Subscription }
+
+// Expired implements backlog.Borrower.
+func (b borrower) Expired(loan *backlog.Loan, at backlog.Ref) {
+	_ = b.judge(loan, at, RetryAfter(0, backlog.ErrExpired)) // a withdrawn message needs no verdict
+}
+
+// judge settles a message whose lease is closed.
+func (b borrower) judge(loan *backlog.Loan, ref backlog.Ref, failure error) (err error) {
+	var v backlog.Verdict
+	defer func() { err = loan.Settle(ref, v) }() // even if users' code calls Goexit
+	at := positionIn(loan, ref)
+	if failure != nil {
+		v = b.verdict(at.attempt, failure, defaultSettings.backoff)
+		v = b.verdict(at.attempt, failure, b.cfg.backoff)
+	}
+	if b.in.m.telemetry != nil {
+		b.in.measureLoan(at, loan.Start, failure)
+	}
+	b.conclude(at, &v, loan.Start)
+	return nil
 }

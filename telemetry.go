@@ -113,10 +113,9 @@ func measureBatches[T any](s *Subscription, h func(context.Context, []Message[T]
 	}
 }
 
-// measure reports the end of a loan. It may run on a timer, where a panic would end the program.
-func (l *lease) measure(at position, failure error) {
-	in := l.sub.in
-	if err := guard(func() error { in.m.telemetry.Pulled(in.identity(), at.meta(), l.start, failure); return nil }); err != nil {
+// measureLoan reports the end of a lease. It may run on a timer, where a panic would end the program.
+func (in *inbox) measureLoan(at position, start time.Time, failure error) {
+	if err := guard(func() error { in.m.telemetry.Pulled(in.identity(), at.meta(), start, failure); return nil }); err != nil {
 		in.m.logPanic("telemetry", in.Name(), err)
 	}
 }

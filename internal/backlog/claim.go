@@ -28,9 +28,8 @@ type Claim struct {
 	first  Span         // a run as it was taken; spans changes when it is trimmed
 	cursor atomic.Int64 // the index of the run's message in progress
 
-	verdicts []Verdict   // from a Handler; none means that all are acknowledged
-	timer    *time.Timer // stopped if the claim is abandoned
-	settled  []bool      // by position, in a claim from Take
+	verdicts []Verdict // from a Handler; none means that all are acknowledged
+	loan     *Loan     // nil unless the claim is part of one
 }
 
 // First returns the span of a run. How much of it the consumer gets is for Next to say.

@@ -1,14 +1,9 @@
 package backlog
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"time"
 )
-
-// ErrGone says that a queue has been retired, or that a consumer has left it.
-var ErrGone = errors.New("gone")
 
 // A Handler works through claims, on the queue's goroutines. It must not panic. If it calls
 // Goexit, the verdicts given so far stand.
@@ -108,40 +103,6 @@ func (c *Consumer) signal() {
 	case c.arrival <- struct{}{}:
 	default:
 	}
-}
-
-// Take waits for messages and claims up to limit of them, one per key at most.
-func (c *Consumer) Take(ctx context.Context, limit int) (*Claim, error) {
-	for {
-		if claim, err := c.tryTake(limit); claim != nil || err != nil {
-			return claim, err
-		}
-		select {
-		case <-c.arrival:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-}
-
-func (c *Consumer) tryTake(limit int) (*Claim, error) {
-	q := c.q
-	q.mu.Lock()
-	defer q.unlock()
-	if closing := q.hub.phase.Load() != running; closing || c.left {
-		c.signal() // for the next one that waits
-		if closing {
-			return nil, ErrClosed
-		}
-		return nil, ErrGone
-	}
-	c.lastLimit = min(limit, q.cfg.Messages)
-	claim := &Claim{q: q}
-	if c.paused || !q.take(claim, c, room{limit, unlimited}) {
-		return nil, nil
-	}
-	claim.settled = make([]bool, claim.open)
-	return claim, nil
 }
 
 // dispatch gets waiting work noticed. One worker seeks at a time, and starts the next when it has

@@ -22,41 +22,6 @@ type Verdict struct {
 	Reason  string // for the dead letter
 }
 
-// A Ref locates one message of a claim.
-type Ref struct {
-	Span     int32 // in Spans
-	Index    int32 // in that span's payload
-	Position int32 // among all the claim's messages
-}
-
-// Plus returns the place n messages further on in the same span.
-func (r Ref) Plus(n int) Ref { return Ref{r.Span, r.Index + int32(n), r.Position + int32(n)} }
-
-// Settle gives the verdict on one message of a claim from Take, once. It reports false if the queue
-// has handed the message back or dropped it meanwhile.
-func (c *Claim) Settle(at Ref, v Verdict) bool {
-	q := c.q
-	q.mu.Lock()
-	if c.abandoned {
-		q.mu.Unlock()
-		return false
-	}
-	s, i := &c.spans[at.Span], int(at.Index)
-	c.settled[at.Position] = true
-	if c.open--; c.open > 0 && v.Outcome == Ack && q.aside == nil && q.line == nil { // nothing can follow from it
-		q.acknowledge(room{1, s.batch.size(i, i+1)})
-		q.mu.Unlock()
-		return true
-	}
-	var now time.Time
-	if q.apply(s.one(i), &v, &now); c.open == 0 {
-		c.releaseSpans()
-		q.dismiss(c)
-	}
-	q.unlock()
-	return true
-}
-
 // settle applies a handler's verdicts and empties the claim.
 func (q *Queue) settle(c *Claim) {
 	if q.run == c {
@@ -141,27 +106,5 @@ func (q *Queue) apply(s Span, v *Verdict, now *time.Time) {
 	if l != nil {
 		l.out--
 		q.advance(l)
-	}
-}
-
-// Abandoned reports whether the queue has handed back or dropped the claim's messages.
-func (c *Claim) Abandoned() bool {
-	c.q.mu.Lock()
-	defer c.q.mu.Unlock()
-	return c.abandoned
-}
-
-// StopWhenAbandoned ties a timer to a claim from Take.
-func (c *Claim) StopWhenAbandoned(t *time.Timer) {
-	c.q.mu.Lock()
-	defer c.q.mu.Unlock()
-	if c.timer = t; c.abandoned {
-		c.stopTimer()
-	}
-}
-
-func (c *Claim) stopTimer() {
-	if c.timer != nil {
-		c.timer.Stop()
 	}
 }

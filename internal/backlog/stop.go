@@ -71,10 +71,10 @@ func compareSeq(a, b Span) int { return cmp.Compare(a.seq, b.seq) }
 func (q *Queue) abandonClaims(calls bool) (all []Span) {
 	for c, next := q.claims, (*Claim)(nil); c != nil; c = next {
 		next = c.next
-		if pulled := c.consumer.Handler == nil; pulled || calls {
+		if pulled := c.loan != nil; pulled || calls {
 			all = c.appendUnsettled(all)
 			if c.abandoned = true; pulled {
-				c.stopTimer()
+				c.loan.stopTimer()
 				q.dismiss(c)
 			}
 		}
@@ -87,7 +87,7 @@ func (c *Claim) appendUnsettled(all []Span) []Span {
 	position := 0
 	for _, s := range c.spans {
 		for i := s.From; i < s.To && !c.abandoned; i, position = i+1, position+1 {
-			if c.settled == nil || !c.settled[position] {
+			if c.loan == nil || c.loan.leases[position]&settled == 0 {
 				all = append(all, s.one(i))
 			}
 		}

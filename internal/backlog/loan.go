@@ -1,0 +1,232 @@
+package backlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+)
+
+// ErrGone says that a queue has been retired, or that a consumer has left it.
+var ErrGone = errors.New("gone")
+
+// ErrLeaseLost is wrapped by the errors about a message that is no longer its borrower's.
+var ErrLeaseLost = errors.New("mq: lease lost")
+
+var (
+	// ErrExpired says that a lease has run out.
+	ErrExpired = fmt.Errorf("%w: it ended before the message was settled", ErrLeaseLost)
+
+	errSettled   = fmt.Errorf("%w: the message has been settled already", ErrLeaseLost)
+	errWithdrawn = fmt.Errorf("%w: the subscription has ended, or has lost its broker", ErrLeaseLost)
+)
+
+// A Borrower answers for the messages of a loan.
+type Borrower interface {
+	// Expired has to Settle a message whose lease has run out. No lock is held.
+	Expired(*Loan, Ref)
+}
+
+// A Loan is a claim whose messages are settled one by one, each before its lease ends.
+type Loan struct {
+	Claim
+	Borrower Borrower
+	Start    time.Time
+
+	// Under the queue's lock. Durations count from Start.
+	leases     []lease // by position
+	term       time.Duration
+	extensions map[int32]time.Duration // ends other than term, by position
+	timer      *time.Timer
+	firesAt    time.Duration
+}
+
+// A lease is the state of one lent message. It is open while zero.
+type lease uint8
+
+const (
+	closedByBorrower lease = 1 << iota
+	closedByTimer
+	settled
+)
+
+// A Ref locates one message of a claim.
+type Ref struct {
+	Span     int32 // in Spans
+	Index    int32 // in that span's payload
+	Position int32 // among all the claim's messages
+}
+
+// Plus returns the place n messages further on in the same span.
+func (r Ref) Plus(n int) Ref { return Ref{r.Span, r.Index + int32(n), r.Position + int32(n)} }
+
+// Take waits for messages and claims up to limit of them, one per key at most.
+func (c *Consumer) Take(ctx context.Context, limit int) (*Loan, error) {
+	for {
+		if loan, err := c.tryTake(limit); loan != nil || err != nil {
+			return loan, err
+		}
+		select {
+		case <-c.arrival:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (c *Consumer) tryTake(limit int) (*Loan, error) {
+	q := c.q
+	q.mu.Lock()
+	defer q.unlock()
+	if closing := q.hub.phase.Load() != running; closing || c.left {
+		c.signal() // for the next one that waits
+		if closing {
+			return nil, ErrClosed
+		}
+		return nil, ErrGone
+	}
+	if c.lastLimit = min(limit, q.cfg.Messages); c.paused || !q.hasWork() {
+		return nil, nil
+	}
+	l := new(Loan)
+	if l.q, l.loan = q, l; !q.take(&l.Claim, c, room{limit, unlimited}) {
+		return nil, nil
+	}
+	l.leases = make([]lease, l.open)
+	return l, nil
+}
+
+// Watch has the open leases end at term, counted from Start, which must be set like Borrower.
+func (l *Loan) Watch(term time.Duration) {
+	l.q.mu.Lock()
+	defer l.q.mu.Unlock()
+	if l.term, l.firesAt = term, term; l.open > 0 && !l.abandoned {
+		l.timer = time.AfterFunc(term-time.Since(l.Start), l.expire)
+	}
+}
+
+func (l *Loan) stopTimer() {
+	if l.timer != nil {
+		l.timer.Stop()
+	}
+}
+
+// check returns why a message's lease is not open, or nil.
+func (l *Loan) check(at Ref) error {
+	switch state := l.leases[at.Position]; {
+	case state&closedByTimer != 0:
+		return ErrExpired
+	case state != 0:
+		return errSettled
+	case l.abandoned:
+		return errWithdrawn
+	}
+	return nil
+}
+
+// Extend makes a message's lease end so long from now.
+func (l *Loan) Extend(at Ref, by time.Duration) error {
+	l.q.mu.Lock()
+	defer l.q.mu.Unlock()
+	if err := l.check(at); err != nil {
+		return err
+	}
+	if l.extensions == nil {
+		l.extensions = make(map[int32]time.Duration)
+	}
+	now := time.Since(l.Start)
+	end := now + min(by, math.MaxInt64-now)
+	if l.extensions[at.Position] = end; end < l.firesAt {
+		l.firesAt = end
+		l.timer.Reset(by)
+	}
+	return nil
+}
+
+// Close ends a message's lease. Unless it fails, the caller has to Settle the message.
+func (l *Loan) Close(at Ref) error {
+	l.q.mu.Lock()
+	defer l.q.mu.Unlock()
+	err := l.check(at)
+	if err == nil {
+		l.leases[at.Position] = closedByBorrower
+	}
+	return err
+}
+
+// Ack is Close and Settle in one, for an acknowledgement.
+func (l *Loan) Ack(at Ref) error {
+	l.q.mu.Lock()
+	if err := l.check(at); err != nil {
+		l.q.mu.Unlock()
+		return err
+	}
+	l.settle(at, &Verdict{})
+	return nil
+}
+
+// Settle gives the verdict on one message, once. It fails if the queue has handed the message back
+// or dropped it meanwhile.
+func (l *Loan) Settle(at Ref, v Verdict) error {
+	l.q.mu.Lock()
+	if l.abandoned {
+		l.q.mu.Unlock()
+		return errWithdrawn
+	}
+	l.settle(at, &v)
+	return nil
+}
+
+// settle unlocks the queue.
+func (l *Loan) settle(at Ref, v *Verdict) {
+	q, s, i := l.q, &l.spans[at.Span], int(at.Index)
+	l.leases[at.Position] |= settled
+	if l.open--; l.open > 0 && v.Outcome == Ack && q.aside == nil && q.line == nil { // nothing can follow from it
+		q.acknowledge(room{1, s.batch.size(i, i+1)})
+		q.mu.Unlock()
+		return
+	}
+	var now time.Time
+	if q.apply(s.one(i), v, &now); l.open == 0 {
+		l.stopTimer()
+		l.releaseSpans()
+		q.dismiss(&l.Claim)
+	}
+	q.unlock()
+}
+
+func (l *Loan) expire() {
+	for _, at := range slices.Backward(l.closeLate()) { // deferred, so that Goexit in one call skips none
+		defer l.Borrower.Expired(l, at)
+	}
+}
+
+// closeLate closes the leases that have run out, and sets the timer for the next.
+func (l *Loan) closeLate() (late []Ref) {
+	l.q.mu.Lock()
+	defer l.q.mu.Unlock()
+	now, open := time.Since(l.Start), false
+	l.firesAt = math.MaxInt64
+	var at Ref
+	for n, s := range l.spans {
+		for at.Span, at.Index = int32(n), int32(s.From); int(at.Index) < s.To; at = at.Plus(1) {
+			end, extended := l.extensions[at.Position]
+			if !extended {
+				end = l.term
+			}
+			switch {
+			case l.check(at) != nil:
+			case end <= now:
+				l.leases[at.Position], late = closedByTimer, append(late, at)
+			default:
+				l.firesAt, open = min(l.firesAt, end), true
+			}
+		}
+	}
+	if open {
+		l.timer.Reset(l.firesAt - now)
+	}
+	return late
+}
