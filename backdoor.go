@@ -105,7 +105,7 @@ func (b inside) Letters(ctx context.Context, subscription string, limit int) ([]
 	var letters []backdoor.Letter
 	r := b.m.remote
 	if r == nil {
-		for _, source := range b.oldestLetters(subscription, limit) {
+		for _, source := range b.m.storedLetters(subscription, limit, backdoor.MaxLetterScan) {
 			letters = append(letters, peekStored(source))
 		}
 		return letters, nil
@@ -115,26 +115,6 @@ func (b inside) Letters(ctx context.Context, subscription string, limit int) ([]
 		letters = append(letters, b.peekFiled(&stored[i]))
 	}
 	return letters, r.explain(err)
-}
-
-func (b inside) oldestLetters(subscription string, limit int) []*backlog.Letter {
-	s := &b.m.letters
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	var letters []*backlog.Letter
-	wanted := make(map[*backlog.Queue]bool) // spares making a name for each letter
-	for e, n := s.all.Front(), 0; e != nil && n < backdoor.MaxLetterScan && len(letters) < limit; e, n = e.Next(), n+1 {
-		l := e.Value.(*record).Letter
-		want, known := wanted[l.Queue]
-		if !known {
-			want = subscription == "" || inboxOf(l.Queue).Name() == subscription
-			wanted[l.Queue] = want
-		}
-		if want {
-			letters = append(letters, l)
-		}
-	}
-	return letters
 }
 
 var letterRefSeed = maphash.MakeSeed()

@@ -1,12 +1,16 @@
 package mq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/relay"
 )
 
 // Reason says why a message was not delivered.
@@ -65,7 +69,7 @@ func (in *inbox) letterFor(it backlog.Item, reason Reason, at time.Time) *DeadLe
 
 // read sets Value from an encoded body, as the likely type if it can. That may be nil.
 func (l *DeadLetter) read(body encoded, likely reflect.Type) {
-	body.receipt = receipt{}
+	body.receipt = relay.Receipt{}
 	l.Value = body.show(likely)
 	l.body, l.readAs = &body, reflect.TypeOf(l.Value)
 }
@@ -86,11 +90,11 @@ func (l *DeadLetter) exactBody() (encoded, bool) {
 
 // DeadLetters returns the channel into which dead letters move, those stored so far included. It
 // buffers 1,024; more stay stored until there is room. A shutdown closes it.
-func (m *MQ) DeadLetters() <-chan *DeadLetter { return m.letters.channel(nil) }
+func (m *MQ) DeadLetters() <-chan *DeadLetter { return m.letters.Channel(nil) }
 
 // DeadLetters is [MQ.DeadLetters] for this subscription or its group, whose letters then no longer
 // go to the bus's channel. It is also closed after the last letter of a subscription that has ended.
-func (s *Subscription) DeadLetters() <-chan *DeadLetter { return s.in.m.letters.channel(s.in) }
+func (s *Subscription) DeadLetters() <-chan *DeadLetter { return s.in.m.letters.Channel(&s.in.Queue) }
 
 // ListDeadLetters returns up to limit stored dead letters of the named subscription, oldest first.
 // The name "" and the limit 0 stand for all. Without a driver it still works after a shutdown.
@@ -105,10 +109,30 @@ func (m *MQ) ListDeadLetters(ctx context.Context, subscription string, limit int
 		return m.remote.listLetters(ctx, subscription, limit)
 	}
 	var letters []*DeadLetter
-	for _, source := range m.letters.list(subscription, limit) {
+	for _, source := range m.storedLetters(subscription, cmp.Or(limit, math.MaxInt), math.MaxInt) {
 		letters = append(letters, showLetter(source))
 	}
 	return letters, nil
+}
+
+// storedLetters returns up to limit letters of the named subscription, or for "" of all, from
+// among the bus's oldest so many.
+func (m *MQ) storedLetters(subscription string, limit, oldest int) (found []*backlog.Letter) {
+	wanted := make(map[*backlog.Queue]bool) // spares making a name for each letter
+	for l := range m.letters.All {
+		if oldest--; oldest < 0 || len(found) >= limit {
+			break
+		}
+		want, known := wanted[l.Queue]
+		if !known {
+			want = subscription == "" || inboxOf(l.Queue).Name() == subscription
+			wanted[l.Queue] = want
+		}
+		if want {
+			found = append(found, l)
+		}
+	}
+	return found
 }
 
 // Discard removes dead letters from the store. It ignores those that are not there.
@@ -141,7 +165,7 @@ func (m *MQ) sourcesOf(ctx context.Context, letters []*DeadLetter) ([]*backlog.L
 			continue
 		case stored == nil:
 			stored = make(map[identity][]*backlog.Letter)
-			for _, s := range m.letters.list("", 0) {
+			for _, s := range slices.Collect(m.letters.All) {
 				id := identity{inboxOf(s.Queue).Name(), positionOf(s.Item).meta().ID()}
 				stored[id] = append(stored[id], s)
 			}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mq/mq/internal/deepcopy"
+	"github.com/mq/mq/internal/relay"
 	"github.com/mq/mq/internal/wire"
 )
 
@@ -50,9 +51,9 @@ const (
 type encoded struct {
 	body        []byte
 	contentType string
-	codec       Codec        // that can read it; nil if it is verbatim, or none is known
-	from        reflect.Type // nil unless it was published in this process
-	receipt     receipt      // zero unless a driver delivered it
+	codec       Codec         // that can read it; nil if it is verbatim, or none is known
+	from        reflect.Type  // nil unless it was published in this process
+	receipt     relay.Receipt // zero unless a driver delivered it
 }
 
 var (

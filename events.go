@@ -111,7 +111,7 @@ func (s *Subscription) announce(at position) {
 // conclude reports how an attempt ended. Dead letters are reported once they are stored.
 func (s *Subscription) conclude(at position, v *backlog.Verdict, started time.Time) {
 	if v.Outcome == backlog.Ack && s.remote {
-		s.in.encoded(at).receipt.ack()
+		s.in.encoded(at).receipt.Ack()
 	}
 	if s.cfg.observers == nil || v.Outcome == backlog.Bury {
 		return

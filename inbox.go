@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/letters"
+	"github.com/mq/mq/internal/relay"
 )
 
 // An inbox is what routes lead to: the backlog of one subscription, or of one group.
@@ -22,10 +24,9 @@ type inbox struct {
 	picky    bool
 
 	routed  bool            // under m.mu
-	ended   bool            // under m.letters.mu
 	members []*Subscription // under m.mu
-	feed    *feed           // under m.mu; the latest, if a driver fills the backlog
-	outlet  *outlet         // under m.letters.mu; nil unless it diverts its dead letters
+	feed    *relay.Feed     // under m.mu; the latest, if a driver fills the backlog
+	shelf   letters.Shelf[*DeadLetter]
 }
 
 func inboxOf(q *backlog.Queue) *inbox { return q.Owner.(*inbox) }
@@ -116,9 +117,9 @@ func (m *MQ) newInbox(name string, patterns []string, cfg *settings) (*inbox, er
 // default backlog the bus takes no further subscription that could leave more.
 func (m *MQ) checkOrphans() error {
 	usual, own := defaultSettings.queue, m.defaults.queue
-	if left := m.letters.orphaned(); left.count > 2*max(usual.Messages, own.Messages) || left.bytes > 2*max(usual.Bytes, own.Bytes) {
+	if left := m.letters.Orphans(); left.Count > 2*max(usual.Messages, own.Messages) || left.Bytes > 2*max(usual.Bytes, own.Bytes) {
 		return fmt.Errorf("%w: ended subscriptions have left %d dead letters of %d bytes; read or discard them, "+
-			"or subscribe WithDiscardDeadLetters", ErrFull, left.count, left.bytes)
+			"or subscribe WithDiscardDeadLetters", ErrFull, left.Count, left.Bytes)
 	}
 	return nil
 }
@@ -175,7 +176,7 @@ func (in *inbox) discard(cause error) {
 		s.setErr(cause)
 	}
 	in.Drop()
-	in.currentFeed().stop()
+	in.currentFeed().Stop()
 	for _, s := range members {
 		s.context().cancel()
 	}
@@ -191,14 +192,17 @@ func (in *inbox) currentMembers() []*Subscription {
 	return slices.Clone(in.members)
 }
 
+// Shelf is for the store of dead letters.
+func (in *inbox) Shelf() *letters.Shelf[*DeadLetter] { return &in.shelf }
+
 // Stored implements backlog.Owner.
-func (in *inbox) Stored(l *backlog.Letter) { in.m.letters.add(l) }
+func (in *inbox) Stored(l *backlog.Letter) { in.m.letters.Add(l) }
 
 // Removed implements backlog.Owner.
-func (in *inbox) Removed(l *backlog.Letter) { in.m.letters.remove(l) }
+func (in *inbox) Removed(l *backlog.Letter) { in.m.letters.Remove(l) }
 
 // Releasing implements backlog.Owner.
-func (in *inbox) Releasing() bool { return in.m.letters.hasRoomFor(in) }
+func (in *inbox) Releasing() bool { return in.m.letters.HasRoom(&in.Queue) }
 
 // Notify implements backlog.Owner.
 func (in *inbox) Notify(n backlog.Notice) {
@@ -213,7 +217,7 @@ func (in *inbox) Notify(n backlog.Notice) {
 		in.discard(in.errEvicted())
 	case backlog.QueueDone:
 		in.unroute()
-		in.m.letters.endOutlet(in)
+		in.m.letters.End(&in.Queue)
 		in.m.hub.Forget(&in.Queue)
 		in.m.pastSkipped.Add(in.skipped.Load())
 	}
@@ -227,11 +231,11 @@ func (in *inbox) buried(l *backlog.Letter) {
 	at := positionOf(l.Item)
 	show := func() *DeadLetter { return showLetter(l) }
 	if in.m.remote == nil {
-		defer in.m.letters.flush(in)
+		defer in.m.letters.Flush(&in.Queue)
 	} else if show = in.buryOnBroker(l); show == nil {
 		return
 	} else if !in.cfg.queue.KeepNoLetter {
-		defer in.m.letters.show(in, show)
+		defer in.m.letters.Offer(&in.Queue, show)
 	}
 	in.m.logDeadLetter(in, at.meta(), reasonOf(l), l.Err)
 	if in.cfg.observers != nil {

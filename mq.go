@@ -12,6 +12,7 @@ import (
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/internal/backlog"
 	"github.com/mq/mq/internal/elastic"
+	"github.com/mq/mq/internal/letters"
 	"github.com/mq/mq/matcher"
 )
 
@@ -27,7 +28,7 @@ type MQ struct {
 
 	routes  router
 	hub     backlog.Hub
-	letters letterStore
+	letters letters.Store[*DeadLetter]
 	log     logLimiter
 
 	unrouted    atomic.Uint64
@@ -68,7 +69,7 @@ func NewMQ(opts ...Option) *MQ {
 			panic(fmt.Errorf("mq: NewMQ: %w", err))
 		}
 	}
-	m.defaults.stated = 0
+	m.defaults.stated, m.letters.Show = 0, showLetter
 	if m.driver != nil {
 		m.remote = newRemote(m)
 		if m.codec == nil {

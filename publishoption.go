@@ -121,4 +121,12 @@ func (m *Meta) due() time.Time {
 	return time.Time{}
 }
 
+// stillDue returns due, or zero if that has passed.
+func stillDue(due time.Time) time.Time {
+	if due.IsZero() || !due.After(time.Now()) {
+		return time.Time{}
+	}
+	return due
+}
+
 func (m *Meta) mandatory() bool { return m.notes.find(mandatoryOption, "") != nil }

@@ -59,9 +59,7 @@ type redrive struct {
 }
 
 func (m *MQ) planRedrive(l *DeadLetter, source *backlog.Letter) (r redrive, err error) {
-	if r.source = source; l.Due.After(time.Now()) {
-		r.due = l.Due
-	}
+	r.source, r.due = source, stillDue(l.Due)
 	if source != nil && source.Locked() {
 		return r, fmt.Errorf("mq: its key %q has failed under WithFailKey; put it back with ResumeKey", l.Key)
 	}

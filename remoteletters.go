@@ -12,10 +12,7 @@ import (
 	"github.com/mq/mq/internal/backlog"
 )
 
-const (
-	maxErrorText = 4 << 10
-	buryAttempts = 5
-)
+const maxErrorText = 4 << 10
 
 // filing says where a driver keeps a dead letter, and which queue it came from.
 type filing struct{ queue, ref string }
@@ -25,48 +22,21 @@ type filing struct{ queue, ref string }
 func (in *inbox) buryOnBroker(l *backlog.Letter) func() *DeadLetter {
 	at := positionOf(l.Item)
 	body, meta := in.encoded(at), at.meta()
-	s := body.receipt.session
 	text := fmt.Sprint(l.Err)
 	letter := driver.Letter{
 		Message: wireMessage(&meta, body), Ref: rand.Text(), Subscription: in.Name(),
 		Reason: string(reasonOf(l)), Error: text[:min(len(text), maxErrorText)], Attempts: l.Attempts, At: l.At,
 	}
-	letter.Queue = s.queue.Name
-	if !in.cfg.queue.KeepNoLetter && !s.store(letter) {
+	letter.Queue = body.receipt.Queue()
+	if !in.cfg.queue.KeepNoLetter && !body.receipt.Bury(letter) {
 		return nil
 	}
-	body.receipt.ack()
+	body.receipt.Ack()
 	return func() *DeadLetter {
 		shown := in.letterFor(l.Item, reasonOf(l), l.At)
 		shown.filed = filing{letter.Queue, letter.Ref}
 		return shown
 	}
-}
-
-// store ends the session if the letter cannot be stored, since its original must not be forgotten.
-func (s *session) store(letter driver.Letter) bool {
-	hold := s.live
-	if s.queue.Private { // its messages outlive the session, as nobody would deliver them again
-		hold = s.remote.ctx
-	}
-	for attempt := 1; hold.Err() == nil; attempt++ {
-		ctx, cancel := context.WithTimeout(hold, brokerTimeout)
-		err := s.remote.driver.Bury(ctx, letter)
-		cancel()
-		switch {
-		case err == nil:
-			return true
-		case attempt == buryAttempts && !s.queue.Private:
-			s.lose(fmt.Errorf("storing a dead letter: %v", err)) //nolint:errorlint // ErrNoQueue would be taken for the session's own queue
-		case hold.Err() == nil:
-			s.logFault("mq: could not store a dead letter, and will try again", err)
-			sleep(hold, reopenBackoff(attempt))
-		}
-	}
-	if s.queue.Private {
-		s.logFault("mq: shut down before a dead letter could be stored", errors.New(letter.Error))
-	}
-	return false
 }
 
 func (r *remote) listLetters(ctx context.Context, subscription string, limit int) ([]*DeadLetter, error) {
@@ -140,7 +110,7 @@ func (r *remote) redrive(ctx context.Context, letters []*DeadLetter) error {
 func (r *remote) sendBack(ctx context.Context, l *DeadLetter, msgs []driver.Message) error {
 	named := l.Subscription
 	if in := r.m.inboxNamed(named); in != nil && in.currentFeed() != nil {
-		named = in.currentFeed().queue.Name
+		named = in.currentFeed().Queue.Name
 	}
 	for _, queue := range slices.Compact([]string{l.filed.queue, named}) {
 		if !isQueueName(queue) || r.isEnding(queue) {

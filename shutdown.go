@@ -119,7 +119,7 @@ func (m *MQ) abort(cause error) {
 			})
 		}
 	}
-	m.letters.close()
+	m.letters.Close()
 	if len(messages) > 0 {
 		m.closeErr = &UndeliveredError{messages, cause}
 	}

@@ -59,8 +59,8 @@ func (m *MQ) Stats() Stats {
 		skipped += own.Skipped
 		stats.Subscriptions = append(stats.Subscriptions, own)
 	}
-	orphans := m.letters.orphaned()
-	total.Add(backlog.Stats{Letters: orphans.count, Bytes: orphans.bytes})
+	orphans := m.letters.Orphans()
+	total.Add(backlog.Stats{Letters: orphans.Count, Bytes: orphans.Bytes})
 	stats.Published, stats.Figures = total.Published, figures(total, skipped)
 	if m.remote != nil {
 		stats.Published = m.remote.published.Load()

@@ -194,7 +194,7 @@ func (s *Subscription) finish() {
 		in.members = slices.Delete(in.members, i, i+1)
 	}
 	if len(in.members) == 0 {
-		in.feed.stop()
+		in.feed.Stop()
 	}
 	unwatch, done := s.unwatch, s.done
 	in.m.mu.Unlock()
@@ -233,7 +233,7 @@ func (s *Subscription) Unsubscribe() error {
 	default:
 		s.in.unroute()
 		if f := s.in.currentFeed(); f != nil {
-			f.sendBarrier(context.Background(), s.in.Retire)
+			f.SendBarrier(context.Background(), s.in.Retire)
 		} else {
 			s.in.Retire()
 		}

@@ -49,7 +49,7 @@ func (m *MQ) backlogs(yield func(backdoor.Subscription, Figures) bool) {
 			return
 		}
 	}
-	if orphans := m.letters.orphaned().count; orphans > 0 {
+	if orphans := m.letters.Orphans().Count; orphans > 0 {
 		yield(backdoor.Subscription{}, Figures{DeadLetters: orphans})
 	}
 }

@@ -68,6 +68,9 @@ func (c *Consumer) Appetite() int {
 	}
 }
 
+// Draining reports whether a shutdown has begun.
+func (q *Queue) Draining() bool { return !q.hub.Running() }
+
 // Feed adds messages that AwaitDemand has asked for, to join the FIFO when due. Once the queue is
 // retired it ignores them.
 func (q *Queue) Feed(b *Batch, due time.Time) {

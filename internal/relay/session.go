@@ -1,4 +1,4 @@
-package mq
+package relay
 
 import (
 	"cmp"
@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/mq/mq/driver"
-	"github.com/mq/mq/internal/backlog"
 )
 
 const (
@@ -17,14 +16,12 @@ const (
 	firstFetch = 16
 	maxFetch   = 1 << 16
 	minRenewal = 10 * time.Millisecond
-	// A larger message gets a block of its own, which is freed as soon as it is settled.
-	maxBlockable = 16 << 10
 )
 
 // A session is one hold on a broker's queue. When it ends, the broker takes back all that has not
 // been acknowledged, and the backlog forgets it.
 type session struct {
-	*feed
+	*Feed
 	consumer driver.Consumer
 	live     context.Context
 	lose     context.CancelCauseFunc
@@ -32,25 +29,8 @@ type session struct {
 	acked    bool // the broker has taken an acknowledgement
 }
 
-// A receipt ties a message in a backlog to its original on the broker.
-type receipt struct {
-	session *session
-	id      driver.Receipt
-}
-
-// encoded returns a message that a driver has delivered.
-func (in *inbox) encoded(at position) encoded { return in.stored(at).(encoded) }
-
-// ack has the original removed, unless the session has ended.
-func (r receipt) ack() {
-	select {
-	case r.session.acks <- r.id:
-	case <-r.session.live.Done():
-	}
-}
-
-func newSession(f *feed, consumer driver.Consumer) *session {
-	s := &session{feed: f, consumer: consumer, acks: make(chan driver.Receipt, min(f.queue.Capacity, ackBuffer))}
+func newSession(f *Feed, consumer driver.Consumer) *session {
+	s := &session{Feed: f, consumer: consumer, acks: make(chan driver.Receipt, min(f.Queue.Capacity, ackBuffer))}
 	s.live, s.lose = context.WithCancelCause(f.ctx)
 	return s
 }
@@ -70,13 +50,13 @@ func (s *session) run() error {
 	<-s.live.Done()
 	defer time.AfterFunc(leaveTimeout, cancel).Stop()
 	<-receiving
-	if !s.queue.Private { // nobody would deliver a private queue's messages again
-		s.in.Withdraw()
+	if !s.Queue.Private { // nobody would deliver a private queue's messages again
+		s.Backlog.Withdraw()
 	}
 	<-renewing
 	<-acknowledging
-	if err := cmp.Or(ackErr, s.consumer.Close(parting)); err != nil && !s.running() {
-		s.logFault("mq: could not leave the broker's queue cleanly; some messages may come again", err)
+	if err := cmp.Or(ackErr, s.consumer.Close(parting)); err != nil && !s.Running() {
+		s.Intake.Warn("mq: could not leave the broker's queue cleanly; some messages may come again", err)
 	}
 	return context.Cause(s.live)
 }
@@ -95,7 +75,7 @@ func (s *session) start(loop func() error) <-chan struct{} {
 
 func (s *session) receive() error {
 	for fetch := firstFetch; ; {
-		wanted, err := s.in.AwaitDemand(s.live, demandOf(&s.queue))
+		wanted, err := s.Backlog.AwaitDemand(s.live, demandOf(&s.Queue))
 		if err != nil {
 			return err
 		}
@@ -111,79 +91,35 @@ func (s *session) receive() error {
 		}
 		// A fetch overshoots the backlog's bytes by a quarter at most, if sizes stay as they are.
 		largest := s.admit(deliveries)
-		fetch = int(max(1, min(2*int64(fetch), s.in.cfg.queue.Bytes/4/(largest+1), maxFetch)))
+		fetch = int(max(1, min(2*int64(fetch), s.MaxBytes/4/(largest+1), maxFetch)))
 	}
 	<-s.live.Done()
 	return nil
 }
 
 // closing reports whether to finish what the backlog has, and leave the rest to the next process.
-func (s *session) closing() bool { return !s.queue.Private && !s.in.m.hub.Running() }
+func (s *session) closing() bool { return !s.Queue.Private && s.Backlog.Draining() }
 
-// admit puts what the backlog takes into it, acknowledges the rest, and returns the largest size.
+// admit passes on what matches the patterns, acknowledges what the backlog does not take, and
+// returns the largest size.
 func (s *session) admit(deliveries []driver.Delivery) (largest int64) {
-	var b *block[any]
-	flush := func() {
-		if b != nil {
-			s.in.Feed(&b.Batch, time.Time{})
-			b = nil
-		}
-	}
-	for i := range deliveries {
-		d := &deliveries[i]
-		p, taken := s.unpack(d)
-		if largest = max(largest, p.size, int64(len(d.Body))); !taken {
-			receipt{s, d.Receipt}.ack()
-			if s.isBarrier(&d.Message) {
-				flush()
-				s.passBarrier(d.ID)
-			}
-			continue
-		}
-		var due time.Time
-		if !d.Due.IsZero() && d.Due.After(time.Now()) {
-			due = d.Due
-		}
-		alone := !due.IsZero() || p.size > maxBlockable
-		if b != nil && (alone || len(b.msgs) == cap(b.msgs)) {
-			flush()
-		}
-		if alone {
-			s.in.Feed(p.batch(), due)
-			continue
-		}
-		if b == nil {
-			b = newBlock[any](nil, min(len(deliveries)-i, backlog.MaxBatch))
-		}
-		b.add(&p.Meta, &p.Value, p.size)
-	}
-	flush()
-	return largest
-}
-
-// unpack applies the backlog's patterns, type and filter, as a publish in memory would.
-func (s *session) unpack(d *driver.Delivery) (parcel, bool) {
-	in := s.in
+	defer s.Intake.Flush() // even if a filter calls Goexit, or the next session would inherit these
 	var match [1]struct{}
-	if s.isBarrier(&d.Message) || d.Queue == "" && len(s.patterns.Match(d.Topic, match[:0])) == 0 {
-		return parcel{}, false
+	for i := range deliveries {
+		d, size, taken := &deliveries[i], int64(0), false
+		receipt, barrier := Receipt{s, d.Receipt}, s.isBarrier(&d.Message)
+		if !barrier && (d.Queue != "" || len(s.patterns.Match(d.Topic, match[:0])) > 0) {
+			size, taken = s.Intake.Add(d, receipt, len(deliveries)-i-1)
+		}
+		if largest = max(largest, size, int64(len(d.Body))); !taken {
+			receipt.Ack()
+		}
+		if barrier {
+			s.Intake.Flush()
+			s.passBarrier(d.ID)
+		}
 	}
-	e := received(d.Body, d.ContentType, in.m.codec)
-	e.receipt = receipt{s, d.Receipt}
-	p := e.parcel(wireMeta(&d.Message))
-	if d.Queue != "" { // redriven
-		return p, true
-	}
-	if !in.isGroup() && !in.cfg.anyType && !in.target.Load().takesEncoded(d.Type, e.verbatim()) {
-		in.skipped.Add(1)
-		in.m.warnOfSkip(in, d.Topic, cmp.Or(d.Type, d.ContentType))
-		return p, false
-	}
-	wanted, err := in.wants(&p.Meta)
-	if err != nil {
-		p.Value = variants{packed: e, refusals: []refusal{{in, err}}}
-	}
-	return p, wanted || err != nil
+	return largest
 }
 
 // acknowledge passes receipts on. While one call is under way the next batch gathers.
