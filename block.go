@@ -28,6 +28,7 @@ func isBox[T any]() bool {
 type payload interface {
 	meta(i int) *Meta
 	value(i int) reflect.Value
+	bind(handler any) callee
 }
 
 func payloadOf(p backlog.Payload) payload { return p.(payload) }
@@ -81,8 +82,9 @@ func (b *block[T]) add(meta *Meta, v *T, size int64) {
 	b.Add(size, meta.Key != "")
 }
 
-func (b *block[T]) meta(i int) *Meta { return &b.msgs[i].Meta }
-func (b *block[T]) Key(i int) string { return b.msgs[i].Key }
+func (b *block[T]) meta(i int) *Meta      { return &b.msgs[i].Meta }
+func (*block[T]) bind(handler any) callee { return bind[T](handler) }
+func (b *block[T]) Key(i int) string      { return b.msgs[i].Key }
 
 func (b *block[T]) value(i int) reflect.Value {
 	if b.kind == nil {

@@ -82,7 +82,10 @@ type binder interface {
 
 func (Message[T]) messageType() reflect.Type { return reflect.TypeFor[Message[T]]() }
 
-func (Message[T]) bind(handler any) callee {
+func (Message[T]) bind(handler any) callee { return bind[T](handler) }
+
+// bind returns nil unless handler takes a T, or a Message of it.
+func bind[T any](handler any) callee {
 	var h typedHandler[T]
 	switch f := handler.(type) {
 	case func(context.Context, Message[T]) error:
@@ -101,6 +104,8 @@ func (Message[T]) bind(handler any) callee {
 		h = func(_ context.Context, msg Message[T]) error { return f(msg.Value) }
 	case func(T):
 		h = func(_ context.Context, msg Message[T]) error { f(msg.Value); return nil }
+	default:
+		return nil
 	}
 	return h
 }
@@ -138,17 +143,17 @@ func newCallee(handler any) (callee, error) {
 	if arg.Kind() == reflect.Pointer && exactMessage(arg.Elem()) != nil {
 		return nil, badHandler(fmt.Sprintf("takes a pointer to a Message, %v", arg))
 	}
+	if t.Name() != "" { // a declared function type matches no case of a type switch
+		fn = fn.Convert(reflect.FuncOf(slices.Collect(t.Ins()), slices.Collect(t.Outs()), false))
+	}
 	b := commonBinders[arg]
 	if b == nil {
 		b = exactMessage(arg)
 	}
-	if b == nil {
-		return &reflectedHandler{fn, arg, wantsContext}, nil
+	if b != nil {
+		return b.bind(fn.Interface()), nil
 	}
-	if t.Name() != "" { // a declared function type matches no case of a type switch
-		handler = fn.Convert(reflect.FuncOf(slices.Collect(t.Ins()), slices.Collect(t.Outs()), false)).Interface()
-	}
-	return b.bind(handler), nil
+	return &reflectedHandler{fn, arg, wantsContext}, nil
 }
 
 // exactMessage returns the binder of t, or nil unless t is a Message. One that embeds a Message is not.
@@ -170,7 +175,13 @@ type reflectedHandler struct {
 
 func (h *reflectedHandler) valueType() reflect.Type { return h.arg }
 
-func (*reflectedHandler) runDirect(*handlerContext, *backlog.Claim) (bool, error) { return false, nil }
+// runDirect needs no reflection for values from a Topic, whose block knows their type.
+func (h *reflectedHandler) runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error) {
+	if typed := payloadOf(c.First().Payload()).bind(h.fn.Interface()); typed != nil {
+		return typed.runDirect(ctx, c)
+	}
+	return false, nil
+}
 
 func (h *reflectedHandler) call(ctx context.Context, _ Meta, v reflect.Value) error {
 	var results []reflect.Value

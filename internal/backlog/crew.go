@@ -23,7 +23,7 @@ type crew struct {
 const (
 	maxLead = 2 * MaxBatchBytes
 	// What a message and a batch take of the cache, roughly, beside the size of their values.
-	messageFootprint, batchFootprint = 128, 2048
+	messageFootprint, batchFootprint = 128, 256
 )
 
 // request has a worker come to q, which is locked.

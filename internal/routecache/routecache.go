@@ -33,8 +33,13 @@ type Cache[R any] struct {
 }
 
 type table[R any] struct {
-	slots  [1 << slotBits]atomic.Pointer[Entry[R]]
+	slots  [1 << slotBits]slot[R]
 	weight atomic.Int64
+}
+
+type slot[R any] struct {
+	entry atomic.Pointer[Entry[R]]
+	hash  atomic.Uint64 // of the entry's topic, so that a miss need not fetch that
 }
 
 // An Entry is one of a topic's routes. It never changes.
@@ -65,8 +70,11 @@ func (c *Cache[R]) Get(topic string) *Entry[R] {
 		return e
 	}
 	if t := c.table.Load(); t != nil {
-		if e := t.slot(topic).Load(); e.serves(topic) {
-			return e
+		h := hash(topic)
+		if s := t.slot(h); s.hash.Load() == h {
+			if e := s.entry.Load(); e.serves(topic) {
+				return e
+			}
 		}
 	}
 	return nil
@@ -76,9 +84,7 @@ func (e *Entry[R]) serves(topic string) bool {
 	return e != nil && e.topic == topic && e.stamp.version == e.stamp.epoch.Load()
 }
 
-func (t *table[R]) slot(topic string) *atomic.Pointer[Entry[R]] {
-	return &t.slots[hash(topic)>>(64-slotBits)]
-}
+func (t *table[R]) slot(hash uint64) *slot[R] { return &t.slots[hash>>(64-slotBits)] }
 
 // Favour spares the hashing for the topic of e, which Get has returned.
 func (c *Cache[R]) Favour(e *Entry[R]) {
@@ -94,9 +100,10 @@ func (c *Cache[R]) Offer(topic string, stamp Stamp, weight int, route func() R) 
 		t = new(table[R])
 		c.table.Store(t)
 	}
-	slot := t.slot(topic)
-	old := slot.Load()
-	sameTopic := old != nil && old.topic == topic
+	h := hash(topic)
+	slot := t.slot(h)
+	old := slot.entry.Load()
+	sameTopic := old != nil && slot.hash.Load() == h && old.topic == topic
 	if old != nil && !sameTopic && rand.Uint32N(evictionOdds) != 0 {
 		return
 	}
@@ -112,7 +119,8 @@ func (c *Cache[R]) Offer(topic string, stamp Stamp, weight int, route func() R) 
 		return
 	}
 	e.topic, e.Route = strings.Clone(topic), route()
-	if slot.CompareAndSwap(old, new(e)) {
+	if slot.entry.CompareAndSwap(old, new(e)) {
+		slot.hash.Store(h)
 		t.weight.Add(growth)
 	}
 }
