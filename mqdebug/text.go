@@ -1,11 +1,13 @@
 package mqdebug
 
 import (
-	"fmt"
+	"reflect"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/mq/mq/internal/valuetext"
 )
 
 // The most bytes that are shown of a text.
@@ -22,17 +24,11 @@ func errorText(err error) string {
 	if err == nil {
 		return ""
 	}
-	return clip(ask(func() string { return err.Error() }), maxError)
+	return clip(valuetext.Ask(func() string { return err.Error() }), maxError)
 }
 
-// ask calls users' code, and says so if it panics.
-func ask(text func() string) (s string) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			s = fmt.Sprintf("(showing this panicked with a %T)", cause)
-		}
-	}()
-	return text()
+func valueText(v reflect.Value) string {
+	return clip(valuetext.Style{Limit: maxValue}.Text(v), maxValue)
 }
 
 // clip cuts s to limit bytes, and writes as escapes what JSON cannot hold or what would mislead the

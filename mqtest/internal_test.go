@@ -21,9 +21,9 @@ func TestShowValue(t *testing.T) {
 	cases := map[string]any{
 		`int(7)`:                           7,
 		`string("a\n")`:                    "a\n",
-		`[]uint8("hi")`:                    []byte("hi"),
+		`[]uint8(2 bytes "hi")`:            []byte("hi"),
 		`time.Duration(1s)`:                time.Second,
-		`[]error{oops, nil}`:               []error{errors.New("oops"), nil},
+		`[]error(["oops", nil])`:           []error{errors.New("oops"), nil},
 		`map[int]bool{2: true, 10: false}`: map[int]bool{10: false, 2: true},
 		`*mqtest.part{Next: {Next: nil, note: 1.5}, note: nil}`: &part{Next: &part{note: 1.5}},
 	}

@@ -33,7 +33,7 @@ func TestUntakenDeadLetterIsReportedInFull(t *testing.T) {
   subscription  "billing", made at `+line+`
   topic         "orders.paid"
   key           "ann"
-  value         mqtest_test.Order{ID: 7, Items: {"tea"}}
+  value         mqtest_test.Order{ID: 7, Items: ["tea"]}
   timeline      0s    published
                 0s    attempt 1 failed, retry in 1s: card declined
                 1ms   (in "audit": attempt 1 acknowledged)

@@ -50,7 +50,7 @@ func TestSettleNamesAStuckHandlerAndEndsTheTest(t *testing.T) {
   subscription  "orders.* (1)", made at `+line+`
   topic         "orders.paid"
   key           "ann"
-  value         mqtest_test.Order{ID: 0, Items: {}}
+  value         mqtest_test.Order{ID: 0, Items: []}
   timeline      0s  published
                 0s  attempt 1 started
 

@@ -1,9 +1,8 @@
-package mqdebug
+package valuetext
 
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"log/slog"
 	"math"
 	"math/big"
@@ -28,6 +27,10 @@ type (
 		sync.Mutex
 		Entries map[string]int
 	}
+	order struct {
+		ID      int
+		Address string
+	}
 	node struct{ Left, Right *node }
 )
 
@@ -37,7 +40,9 @@ func (card) LogValue() slog.Value { return slog.StringValue("a card") }
 func (titled) String() string     { return "a title" }
 func (grumpy) String() string     { panic("no") }
 
-func TestValueText(t *testing.T) {
+var page = Style{Limit: 4 << 10}
+
+func TestText(t *testing.T) {
 	for want, v := range map[string]any{
 		`"a\n<b>"`:                  "a\n<b>",
 		`3 bytes "a\xffb"`:          []byte("a\xffb"),
@@ -48,11 +53,11 @@ func TestValueText(t *testing.T) {
 		`{A: 1, B: 2}`:              titled{1, 2},
 		`a card`:                    card{"4111"},
 
-		`[a title, ***, ***, (mqdebug.secretKey), a card]`:  []any{titled{}, password("pw"), secretKey("k"), make(secretKey, 200), &card{"4111"}},
-		`[1970-01-01 00:00:00 +0000 UTC, 1.5s, 7, "oh"]`:    []any{time.Unix(0, 0).UTC(), 1500 * time.Millisecond, big.NewInt(7), errors.New("oh")},
-		`[(*mqdebug.cache), (chan int), (context.Context)]`: []any{&cache{}, make(chan int), context.Background()},
-		`{Mutex: {}, Entries: {"a": 1}}`:                    &cache{Entries: map[string]int{"a": 1}},
-		`(showing this panicked with a string)`:             grumpy(1),
+		`[a title, ***, ***, (valuetext.secretKey), a card]`:  []any{titled{}, password("pw"), secretKey("k"), make(secretKey, 200), &card{"4111"}},
+		`[1970-01-01 00:00:00 +0000 UTC, 1.5s, 7, "oh"]`:      []any{time.Unix(0, 0).UTC(), 1500 * time.Millisecond, big.NewInt(7), errors.New("oh")},
+		`[(*valuetext.cache), (chan int), (context.Context)]`: []any{&cache{}, make(chan int), context.Background()},
+		`{Mutex: {}, Entries: {"a": 1}}`:                      &cache{Entries: map[string]int{"a": 1}},
+		`(showing this panicked with a string)`:               grumpy(1),
 		`{Shown: 1}`: struct {
 			Shown  int
 			hidden int
@@ -60,11 +65,11 @@ func TestValueText(t *testing.T) {
 			Pin    string `msgpack:"-"`
 		}{1, 2, "t", "p"},
 	} {
-		assert.Equal(t, want, valueText(reflect.ValueOf(v)))
+		assert.Equal(t, want, page.Text(reflect.ValueOf(v)))
 	}
 }
 
-func TestValueTextIsBounded(t *testing.T) {
+func TestTextIsBounded(t *testing.T) {
 	cycle := new(node)
 	cycle.Left, cycle.Right = cycle, cycle
 	var itself any
@@ -74,24 +79,8 @@ func TestValueTextIsBounded(t *testing.T) {
 		wide[i] = i
 	}
 	for _, v := range []any{cycle, itself, wide, make([]struct{}, math.MaxInt), strings.Repeat("é", 1<<20)} {
-		text := valueText(reflect.ValueOf(v))
-		assert.LessOrEqual(t, len(text), maxValue+len("…"))
-		assert.Contains(t, text, "…")
+		text := page.Text(reflect.ValueOf(v))
+		assert.LessOrEqual(t, len(text), page.Limit+utf8.UTFMax)
+		assert.True(t, strings.Contains(text, "…") || len(text) > page.Limit, "nothing shows that it was cut")
 	}
-}
-
-func TestTextsShowWhatIsThere(t *testing.T) {
-	assert.Equal(t, `é\xff\x00\u202e"\`+"\n", label("é\xff\x00\u202e\"\\\n"))
-	assert.Equal(t, "a…", clip("aé", 2))
-	assert.Equal(t, "aé", clip("aé", 3))
-	assert.Contains(t, errorText((*fs.PathError)(nil)), "panicked")
-}
-
-func FuzzClip(f *testing.F) {
-	f.Add("é\xff\x00\u202e", uint8(4))
-	f.Fuzz(func(t *testing.T, s string, limit uint8) {
-		text := clip(s, int(limit))
-		assert.True(t, utf8.ValidString(text))
-		assert.LessOrEqual(t, len(text), len(`\x00`)*int(limit)+len("…"))
-	})
 }

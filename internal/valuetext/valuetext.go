@@ -1,4 +1,6 @@
-package mqdebug
+// Package valuetext shows users' values to people. Unlike fmt it follows nested pointers, survives
+// cycles, keeps out of handles, and stays short.
+package valuetext
 
 import (
 	"cmp"
@@ -19,18 +21,37 @@ const (
 	maxElements = 100 // shown of one list or map
 )
 
-// valueText shows the beginning of a value, in time that does not depend on its size. It leaves out
-// unexported fields, those tagged "-", and what its LogValue or String hides.
-func valueText(v reflect.Value) string {
-	var p printer
-	p.value(reflect.Indirect(v), 0) // as the value itself, even a struct with a lock is no handle
-	return clip(p.String(), maxValue)
+// A Style says how much of a value is shown.
+type Style struct {
+	Limit   int  // bytes
+	Private bool // show unexported fields, and those tagged "-"
 }
 
-type printer struct{ strings.Builder }
+// Text shows the beginning of a value, in time that does not depend on its size. It leaves out what
+// a LogValue or String method hides. A text that is cut short is a little longer than the limit, so
+// that the caller can see that, and make the cut between characters.
+func (s Style) Text(v reflect.Value) string {
+	p := printer{Style: s}
+	p.value(reflect.Indirect(v), 0) // as the value itself, even a struct with a lock is no handle
+	return p.String()
+}
 
-// room reaches a little past what is shown, so that clip makes the cut, and between characters.
-func (p *printer) room() int { return max(0, maxValue+utf8.UTFMax-p.Len()) }
+// Ask calls users' code, and says so if it panics.
+func Ask(text func() string) (s string) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			s = fmt.Sprintf("(showing this panicked with a %T)", cause)
+		}
+	}()
+	return text()
+}
+
+type printer struct {
+	Style
+	strings.Builder
+}
+
+func (p *printer) room() int { return max(0, p.Limit+utf8.UTFMax-p.Len()) }
 
 func (p *printer) write(s string) { p.WriteString(s[:min(len(s), p.room())]) }
 
@@ -62,17 +83,17 @@ func (p *printer) ownText(v reflect.Value, depth int) bool {
 	}
 	switch own := receiver.Interface().(type) {
 	case slog.LogValuer:
-		p.write(ask(func() string { return own.LogValue().Resolve().String() }))
+		p.write(Ask(func() string { return own.LogValue().Resolve().String() }))
 	case error:
-		p.quote(ask(own.Error))
+		p.quote(Ask(own.Error))
 	case fmt.Stringer:
 		switch {
-		case depth == 0 && v.Kind() == reflect.Struct && len(shownFields(v.Type())) > 0:
+		case depth == 0 && v.Kind() == reflect.Struct && len(p.shownFields(v.Type())) > 0:
 			return false // a message's String seldom gives all its fields
 		case isLong(reflect.Indirect(v)) || v.Kind() == reflect.Pointer && isHandle(v.Type()):
 			p.typeName(v)
 		default:
-			p.write(cmp.Or(ask(own.String), `""`))
+			p.write(cmp.Or(Ask(own.String), `""`))
 		}
 	default:
 		return false
@@ -97,7 +118,7 @@ func (p *printer) contents(v reflect.Value, depth int) {
 			p.value(v.Elem(), depth+1)
 		}
 	case reflect.Struct:
-		fields := shownFields(v.Type())
+		fields := p.shownFields(v.Type())
 		p.list("{", "}", len(fields), func(i int) {
 			p.write(fields[i].Name + ": ")
 			p.value(v.Field(fields[i].Index[0]), depth+1)
@@ -105,7 +126,7 @@ func (p *printer) contents(v reflect.Value, depth int) {
 	case reflect.Slice, reflect.Array:
 		if v.Kind() == reflect.Slice && v.Type().Elem() == reflect.TypeFor[byte]() {
 			p.write(strconv.Itoa(v.Len()) + " bytes ")
-			p.quote(string(first(v.Bytes(), p.room())))
+			p.quote(string(v.Bytes()[:min(v.Len(), p.room())]))
 		} else {
 			p.list("[", "]", v.Len(), func(i int) { p.value(v.Index(i), depth+1) })
 		}
@@ -159,11 +180,11 @@ func compareKeys(a, b reflect.Value) int {
 	}
 }
 
-func shownFields(t reflect.Type) []reflect.StructField {
+func (s Style) shownFields(t reflect.Type) []reflect.StructField {
 	var fields []reflect.StructField
 	for f := range t.Fields() {
-		visible := f.IsExported() || f.Anonymous && f.Type.Kind() == reflect.Struct && len(shownFields(f.Type)) > 0
-		if visible && f.Tag.Get("json") != "-" && f.Tag.Get("msgpack") != "-" {
+		visible := f.IsExported() || f.Anonymous && f.Type.Kind() == reflect.Struct && len(s.shownFields(f.Type)) > 0
+		if s.Private || visible && f.Tag.Get("json") != "-" && f.Tag.Get("msgpack") != "-" {
 			fields = append(fields, f)
 		}
 	}
