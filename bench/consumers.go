@@ -38,10 +38,15 @@ func batched(b *testing.B) error {
 	return errors.Join(err, m.Close(), l.check(always(flat)))
 }
 
-// pullBus is mq whose subscribers ask for a hundred messages at a time, and acknowledge each.
-type pullBus struct{ typedBus[order] }
+// pullBus is mq whose subscribers ask for up to limit messages at a time, and acknowledge each.
+type pullBus struct {
+	typedBus[order]
+	limit int
+}
 
-func openPull() bus[order] { return &pullBus{typedBus[order]{m: mq.NewMQ()}} }
+func pulling(limit int) opener[order] {
+	return func() bus[order] { return &pullBus{typedBus[order]{m: mq.NewMQ()}, limit} }
+}
 
 func (b *pullBus) subscribe(pattern string, t *tally[order]) error {
 	puller, err := mq.Topic[order](pattern).Pull(b.m)
@@ -49,16 +54,16 @@ func (b *pullBus) subscribe(pattern string, t *tally[order]) error {
 		return err
 	}
 	go func() {
-		if err := pull(puller, t); err != nil {
+		if err := pull(puller, b.limit, t); err != nil {
 			t.fail(err)
 		}
 	}()
 	return nil
 }
 
-func pull(puller *mq.Puller[order], t *tally[order]) error {
+func pull(puller *mq.Puller[order], limit int, t *tally[order]) error {
 	for t.got < t.want {
-		deliveries, err := puller.Receive(context.Background(), batchSize)
+		deliveries, err := puller.Receive(context.Background(), limit)
 		if err != nil {
 			return err
 		}

@@ -119,6 +119,25 @@ func (b *contextBus) subscribe(pattern string, t *tally[order]) error {
 	return err
 }
 
+// bothDoorsBus publishes on a Topic, to the handlers of contextBus.
+type bothDoorsBus struct{ contextBus }
+
+func openBothDoors() bus[order] { return &bothDoorsBus{contextBus{reflectedBus[order]{m: mq.NewMQ()}}} }
+
+func (b *bothDoorsBus) publish(topic string, o order) error {
+	return mq.Topic[order](topic).Publish(context.Background(), b.m, o)
+}
+
+// messageBus is the reflected door with a handler of a Message.
+type messageBus struct{ reflectedBus[order] }
+
+func openMessages() bus[order] { return &messageBus{reflectedBus[order]{m: mq.NewMQ()}} }
+
+func (b *messageBus) subscribe(pattern string, t *tally[order]) error {
+	_, err := b.m.Subscribe(pattern, handlerOf(t))
+	return err
+}
+
 // convertingBus publishes another struct than its handlers take, with narrower fields in another order.
 type convertingBus struct{ typedBus[order] }
 

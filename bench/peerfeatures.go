@@ -1,7 +1,6 @@
 package bench
 
 import (
-	"bytes"
 	"context"
 	"time"
 
@@ -107,14 +106,5 @@ func (b timingCskr) subscribe(topic string, t *tally[order]) error {
 			cancel()
 		}
 	})
-	return nil
-}
-
-type cloningCskr struct{ *cskrBus[[]byte] }
-
-func openCskrCloning() bus[[]byte] { return cloningCskr{newCskr[[]byte](buffer)} }
-
-func (b cloningCskr) publish(topic string, v []byte) error {
-	b.ps.Pub(bytes.Clone(v), topic)
 	return nil
 }

@@ -59,6 +59,11 @@ func (r Row) Contenders() []Contender {
 	return slices.Concat([]Contender{r.Subject}, r.Baselines, r.Others)
 }
 
+func (r Row) beside(others []Contender) Row {
+	r.Others = others
+	return r
+}
+
 // A Sample is the outcome of one run.
 type Sample struct {
 	Iterations int

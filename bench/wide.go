@@ -20,8 +20,14 @@ func featureRows() []Row {
 	bare := Contender{"cskr-bare", one(openCskr)}
 	halfWanted := onTopics(topic, "orders.us.paid")
 	return []Row{
-		wideRow("reflected-context", one(openContext), quickPeers(one)...),
-		wideRow("reflected-pointer", fanOut(openReflected, new(flat), 1), quickPeers(one)...),
+		wideRow("reflected-context", one(openContext), quickPeers(one)...).beside(floor(contextCall)),
+		wideRow("reflected-pointer", fanOut(openReflected, new(flat), 1), quickPeers(one)...).beside(floor(pointerCall)),
+		wideRow("reflected-message", one(openMessages), quickPeers(one)...),
+		wideRow("topic-to-reflected", one(openBothDoors), quickPeers(one)...),
+		wideRow("shared-values", fanOut(typedWith[invoice](mq.WithSharedValues()), nested, 1), Contender{"cskr", fanOut(openCskr, nested, 1)}),
+		wideRow("pull-100", one(pulling(batchSize)), quickPeers(one)...),
+		wideRow("pull-1", one(pulling(1)), quickPeers(one)...),
+		wideRow("batches-100", batched, quickPeers(one)...),
 		wideRow("headers", one(headers.open), Contender{"nats", one(openNATSHeaders)}),
 		wideRow("message-key", selfKeyed, Contender{"cskr+shards", shardedCskr(evenly)}),
 		wideRow("conversion", one(openConverting), Contender{"nats", one(natsIn[order](namedMsgpack))}),
@@ -63,7 +69,7 @@ func trafficRows() []Row {
 		wideRow("fresh-ids", freshIDs(openTyped), wildcardPeers(freshIDs)...),
 		wideRow("skewed-keys", keyed(skewed, 1, mq.WithConcurrency(workers)), Contender{"cskr+shards", shardedCskr(skewed)}),
 		trafficRow("idle-burst-100", openResting, fromIdle(100)),
-		trafficRow("idle-round-trip", openResting, fromIdle(1)),
+		trafficRow("idle-round-trip", openResting, fromIdle(1)).beside(floor(fromIdle(1)(openGoroutines))),
 		wideRow("two-types", sorted, eitherType),
 		wideRow("two-types-any", mixed(openReflected), eitherType),
 	}
@@ -75,6 +81,7 @@ func crowdRows() []Row {
 	return []Row{
 		crowdRow("topics", 1, topicEach),
 		crowdRow("topics", 100, topicEach),
+		crowdRow("topics", 1000, topicEach),
 		crowdRow("fan-out", 1000, toSubscribers),
 		crowdRow("fan-out", 10_000, toSubscribers),
 		crowdRow("topics", 10_000, topicEach),
@@ -114,15 +121,10 @@ func immutableRow[T any](name string, v T) Row {
 
 // mutableRow is for a value that has to be copied or encoded.
 func mutableRow[T any](name string, v T) Row {
-	row := payloadRow(name, v, 0.5)
-	row.Others = nil
-	return row
+	return payloadRow(name, v, 0.5).beside(nil)
 }
 
-// bytesRow also shows the least that owning the bytes can cost a peer: one clone, made by its user.
 func bytesRow(name string, size int) Row {
 	v := bytes.Repeat([]byte{'x'}, size)
-	row := mutableRow("bytes-"+name, v)
-	row.Others = []Contender{{"cskr+clone", fanOut(openCskrCloning, v, 1)}}
-	return row
+	return mutableRow("bytes-"+name, v).beside(floor(twoClones(v)))
 }

@@ -12,9 +12,11 @@ import (
 )
 
 const (
-	slotBits    = 10 // more, for a bus with more topics, save less than they take to fill
-	maxSiblings = 16
-	maxWeight   = 1 << 20
+	// The table has 2^bits slots, and grows when two topics want one. A larger one would save less
+	// than it takes to fill.
+	minBits, moreBits, maxBits = 4, 2, 12
+	maxSiblings                = 16
+	maxWeight                  = 1 << 20
 	// A new route evicts a live one on one miss in so many. Topics that never repeat then seldom
 	// allocate, and a hot one still gets in soon.
 	evictionOdds = 64
@@ -33,7 +35,8 @@ type Cache[R any] struct {
 }
 
 type table[R any] struct {
-	slots  [1 << slotBits]slot[R]
+	slots  []slot[R]
+	bits   uint8
 	weight atomic.Int64
 }
 
@@ -84,7 +87,7 @@ func (e *Entry[R]) serves(topic string) bool {
 	return e != nil && e.topic == topic && e.stamp.version == e.stamp.epoch.Load()
 }
 
-func (t *table[R]) slot(hash uint64) *slot[R] { return &t.slots[hash>>(64-slotBits)] }
+func (t *table[R]) slot(hash uint64) *slot[R] { return &t.slots[hash>>((64-t.bits)&63)] }
 
 // Favour spares the hashing for the topic of e, which Get has returned.
 func (c *Cache[R]) Favour(e *Entry[R]) {
@@ -97,14 +100,18 @@ func (c *Cache[R]) Favour(e *Entry[R]) {
 func (c *Cache[R]) Offer(topic string, stamp Stamp, weight int, route func() R) {
 	t := c.table.Load()
 	if t == nil {
-		t = new(table[R])
-		c.table.Store(t)
+		t = c.restart(minBits)
 	}
 	h := hash(topic)
 	slot := t.slot(h)
 	old := slot.entry.Load()
 	sameTopic := old != nil && slot.hash.Load() == h && old.topic == topic
-	if old != nil && !sameTopic && rand.Uint32N(evictionOdds) != 0 {
+	switch {
+	case old == nil || sameTopic:
+	case t.bits < maxBits:
+		c.restart(t.bits + moreBits)
+		return
+	case rand.Uint32N(evictionOdds) != 0:
 		return
 	}
 	e := Entry[R]{stamp: stamp, weight: int32(weight)}
@@ -123,6 +130,12 @@ func (c *Cache[R]) Offer(topic string, stamp Stamp, weight int, route func() R) 
 		slot.hash.Store(h)
 		t.weight.Add(growth)
 	}
+}
+
+func (c *Cache[R]) restart(bits uint8) *table[R] {
+	t := &table[R]{slots: make([]slot[R], 1<<bits), bits: bits}
+	c.table.Store(t)
+	return t
 }
 
 // Added is to be called once a new pattern matches.
