@@ -44,7 +44,7 @@ func (b inside) PendingOf(limit func(subscription string) int) []backdoor.Pendin
 		}
 		for _, p := range q.Pending(n) {
 			at := positionOf(p.Item)
-			meta := at.meta()
+			meta := *at.meta()
 			all = append(all, backdoor.Pending{
 				Subscription: name, ID: meta.ID(), Topic: meta.Topic, Key: meta.Key,
 				Value:    func() any { return in.reveal(in.stored(at), meta.Type()) },
@@ -127,7 +127,7 @@ func peekStored(source *backlog.Letter) backdoor.Letter {
 	in, at := inboxOf(source.Queue), positionOf(source.Item)
 	ref := strconv.FormatUint(maphash.Comparable(letterRefSeed, identity{source, source.At}), 36)
 	head := DeadLetter{Subscription: in.Name(), Reason: reasonOf(source), Err: source.Err, At: source.At}
-	head.Meta = at.meta()
+	head.Meta = *at.meta()
 	l := head.peek(ref)
 	l.Open = func() any { return showLetter(source) }
 	l.Value = func() reflect.Value {

@@ -14,7 +14,8 @@ import (
 )
 
 // WithBatch closes the batches of [Topic.SubscribeBatch] at count messages or at bytes, or once a
-// smaller one has waited for wait. The defaults are 100, 1 MiB and no wait.
+// smaller one has waited for wait. The defaults are 100, 1 MiB and no wait. Other kinds of
+// subscription ignore it.
 func WithBatch(count, bytes int, wait time.Duration) DefaultOption {
 	return setting("WithBatch", func(s *settings) error {
 		s.batching = backlog.Batching{Count: count, Bytes: int64(bytes), Wait: wait}
@@ -79,7 +80,7 @@ func collect[T any](s *Subscription, c *backlog.Claim, give func(backlog.Ref, []
 			if v, err := values.read(p, i); err != nil {
 				refuse(ref, values.unfit(err))
 			} else {
-				one = append(one[:0], Message[T]{position{p, i, span.Attempts() + 1}.meta(), valueAs[T](v)})
+				one = append(one[:0], Message[T]{*position{p, i, span.Attempts() + 1}.meta(), valueAs[T](v)})
 				give(ref, one)
 			}
 		}

@@ -57,7 +57,7 @@ func reasonOf(l *backlog.Letter) Reason {
 func (in *inbox) letterFor(it backlog.Item, reason Reason, at time.Time) *DeadLetter {
 	p := positionOf(it)
 	l := &DeadLetter{Subscription: in.Name(), Reason: reason, Err: it.Err, At: at, Due: it.Due}
-	l.Meta = p.meta()
+	l.Meta = *p.meta()
 	stored := in.stored(p)
 	if e, ok := stored.(encoded); ok {
 		l.read(e, in.likelyType(l.Type()))

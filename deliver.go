@@ -102,9 +102,13 @@ type position struct {
 	attempt int
 }
 
-func (p position) meta() Meta {
-	meta := *p.payload.meta(p.index)
-	meta.Attempt = p.attempt
+// meta returns the message's description, which is only to be read.
+func (p position) meta() *Meta {
+	meta := p.payload.meta(p.index)
+	if meta.Attempt != p.attempt {
+		meta = new(*meta)
+		meta.Attempt = p.attempt
+	}
 	return meta
 }
 

@@ -14,7 +14,9 @@ import (
 type callee interface {
 	valueType() reflect.Type
 	// call passes it v, which is assignable to its value type.
-	call(ctx context.Context, meta Meta, v reflect.Value) error
+	call(ctx context.Context, meta *Meta, v reflect.Value) error
+	// callBoxed is call as a Handler, which keeps the Meta off the heap.
+	callBoxed(ctx context.Context, msg Message[any]) error
 	// runDirect takes a run of first attempts straight from its block, up to the first error. It
 	// reports false, having done nothing, if the block is not of its own type.
 	runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error)
@@ -29,8 +31,12 @@ type typedHandler[T any] func(context.Context, Message[T]) error
 
 func (typedHandler[T]) valueType() reflect.Type { return reflect.TypeFor[T]() }
 
-func (h typedHandler[T]) call(ctx context.Context, meta Meta, v reflect.Value) error {
-	return h(ctx, Message[T]{meta, valueAs[T](v)})
+func (h typedHandler[T]) call(ctx context.Context, meta *Meta, v reflect.Value) error {
+	return h(ctx, Message[T]{*meta, valueAs[T](v)})
+}
+
+func (h typedHandler[T]) callBoxed(ctx context.Context, msg Message[any]) error {
+	return h(ctx, Message[T]{msg.Meta, msg.Value.(T)})
 }
 
 // valueAs returns v, which is assignable to T.
@@ -122,6 +128,7 @@ var (
 	binderType  = reflect.TypeFor[binder]()
 	contextType = reflect.TypeFor[context.Context]()
 	errorType   = reflect.TypeFor[error]()
+	metaType    = reflect.TypeFor[Meta]()
 )
 
 // newCallee checks the shape of a handler.
@@ -140,8 +147,8 @@ func newCallee(handler any) (callee, error) {
 		return nil, badHandler(fmt.Sprintf("is a %v", t))
 	}
 	arg := t.In(t.NumIn() - 1)
-	if arg.Kind() == reflect.Pointer && exactMessage(arg.Elem()) != nil {
-		return nil, badHandler(fmt.Sprintf("takes a pointer to a Message, %v", arg))
+	if mistake := mistakenArgument(arg); mistake != "" {
+		return nil, badHandler(fmt.Sprintf("takes %v, %s", arg, mistake))
 	}
 	if t.Name() != "" { // a declared function type matches no case of a type switch
 		fn = fn.Convert(reflect.FuncOf(slices.Collect(t.Ins()), slices.Collect(t.Outs()), false))
@@ -156,12 +163,25 @@ func newCallee(handler any) (callee, error) {
 	return &reflectedHandler{fn, arg, wantsContext}, nil
 }
 
+// mistakenArgument says what is wrong with a parameter type that looks right, or returns "".
+func mistakenArgument(t reflect.Type) string {
+	switch {
+	case t.Kind() == reflect.Pointer && exactMessage(t.Elem()) != nil:
+		return "a pointer to a Message"
+	case t.Kind() == reflect.Slice && exactMessage(t.Elem()) != nil:
+		return "a batch, which needs Topic.SubscribeBatch"
+	case t == metaType:
+		return "which comes only within a Message, such as Message[any]"
+	}
+	return ""
+}
+
 // exactMessage returns the binder of t, or nil unless t is a Message. One that embeds a Message is not.
 func exactMessage(t reflect.Type) binder {
 	if t.Kind() != reflect.Struct || t.NumField() != 2 || !t.Implements(binderType) {
 		return nil
 	}
-	if b := reflect.Zero(t).Interface().(binder); t.Field(0).Type == reflect.TypeFor[Meta]() && b.messageType() == t {
+	if b := reflect.Zero(t).Interface().(binder); t.Field(0).Type == metaType && b.messageType() == t {
 		return b
 	}
 	return nil
@@ -183,7 +203,11 @@ func (h *reflectedHandler) runDirect(ctx *handlerContext, c *backlog.Claim) (boo
 	return false, nil
 }
 
-func (h *reflectedHandler) call(ctx context.Context, _ Meta, v reflect.Value) error {
+func (h *reflectedHandler) callBoxed(ctx context.Context, msg Message[any]) error {
+	return h.call(ctx, nil, reflect.ValueOf(msg.Value))
+}
+
+func (h *reflectedHandler) call(ctx context.Context, _ *Meta, v reflect.Value) error {
 	var results []reflect.Value
 	if h.wantsContext {
 		results = h.fn.Call([]reflect.Value{reflectContext(ctx), v})

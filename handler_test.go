@@ -81,6 +81,8 @@ func TestABadHandlerIsShownTheRightForms(t *testing.T) {
 		func(int) *mq.PanicError { return nil },
 		func(int) (int, error) { return 0, nil },
 		func(*mq.Message[int]) {},
+		func([]mq.Message[int]) {},
+		func(mq.Meta) {},
 	} {
 		inBubble(t, fmt.Sprintf("%T", handler), func(t *testing.T) {
 			m := newBus(t)
@@ -123,6 +125,25 @@ func TestBothDoorsKeepOneOrder(t *testing.T) {
 		}
 		assert.Equal(t, upTo(1000), reflected.got())
 		assert.Equal(t, upTo(1000), typed.all())
+	})
+}
+
+func TestMixedTypesKeepOneOrderAndEachItsOwnFate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newBus(t)
+		all, created := listen[any](m, "#"), listen[userCreated](m, "user", mq.WithGroup("created"))
+		var want []any
+		for i := range 100 {
+			name := fmt.Sprint(i)
+			want = append(want, userCreated{name}, userDeleted{name}, &userCreated{name}, fullBasket())
+			m.publish("user", userCreated{name})
+			m.publish("user", userDeleted{name})
+			m.publish("user", &userCreated{name})
+			require.NoError(t, mq.Topic[basket]("basket").Publish(t.Context(), m.MQ, fullBasket()))
+		}
+		assert.Equal(t, want, all.got())
+		assert.Len(t, created.got(), 200)
+		assert.Len(t, m.letters(), 100)
 	})
 }
 

@@ -98,7 +98,7 @@ func (t *intake) unpack(d *driver.Delivery, receipt relay.Receipt) (parcel, bool
 	}
 	if !in.isGroup() && !in.cfg.anyType && !in.target.Load().takesEncoded(d.Type, e.verbatim()) {
 		in.skipped.Add(1)
-		in.m.warnOfSkip(in, d.Topic, cmp.Or(d.Type, d.ContentType))
+		in.m.warnOfSkip(in, d.Topic, cmp.Or(d.Type, d.ContentType), e.verbatim())
 		return p, false
 	}
 	wanted, err := in.wants(&p.Meta)

@@ -69,11 +69,12 @@ func introduce(msg *Message[any]) error {
 	if msg.Value == nil {
 		return errNilValue
 	}
-	if err := checkTopic("topic", msg.Topic); err != nil {
+	k, err := publishable(msg.Topic, reflect.TypeOf(msg.Value))
+	if err != nil {
 		return err
 	}
 	msg.identify()
-	return describe(kindOf(reflect.TypeOf(msg.Value)), &msg.Meta, msg.Value)
+	return describe(k, &msg.Meta, msg.Value)
 }
 
 func (m *MQ) submit(ctx context.Context, msgs ...Message[any]) error {

@@ -1,6 +1,7 @@
 package mq
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -13,7 +14,7 @@ type kind struct {
 	typ     reflect.Type
 	base    reflect.Type // typ, or what it points to
 	name    string
-	err     error // from naming it
+	err     error // why it cannot be a message
 	plan    *deepcopy.Plan
 	flat    bool
 	pointer bool
@@ -51,6 +52,9 @@ func newKind(t reflect.Type) *kind {
 	if err := guard(func() error { k.name = nameOf(t); return nil }); err != nil {
 		k.err = fmt.Errorf("MessageType must work on the zero value of %v: %w", k.base, err)
 	}
+	if t == reflect.TypeFor[PublishOption]() {
+		k.err = errors.New("a PublishOption is no value; the value comes before the options")
+	}
 	return k
 }
 
@@ -82,6 +86,15 @@ func nameOf(t reflect.Type) string {
 }
 
 var errNilValue = fmt.Errorf("%w: it is nil; publish struct{}{} for a message without content", ErrBadValue)
+
+// publishable returns the kind of values of type t, unless they or their topic are refused.
+func publishable(topic string, t reflect.Type) (*kind, error) {
+	k := kindOf(t)
+	if k.err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrBadValue, k.err)
+	}
+	return k, checkTopic("topic", topic)
+}
 
 // describe checks v, whose kind is k, and fills in what it says about itself.
 func describe[T any](k *kind, meta *Meta, v T) (err error) {

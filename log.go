@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"reflect"
 	"sync"
 	"time"
 )
@@ -92,7 +93,7 @@ func (m *MQ) logPanic(where, subscription string, err error) {
 	})
 }
 
-func (m *MQ) logDeadLetter(in *inbox, meta Meta, reason Reason, err error) {
+func (m *MQ) logDeadLetter(in *inbox, meta *Meta, reason Reason, err error) {
 	m.logLimited("mq: dead letter", func() []slog.Attr {
 		return []slog.Attr{
 			slog.String("subscription", in.Name()), slog.String("topic", meta.Topic), slog.String("key", meta.Key),
@@ -102,10 +103,11 @@ func (m *MQ) logDeadLetter(in *inbox, meta Meta, reason Reason, err error) {
 	})
 }
 
-func (m *MQ) warnOfSkip(in *inbox, topic, published string) {
-	wanted := in.target.Load().label()
+func (m *MQ) warnOfSkip(in *inbox, topic, published string, typ reflect.Type) {
+	t := in.target.Load()
+	wanted := t.label()
 	if m.log.firstSkip([2]string{published, wanted}) {
-		m.logNow(slog.LevelWarn, "mq: skipping a type that the handler does not take; "+skipMend,
+		m.logNow(slog.LevelWarn, "mq: skipping a type that the handler does not take; "+t.mend(typ),
 			slog.String("subscription", in.Name()), slog.String("topic", topic),
 			slog.String("published", published), slog.String("handler", wanted))
 	}

@@ -55,11 +55,10 @@ func chain(mw []Middleware, h Handler) (Handler, error) {
 func wrapCallee(inner callee, mw []Middleware) (callee, error) {
 	want := inner.valueType()
 	outer, err := chain(mw, func(ctx context.Context, msg Message[any]) error {
-		v := reflect.ValueOf(msg.Value)
-		if !v.IsValid() || v.Type() != want && (want.Kind() != reflect.Interface || !v.Type().Implements(want)) {
+		if t := reflect.TypeOf(msg.Value); t == nil || t != want && (want.Kind() != reflect.Interface || !t.Implements(want)) {
 			return Reject(fmt.Errorf("middleware passed %T to a handler of %v", msg.Value, want))
 		}
-		return inner.call(ctx, msg.Meta, v)
+		return inner.callBoxed(ctx, msg)
 	})
 	return typedHandler[any](outer), err
 }

@@ -91,9 +91,17 @@ func NewMQ(opts ...Option) *MQ {
 	return m
 }
 
+func (m *MQ) mustBeMade() {
+	if m.closed == nil {
+		panic("mq: an MQ has to be made by NewMQ")
+	}
+}
+
 // Wait returns once every accepted message is settled, including retries, delayed messages and what
 // handlers publish meanwhile. It ignores paused subscriptions and groups without members. It fails
 // if ctx ends first, or if a handler calls it, since it would wait for itself.
+//
+// On a driver it covers only what this process has received so far.
 func (m *MQ) Wait(ctx context.Context) error {
 	if m.hub.Caller(ctx) != nil {
 		return errors.New("mq: Wait was called from a handler, and would wait for itself")

@@ -78,6 +78,7 @@ var defaultSettings = settings{
 
 // settingsFor applies a subscription's options to the defaults.
 func (m *MQ) settingsFor(opts []SubscribeOption) (*settings, error) {
+	m.mustBeMade()
 	s := &m.defaults
 	if len(opts) > 0 {
 		s = new(m.defaults)

@@ -176,6 +176,21 @@ func TestNilIsRefusedAndEmptyIsNot(t *testing.T) {
 	})
 }
 
+func TestAnOptionInPlaceOfTheValueIsRefused(t *testing.T) {
+	onEachBus(t, func(t *testing.T, m *testBus) {
+		err := m.Publish("a", mq.WithKey("k"))
+		assert.ErrorIs(t, err, mq.ErrBadValue)
+		assert.ErrorContains(t, err, "the value comes before the options")
+	})
+}
+
+func TestAZeroBusNamesTheMistake(t *testing.T) {
+	var m mq.MQ
+	const mistake = "mq: an MQ has to be made by NewMQ"
+	assert.PanicsWithValue(t, mistake, func() { _ = m.Publish("a", 1) })
+	assert.PanicsWithValue(t, mistake, func() { _, _ = m.Subscribe("a", func(int) {}) })
+}
+
 func TestADelayedMessageJoinsItsKeyWhenDue(t *testing.T) {
 	onEachBus(t, func(t *testing.T, m *testBus) {
 		start := time.Now()

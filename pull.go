@@ -12,7 +12,7 @@ import (
 )
 
 // WithLease sets how long a pulled message is its receiver's, by default 30 s. One that is not
-// settled by then is delivered again, which uses an attempt.
+// settled by then is delivered again, which uses an attempt. Only a [Puller] has leases.
 func WithLease(d time.Duration) DefaultOption {
 	return setting("WithLease", func(s *settings) error {
 		s.lease = d

@@ -31,7 +31,7 @@ func (m *MQ) Redrive(ctx context.Context, letters ...*DeadLetter) error {
 	returns := make([]redrive, len(letters))
 	for i, l := range letters {
 		if returns[i], err = m.planRedrive(l, sources[i]); err != nil {
-			return fmt.Errorf("dead letter %d: %w", i, err)
+			return aboutLetter(i, err)
 		}
 	}
 	for i := range returns {
@@ -41,6 +41,8 @@ func (m *MQ) Redrive(ctx context.Context, letters ...*DeadLetter) error {
 	}
 	return nil
 }
+
+func aboutLetter(i int, err error) error { return fmt.Errorf("%w (dead letter %d)", err, i) }
 
 // afterLetters says how many letters had gone back before an error.
 func afterLetters(n int, err error) error {
@@ -61,7 +63,7 @@ type redrive struct {
 func (m *MQ) planRedrive(l *DeadLetter, source *backlog.Letter) (r redrive, err error) {
 	r.source, r.due = source, stillDue(l.Due)
 	if source != nil && source.Locked() {
-		return r, fmt.Errorf("mq: its key %q has failed under WithFailKey; put it back with ResumeKey", l.Key)
+		return r, fmt.Errorf("mq: the key %q has failed under WithFailKey; put it back with ResumeKey", l.Key)
 	}
 	if source != nil && inboxOf(source.Queue).isOpen() {
 		r.to = inboxOf(source.Queue)

@@ -24,7 +24,7 @@ func (in *inbox) buryOnBroker(l *backlog.Letter) func() *DeadLetter {
 	body, meta := in.encoded(at), at.meta()
 	text := fmt.Sprint(l.Err)
 	letter := driver.Letter{
-		Message: wireMessage(&meta, body), Ref: rand.Text(), Subscription: in.Name(),
+		Message: wireMessage(meta, body), Ref: rand.Text(), Subscription: in.Name(),
 		Reason: string(reasonOf(l)), Error: text[:min(len(text), maxErrorText)], Attempts: l.Attempts, At: l.At,
 	}
 	letter.Queue = body.receipt.Queue()
@@ -89,7 +89,7 @@ func (r *remote) redrive(ctx context.Context, letters []*DeadLetter) error {
 	for i, l := range letters {
 		p, err := r.m.repack(l)
 		if err != nil {
-			return fmt.Errorf("dead letter %d: %w", i, err)
+			return aboutLetter(i, err)
 		}
 		msgs[i] = wireMessage(&p.Meta, p.Value.(encoded))
 		msgs[i].Due = l.Due

@@ -79,12 +79,10 @@ func (s *scratchRoute) release() {
 
 // resolve works out a route that is not in the cache. The caller must release it.
 func (m *MQ) resolve(topic string, t reflect.Type) (*scratchRoute, error) {
-	if err := checkTopic("topic", topic); err != nil {
+	m.mustBeMade()
+	k, err := publishable(topic, t)
+	if err != nil {
 		return nil, err
-	}
-	k := kindOf(t)
-	if k.err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrBadValue, k.err)
 	}
 	s, stamp := scratchRoutes.Get().(*scratchRoute), m.routes.cache.Stamp(topic)
 	s.matches = m.routes.trie.Match(topic, s.matches[:0])
@@ -103,7 +101,7 @@ func (m *MQ) resolve(topic string, t reflect.Type) (*scratchRoute, error) {
 	s.boxes = s.tailored || len(s.to) > 0 && !concrete
 	s.bare = concrete && !s.boxes && k.flat && !k.pointer && !k.keyed && len(s.skipped) == 0
 	for i := 0; i < len(s.skipped) && !concrete; i++ { // only catch-all handlers get it, as after a rename
-		m.warnOfSkip(s.skipped[i], topic, k.label())
+		m.warnOfSkip(s.skipped[i], topic, k.label(), k.typ)
 	}
 	m.routes.cache.Offer(topic, stamp, len(s.matches), s.own)
 	return s, nil

@@ -102,7 +102,7 @@ func (r *reader) read(p payload, i int) (v reflect.Value, err error) {
 	}
 	switch r.relation {
 	case unrelated:
-		return v, t.errOtherEvent(r.kind.label())
+		return v, t.errOtherEvent(r.kind.label(), r.kind.typ)
 	case decoded:
 		return t.decode(valueAs[encoded](v), p.meta(i).Type())
 	case converted:
@@ -140,7 +140,7 @@ func (t *target) decode(e encoded, name string) (reflect.Value, error) {
 	case typ == nil:
 		return reflect.Value{}, fmt.Errorf("the handler takes the interface %v, and no type is known for %q; list it in WithTypes", t.typ, name)
 	case !t.cfg.anyType && !t.answersTo(name):
-		return reflect.Value{}, t.errOtherEvent(name)
+		return reflect.Value{}, t.errOtherEvent(name, e.from)
 	}
 	v, err := e.decode(typ)
 	if err != nil {
@@ -149,12 +149,24 @@ func (t *target) decode(e encoded, name string) (reflect.Value, error) {
 	return v, err
 }
 
-func (t *target) errOtherEvent(published string) error {
-	return fmt.Errorf("the handler takes %s, not %s; %s", t.label(), published, skipMend)
+func (t *target) errOtherEvent(published string, typ reflect.Type) error {
+	return fmt.Errorf("the handler takes %s, not %s; %s", t.label(), published, t.mend(typ))
 }
 
-const skipMend = "if they are one event, give both types the same MessageType, or subscribe WithAnyType; " +
-	"a handler of an interface needs each encoded type listed in WithTypes"
+// mend says how the handler could get a value that it does not take, whose type is nil if unknown.
+func (t *target) mend(typ reflect.Type) string {
+	switch {
+	case t.abstract() && len(t.cfg.types) > 0:
+		return "list each type that it should get in WithTypes"
+	case t.abstract():
+		return "publish a type that has the interface's methods, which a pointer to it may"
+	case typ == bytesType || typ == stringType:
+		return "bytes and text are never parsed, so publish the value itself, or take them as they are"
+	case typ != nil && exactMessage(typ) != nil:
+		return "publish the Value of a Message, not all of it"
+	}
+	return "if they are one event, give both types the same MessageType, or subscribe WithAnyType"
+}
 
 // reveal returns a value from a backlog in a form that users may keep and change. An encoded one
 // is read as the likely type, which may be nil.

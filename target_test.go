@@ -184,6 +184,21 @@ func TestARenamedTypeIsWarnedOfOnce(t *testing.T) {
 	})
 }
 
+func TestASkipIsWarnedOfWithTheMendThatFits(t *testing.T) {
+	for mend, c := range map[string]struct{ handler, value any }{
+		"never parsed":            {func(userCreated) {}, []byte(`{"Name":"ann"}`)},
+		"the Value of a Message":  {func(userCreated) {}, mq.Message[userCreated]{}},
+		"the interface's methods": {func(fmt.Stringer) {}, userCreated{}},
+	} {
+		inBubble(t, mend, func(t *testing.T) {
+			m := newBus(t)
+			m.subscribe("a", c.handler)
+			m.publish("a", c.value)
+			assert.Len(t, m.logged(mend), 1)
+		})
+	}
+}
+
 func TestEventsThatShareAPatternAreNoCauseForWarning(t *testing.T) {
 	onEachBus(t, func(t *testing.T, m *testBus) {
 		created, deleted := listen[userCreated](m, "user.*"), listen[userDeleted](m, "user.*")

@@ -96,8 +96,8 @@ type measuredCallee struct {
 	sub *Subscription
 }
 
-func (c measuredCallee) call(ctx context.Context, meta Meta, v reflect.Value) error {
-	ctx, end := c.sub.in.m.telemetry.Process(ctx, c.sub.in.identity(), meta)
+func (c measuredCallee) call(ctx context.Context, meta *Meta, v reflect.Value) error {
+	ctx, end := c.sub.in.m.telemetry.Process(ctx, c.sub.in.identity(), *meta)
 	return measure(end, func() error { return c.callee.call(ctx, meta, v) })
 }
 
@@ -115,7 +115,7 @@ func measureBatches[T any](s *Subscription, h func(context.Context, []Message[T]
 
 // measureLoan reports the end of a lease. It may run on a timer, where a panic would end the program.
 func (in *inbox) measureLoan(at position, start time.Time, failure error) {
-	if err := guard(func() error { in.m.telemetry.Pulled(in.identity(), at.meta(), start, failure); return nil }); err != nil {
+	if err := guard(func() error { in.m.telemetry.Pulled(in.identity(), *at.meta(), start, failure); return nil }); err != nil {
 		in.m.logPanic("telemetry", in.Name(), err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/mq/mq"
 )
@@ -44,6 +45,9 @@ func freshSlices(b *testing.B) error {
 	batch := make([]mq.Message[order], batchSize)
 	return repeated(batchSize, func() { batch = slices.Clone(batch) })(b)
 }
+
+// leaseTimers is what it costs that a pulled message comes again unless it is settled in time.
+var leaseTimers = repeated(1, func() { time.AfterFunc(timeout, func() {}).Stop() })
 
 // twoClones is what it costs that the publisher, and each attempt, may change their bytes.
 func twoClones(v []byte) Workload {

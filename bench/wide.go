@@ -26,7 +26,7 @@ func featureRows() []Row {
 		wideRow("topic-to-reflected", one(openBothDoors), quickPeers(one)...),
 		wideRow("shared-values", fanOut(typedWith[invoice](mq.WithSharedValues()), nested, 1), Contender{"cskr", fanOut(openCskr, nested, 1)}),
 		wideRow("pull-100", one(pulling(batchSize)), quickPeers(one)...),
-		wideRow("pull-1", one(pulling(1)), quickPeers(one)...),
+		wideRow("pull-1", one(pulling(1)), quickPeers(one)...).beside(floor(leaseTimers)),
 		wideRow("batches-100", batched, quickPeers(one)...),
 		wideRow("headers", one(headers.open), Contender{"nats", one(openNATSHeaders)}),
 		wideRow("message-key", selfKeyed, Contender{"cskr+shards", shardedCskr(evenly)}),

@@ -41,6 +41,9 @@ type Loan struct {
 	extensions map[int32]time.Duration // ends other than term, by position
 	timer      *time.Timer
 	firesAt    time.Duration
+
+	fewSpans  [1]Span // these back the slices of a small loan
+	fewLeases [8]lease
 }
 
 // A lease is the state of one lent message. It is open while zero.
@@ -91,10 +94,10 @@ func (c *Consumer) tryTake(limit int) (*Loan, error) {
 		return nil, nil
 	}
 	l := new(Loan)
-	if l.q, l.loan = q, l; !q.take(&l.Claim, c, room{limit, unlimited}) {
+	if l.q, l.loan, l.spans = q, l, l.fewSpans[:0]; !q.take(&l.Claim, c, room{limit, unlimited}) {
 		return nil, nil
 	}
-	l.leases = make([]lease, l.open)
+	l.leases = append(l.fewLeases[:0], make([]lease, l.open)...)
 	return l, nil
 }
 
