@@ -16,8 +16,6 @@ import (
 // renewEvery only bounds how late a lost hold is noticed, since there are no leases.
 const renewEvery = 250 * time.Millisecond
 
-const maxReceiveBytes = 8 << 20
-
 var errConsumerClosed = errors.New("the consumer is closed")
 
 type consumer struct {
@@ -28,8 +26,8 @@ type consumer struct {
 	direct string // the exchange of messages for this queue alone
 
 	partitions []*partition
-	offers     chan []driver.Delivery
-	rest       []driver.Delivery // of the latest offer
+	wants      chan int               // a limit, for any partition that has messages
+	answers    chan []driver.Delivery // which answers at once
 	stash      *stash
 
 	live    context.Context
@@ -69,7 +67,7 @@ func (c *client) Open(ctx context.Context, q driver.Queue) (driver.Consumer, err
 func newConsumer(client *client, conn *connection, g group, q driver.Queue) *consumer {
 	c := &consumer{
 		client: client, conn: conn, queue: q, group: g, direct: g.direct(),
-		offers: make(chan []driver.Delivery), stash: newStash(stashBytes, conn.socket),
+		wants: make(chan int), answers: make(chan []driver.Delivery, 1), stash: newStash(stashBytes, conn.socket),
 	}
 	c.live, c.lose = context.WithCancelCause(client.life)
 	for i := range q.Partitions {
@@ -122,30 +120,15 @@ func (c *consumer) Receive(ctx context.Context, limit int) ([]driver.Delivery, e
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		if len(c.rest) > 0 {
-			return c.take(limit)
-		}
 		select {
-		case c.rest = <-c.offers:
+		case c.wants <- max(limit, 1):
+			if got := <-c.answers; len(got) > 0 {
+				return got, nil
+			}
 		case <-c.live.Done():
 		case <-ctx.Done():
 		}
 	}
-}
-
-// take moves deliveries out of the latest offer, whose array must keep no body alive.
-func (c *consumer) take(limit int) ([]driver.Delivery, error) {
-	taken := make([]driver.Delivery, 0, min(limit, len(c.rest)))
-	for size := 0; len(taken) < cap(taken) && size < maxReceiveBytes; c.rest = c.rest[1:] {
-		d := &c.rest[0]
-		if err := c.stash.take(d); err != nil {
-			c.lose(err)
-			return nil, c.lost()
-		}
-		taken, size = append(taken, *d), size+len(d.Body)
-		*d = driver.Delivery{}
-	}
-	return taken, nil
 }
 
 func (c *consumer) Ack(ctx context.Context, receipts []driver.Receipt) error {

@@ -12,7 +12,11 @@ const (
 	readBuffer = 64 << 10
 	// writeBacklog is how many unsent bytes make publishers wait.
 	writeBacklog = 256 << 10
+	chunkSize    = 128 << 10
 )
+
+// chunks hold unsent bytes. One buffer would be copied again and again as a large message grew it.
+var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
 // A socket writes in the background. The client flushes after every message, under a lock and with
 // no way to give up; here that neither blocks nor costs a system call each time.
@@ -23,7 +27,7 @@ type socket struct {
 
 	mu     sync.Mutex
 	work   sync.Cond
-	unsent []byte
+	unsent [][]byte      // all but the last are full
 	room   chan struct{} // made by those who wait for it, and closed once there is
 	closed bool
 }
@@ -37,7 +41,7 @@ func newSocket(conn net.Conn) *socket {
 
 func (s *socket) Read(p []byte) (int, error) {
 	s.paused.Lock()
-	s.paused.Unlock() //nolint:staticcheck,gocritic // taking the lock is the wait
+	s.paused.Unlock() //nolint:staticcheck // taking the lock is the wait
 	return s.reader.Read(p)
 }
 
@@ -53,7 +57,14 @@ func (s *socket) Write(p []byte) (int, error) {
 	if s.closed {
 		return 0, net.ErrClosed
 	}
-	s.unsent = append(s.unsent, p...)
+	for rest := p; len(rest) > 0; {
+		if n := len(s.unsent); n == 0 || len(s.unsent[n-1]) == chunkSize {
+			s.unsent = append(s.unsent, chunks.Get().(*[chunkSize]byte)[:0])
+		}
+		last := &s.unsent[len(s.unsent)-1]
+		n := min(len(rest), chunkSize-len(*last))
+		*last, rest = append(*last, rest[:n]...), rest[n:]
+	}
 	s.work.Signal()
 	return len(p), nil
 }
@@ -70,7 +81,7 @@ func (s *socket) Close() error {
 func (s *socket) awaitRoom(ctx context.Context) error {
 	for {
 		s.mu.Lock()
-		if len(s.unsent) < writeBacklog {
+		if len(s.unsent)*chunkSize <= writeBacklog {
 			s.mu.Unlock()
 			return ctx.Err()
 		}
@@ -90,17 +101,18 @@ func (s *socket) awaitRoom(ctx context.Context) error {
 // flush sends what is written, until the socket closes.
 func (s *socket) flush() {
 	for batch, open := s.take(nil); open; batch, open = s.take(batch) {
-		if _, err := s.Conn.Write(batch); err != nil {
-			s.Close() // the client learns of it by reading
+		for _, chunk := range batch {
+			if _, err := s.Conn.Write(chunk); err != nil {
+				s.Close() // the client learns of it by reading
+			}
+			chunks.Put((*[chunkSize]byte)(chunk[:chunkSize]))
 		}
-		if cap(batch) > 2*writeBacklog {
-			batch = nil
-		}
+		clear(batch)
 	}
 }
 
 // take waits for unsent bytes, and leaves spare in their place.
-func (s *socket) take(spare []byte) (batch []byte, open bool) {
+func (s *socket) take(spare [][]byte) (batch [][]byte, open bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for len(s.unsent) == 0 && !s.closed {
