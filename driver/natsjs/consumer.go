@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -17,7 +16,7 @@ import (
 
 // A consumer is a hold on a queue, which lasts no longer than its link.
 type consumer struct {
-	driver *Driver
+	driver *client
 	link   *link
 	queue  driver.Queue
 	token  string
@@ -48,46 +47,20 @@ type holding struct {
 // A partition is one JetStream consumer, while we read it. The consumer's mutex guards it.
 type partition struct {
 	puller
-	sub    *nats.Subscription
-	unread int // of its messages in ready
-	tenure     // only of an ordered queue
+	sub     *nats.Subscription
+	unread  int  // of its messages in ready
+	gulping bool // or waiting for its turn to
+	tenure       // only of an ordered queue
 }
 
-// arrivals are the messages that Receive has not yet returned.
-type arrivals struct {
-	all  []arrival
-	next int
-}
+const (
+	// minPull is the least that one of many partitions asks for, since it may be the only busy one.
+	minPull = 128
+	// maxUnread is how many bytes may wait for Receive before a consumer stops gulping.
+	maxUnread = 16 << 20
+)
 
-type arrival struct {
-	driver.Delivery
-	from *partition
-}
-
-func (a *arrivals) add(from *partition, d *driver.Delivery) {
-	a.all = append(a.all, arrival{*d, from})
-	from.unread++
-}
-
-// take removes up to limit messages, or about pullBytes.
-func (a *arrivals) take(limit int) []driver.Delivery {
-	taken := make([]driver.Delivery, 0, min(limit, len(a.all)-a.next))
-	for bytes := 0; len(taken) < cap(taken) && bytes < pullBytes; a.next++ {
-		first := &a.all[a.next]
-		taken, bytes = append(taken, first.Delivery), bytes+len(first.Body)
-		first.from.unread--
-		*first = arrival{}
-	}
-	if a.next > len(a.all)/2 {
-		a.all, a.next = slices.Delete(a.all, 0, a.next), 0
-	}
-	return taken
-}
-
-// minPull is the least that one of many partitions asks for, since it may be the only busy one.
-const minPull = 128
-
-func newConsumer(d *Driver, l *link, q driver.Queue, config *jetstream.ConsumerConfig) *consumer {
+func newConsumer(d *client, l *link, q driver.Queue, config *jetstream.ConsumerConfig) *consumer {
 	c := &consumer{
 		driver: d, link: l, queue: q, token: tokenOf(q.Name), kind: termsOf(&q).kind, tick: d.lease / 4,
 		changed: make(chan struct{}, 1), partitions: make(map[int]*partition), held: make(map[driver.Receipt]holding),
@@ -204,14 +177,53 @@ func (c *consumer) take(limit int) []driver.Delivery {
 		return nil // the partitions may be another's by now; the next renewal will tell
 	}
 	taken := c.ready.take(limit)
-	for _, p := range c.partitions {
-		if p.unread == 0 && !p.open(now) && (c.member == nil || p.state == reading) {
-			window := max(c.queue.Window, 1)
-			share := max(window/len(c.partitions), min(window, minPull))
-			c.check(p.request(share, pullBytes/len(c.partitions), 2*c.tick))
+	for number, p := range c.partitions {
+		switch {
+		case p.unread > 0 || p.gulping || p.open(now) || !c.reads(number, p):
+		case !p.behind:
+			c.check(p.request(c.share(), max(sipBytes/len(c.partitions), minSipBytes), 2*c.tick))
+		case c.ready.bytes < maxUnread:
+			p.gulping = true
+			c.running.Go(func() { c.check(c.gulp(number, p)) })
 		}
 	}
 	return taken
+}
+
+// reads reports whether to ask for a partition's messages. The mutex is held.
+func (c *consumer) reads(number int, p *partition) bool {
+	return c.member == nil || c.partitions[number] == p && p.state == reading && !time.Now().After(c.member.leaseEnd)
+}
+
+// share is how many messages one partition asks for. The mutex is held.
+func (c *consumer) share() int {
+	window := max(c.queue.Window, 1)
+	return max(window/len(c.partitions), min(window, minPull))
+}
+
+// gulp waits for its turn, makes one large request if that is still wanted, and waits for its end.
+func (c *consumer) gulp(number int, p *partition) error {
+	bytes, done, err := c.link.awaitGulp(c.live)
+	if err != nil {
+		return err
+	}
+	defer done()
+	defer signal(c.changed)
+	c.mu.Lock()
+	wanted := c.reads(number, p) && c.ready.bytes < maxUnread
+	if p.gulping = false; wanted {
+		err = p.request(c.share(), bytes, 0)
+	}
+	ended, overdue := p.ended, p.overdue
+	c.mu.Unlock()
+	if wanted && err == nil {
+		select {
+		case <-ended:
+		case <-time.After(time.Until(overdue)):
+		case <-c.live.Done():
+		}
+	}
+	return err
 }
 
 // arrive takes a reply to a pull. The mutex is held.

@@ -65,8 +65,7 @@ func (ns namespace) letterPrefix(l *driver.Letter) string {
 	return ns.subject("letter", tokenOf(l.Subscription), l.Ref, "")
 }
 
-// Bury implements [driver.Driver].
-func (d *Driver) Bury(ctx context.Context, letter driver.Letter) error {
+func (d *client) Bury(ctx context.Context, letter driver.Letter) error {
 	if !validRef.MatchString(letter.Ref) {
 		return fmt.Errorf("natsjs: the Ref of a dead letter is letters and digits, unlike %q", letter.Ref)
 	}
@@ -110,8 +109,7 @@ func (l *link) storeOnce(ctx context.Context, msg nats.Msg) error {
 	return err
 }
 
-// Letters implements [driver.Driver].
-func (d *Driver) Letters(ctx context.Context, subscription string, limit int) (letters []driver.Letter, err error) {
+func (d *client) Letters(ctx context.Context, subscription string, limit int) (letters []driver.Letter, err error) {
 	token := "*"
 	if subscription != "" {
 		token = tokenOf(subscription)
@@ -176,8 +174,7 @@ func (l *link) assemble(ctx context.Context, head jetstream.Msg) (f filed, err e
 	return f, err
 }
 
-// Forget implements [driver.Driver].
-func (d *Driver) Forget(ctx context.Context, letters []driver.Letter) error {
+func (d *client) Forget(ctx context.Context, letters []driver.Letter) error {
 	return d.do(ctx, "removing dead letters", func(ctx context.Context, l *link) error {
 		purges, ctx := errgroup.WithContext(ctx)
 		purges.SetLimit(requestsAtOnce)

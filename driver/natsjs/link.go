@@ -2,7 +2,6 @@ package natsjs
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -34,9 +33,8 @@ type link struct {
 
 	replies  replies
 	inFlight *semaphore.Weighted // bytes that are published and not yet confirmed
+	gulping  *semaphore.Weighted // bytes that gulps may bring
 }
-
-const incarnationKey = "mq.incarnation"
 
 var errLinkLost = errors.New("the connection was lost")
 
@@ -44,7 +42,7 @@ var errLinkLost = errors.New("the connection was lost")
 const apiTimeout = 10 * time.Second
 
 func dial(ctx context.Context, s *settings) (*link, error) {
-	l := &link{settings: s, inFlight: semaphore.NewWeighted(maxInFlight)}
+	l := &link{settings: s, inFlight: semaphore.NewWeighted(maxInFlight), gulping: semaphore.NewWeighted(maxGulping)}
 	l.life, l.end = context.WithCancel(context.Background())
 	err := l.connect(ctx)
 	if err != nil {
@@ -112,46 +110,6 @@ func (l *link) prepare(ctx context.Context) (err error) {
 	}
 	l.rosters, err = l.ensureRosters(ctx)
 	return err
-}
-
-// ensureStream leaves an existing stream as it is, since an operator may have tuned it.
-func (l *link) ensureStream(ctx context.Context, config jetstream.StreamConfig) (jetstream.Stream, error) {
-	config.Replicas, config.Discard = l.replicas, jetstream.DiscardNew
-	stream, err := l.js.Stream(ctx, config.Name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if stream, err = l.js.CreateStream(ctx, config); errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-			stream, err = l.js.Stream(ctx, config.Name)
-		}
-	}
-	switch {
-	case errors.Is(err, nats.ErrNoResponders):
-		return nil, jetstream.ErrJetStreamNotEnabled
-	case err != nil:
-		return nil, fmt.Errorf("stream %s: %w", config.Name, err)
-	case stream.CachedInfo().Config.Retention != config.Retention:
-		return nil, fmt.Errorf("stream %s exists with another retention than %v; choose another namespace", config.Name, config.Retention)
-	}
-	return stream, nil
-}
-
-func (l *link) ensureMessages(ctx context.Context) (jetstream.Stream, error) {
-	return l.ensureStream(ctx, jetstream.StreamConfig{
-		Name: l.ns.messageStream(), Subjects: l.ns.messageSubjects(), Retention: jetstream.InterestPolicy, AllowAtomicPublish: true,
-		Metadata: map[string]string{incarnationKey: rand.Text()},
-	})
-}
-
-func (l *link) ensureLetters(ctx context.Context) (jetstream.Stream, error) {
-	return l.ensureStream(ctx, jetstream.StreamConfig{Name: l.ns.letterStream(), Subjects: []string{l.ns.subject("letter", ">")}})
-}
-
-func (l *link) ensureRosters(ctx context.Context) (jetstream.KeyValue, error) {
-	bucket, err := l.js.KeyValue(ctx, l.ns.rosterBucket())
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		// The TTL only sweeps up after queues that nobody reads any more.
-		return l.js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: l.ns.rosterBucket(), Replicas: l.replicas, TTL: 24 * maxLease})
-	}
-	return bucket, err
 }
 
 func (l *link) close() {

@@ -152,6 +152,7 @@ func (m *member) shed(quota int) (kept []int) {
 			surplus--
 		default:
 			_ = p.sub.Unsubscribe() // what is on its way stays unacknowledged, for the next owner
+			p.end()
 			delete(c.partitions, number)
 			surplus--
 		}

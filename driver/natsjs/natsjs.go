@@ -23,8 +23,8 @@ import (
 	"github.com/mq/mq/driver"
 )
 
-// Driver is a connection to one namespace of a NATS server or cluster.
-type Driver struct {
+// A client is a connection to one namespace of a NATS server or cluster.
+type client struct {
 	settings
 	life     context.Context // ends at Close
 	end      context.CancelFunc
@@ -37,8 +37,6 @@ type Driver struct {
 	outage   error         // why the latest attempt to replace it failed
 }
 
-var _ driver.Driver = (*Driver)(nil)
-
 var errClosed = errors.New("the driver is closed")
 
 // Open connects, and creates the namespace's streams unless they exist. The url has the scheme
@@ -47,12 +45,12 @@ var errClosed = errors.New("the driver is closed")
 //
 // While no server answers, Open tries again until ctx ends. A refusal, such as of a login or a
 // certificate, fails it at once. The driver outlives ctx, and reconnects until it is closed.
-func Open(ctx context.Context, url string, opts ...Option) (*Driver, error) {
+func Open(ctx context.Context, url string, opts ...Option) (driver.Driver, error) {
 	s, err := newSettings(url, opts)
 	if err != nil {
 		return nil, fmt.Errorf("natsjs: %w", err)
 	}
-	d := &Driver{settings: s, relinked: make(chan struct{})}
+	d := &client{settings: s, relinked: make(chan struct{})}
 	for attempt := 0; d.link == nil; attempt++ {
 		latest := err
 		if d.link, err = dial(ctx, &d.settings); err == nil {
@@ -73,14 +71,13 @@ func Open(ctx context.Context, url string, opts ...Option) (*Driver, error) {
 	return d, nil
 }
 
-// Close ends the connection. A bus calls it at shutdown.
-func (d *Driver) Close() error {
+func (d *client) Close() error {
 	d.end()
 	d.running.Wait()
 	return nil
 }
 
-func (d *Driver) stayConnected() {
+func (d *client) stayConnected() {
 	for l := d.link; l != nil; l = d.redial() {
 		select {
 		case <-l.life.Done():
@@ -91,7 +88,7 @@ func (d *Driver) stayConnected() {
 }
 
 // redial returns nil once the driver is closed. It outlasts refusals too, since they get mended.
-func (d *Driver) redial() *link {
+func (d *client) redial() *link {
 	for attempt := 0; backOff(d.life, attempt); attempt++ {
 		l, err := dial(d.life, &d.settings)
 		if err == nil && l.incarnation != d.link.incarnation {
@@ -114,7 +111,7 @@ func (d *Driver) redial() *link {
 }
 
 // connected waits for a working link.
-func (d *Driver) connected(ctx context.Context) (*link, error) {
+func (d *client) connected(ctx context.Context) (*link, error) {
 	for d.life.Err() == nil {
 		d.mu.Lock()
 		l, relinked, outage := d.link, d.relinked, d.outage
@@ -137,7 +134,7 @@ func (d *Driver) connected(ctx context.Context) (*link, error) {
 }
 
 // persist runs op, and again on the next link if this one is lost meanwhile.
-func (d *Driver) persist(ctx context.Context, doing string, op func(*link) error) error {
+func (d *client) persist(ctx context.Context, doing string, op func(*link) error) error {
 	for {
 		l, err := d.connected(ctx)
 		if err == nil {
@@ -154,7 +151,7 @@ func (d *Driver) persist(ctx context.Context, doing string, op func(*link) error
 }
 
 // do is persist for an op that relies on its context to learn that the link is lost.
-func (d *Driver) do(ctx context.Context, doing string, op func(context.Context, *link) error) error {
+func (d *client) do(ctx context.Context, doing string, op func(context.Context, *link) error) error {
 	return d.persist(ctx, doing, func(l *link) error {
 		ctx, cancel := within(ctx, l.life)
 		defer cancel()

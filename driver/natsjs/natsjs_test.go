@@ -114,7 +114,7 @@ func soon(t *testing.T) context.Context {
 	return ctx
 }
 
-func open(t *testing.T, url string, opts ...natsjs.Option) *natsjs.Driver {
+func open(t *testing.T, url string, opts ...natsjs.Option) driver.Driver {
 	t.Helper()
 	d, err := natsjs.Open(soon(t), url, append([]natsjs.Option{natsjs.WithLease(lease)}, opts...)...)
 	require.NoError(t, err)

@@ -30,9 +30,9 @@ const (
 	batchHeaders = 100
 )
 
-// Publish implements [driver.Driver]. It stores up to 1,000 messages all or none, and more as one
+// Publish stores up to 1,000 messages all or none, and more as one
 // such batch after another. After a lost connection it sends again what was not confirmed.
-func (d *Driver) Publish(ctx context.Context, msgs []driver.Message) error {
+func (d *client) Publish(ctx context.Context, msgs []driver.Message) error {
 	out := make([]nats.Msg, len(msgs))
 	for i := range msgs {
 		m := &msgs[i]
@@ -88,7 +88,8 @@ func (l *link) store(ctx context.Context, msgs []nats.Msg) error {
 		if atomic {
 			markBatch(msgs)
 		}
-		accepted, err := l.confirmInBursts(ctx, msgs)
+		// A refusal of any message of a batch fails its last one too. A second try learns the reason.
+		accepted, err := l.confirmInBursts(ctx, msgs, atomic && attempt == 0)
 		switch {
 		case err == nil:
 			return nil
@@ -119,8 +120,9 @@ func markBatch(msgs []nats.Msg) {
 	msgs[len(msgs)-1].Header.Set("Nats-Batch-Commit", "1")
 }
 
-// confirmInBursts is confirm within the link's share of the stream's queue.
-func (l *link) confirmInBursts(ctx context.Context, msgs []nats.Msg) (accepted int, err error) {
+// confirmInBursts is confirm within the link's share of the stream's queue. If terse, it has only the
+// last message of each burst answered.
+func (l *link) confirmInBursts(ctx context.Context, msgs []nats.Msg, terse bool) (accepted int, err error) {
 	for err == nil && accepted < len(msgs) {
 		rest, n, weight := msgs[accepted:], 0, int64(0)
 		for ; n < len(rest) && weight < maxBurst; n++ {
@@ -128,12 +130,28 @@ func (l *link) confirmInBursts(ctx context.Context, msgs []nats.Msg) (accepted i
 		}
 		weight = min(weight, maxInFlight)
 		if err = l.inFlight.Acquire(ctx, weight); err == nil {
-			n, err = l.confirm(ctx, rest[:n])
+			unanswered := 0
+			if terse {
+				unanswered = n - 1
+			}
+			n, err = l.confirmAfter(ctx, rest[:unanswered], rest[unanswered:n])
 			accepted += n
 			l.inFlight.Release(weight)
 		}
 	}
 	return accepted, err
+}
+
+// confirmAfter is confirm, after messages that get no answer and count as accepted.
+func (l *link) confirmAfter(ctx context.Context, unanswered, msgs []nats.Msg) (accepted int, err error) {
+	for i := range unanswered {
+		unanswered[i].Reply = ""
+		if err := l.send(&unanswered[i]); err != nil {
+			return i, err
+		}
+	}
+	accepted, err = l.confirm(ctx, msgs)
+	return len(unanswered) + accepted, err
 }
 
 func hasCode(err error, code jetstream.ErrorCode) bool {

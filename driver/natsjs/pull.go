@@ -1,6 +1,7 @@
 package natsjs
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
@@ -10,9 +11,22 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// pullBytes is about the most that a queue asks for at once. The server drops a client for which
-// 64 MiB are waiting.
-const pullBytes = 4 << 20
+// The server drops a client for which 64 MiB are waiting. So a request that may stay open, of which a
+// link has one for each partition, allows few bytes. A partition that has more is read in gulps, which
+// end promptly and take turns.
+const (
+	sipBytes    = 512 << 10 // for all of a queue's partitions
+	minSipBytes = 64 << 10  // for one of them
+	gulpBytes   = 4 << 20
+	maxGulping  = 32 << 20 // for a link
+)
+
+// awaitGulp returns how many bytes a gulp may ask for, once it is its turn.
+func (l *link) awaitGulp(ctx context.Context) (bytes int, done func(), err error) {
+	bytes = max(gulpBytes, l.maxPayload+8<<10) // the subjects count too
+	weight := int64(min(bytes, maxGulping))
+	return bytes, func() { l.gulping.Release(weight) }, l.gulping.Acquire(ctx, weight)
+}
 
 // A puller asks a JetStream consumer for messages, one request at a time. The client's own iterators
 // cannot be paused, and hide the losses that a partition's owner has to know of.
@@ -25,8 +39,8 @@ type puller struct {
 	reply           string // of the open request; "" if there is none
 	messages, bytes int    // that it may still bring
 	overdue         time.Time
-	brought         bool // it has brought a message
-	oversized       bool // the next message is larger than the last request allowed
+	ended           chan struct{} // holds a value once it has
+	behind          bool          // a request has run out of bytes, and none since of messages to send
 }
 
 func (l *link) newPuller(consumer string) puller {
@@ -40,34 +54,39 @@ func (l *link) pullSubject(consumer string) string {
 // open reports whether a request is under way. One can vanish, when a cluster changes leaders.
 func (p *puller) open(now time.Time) bool { return p.reply != "" && now.Before(p.overdue) }
 
+// request ends at once, with what there is, if wait is 0.
 func (p *puller) request(messages, bytes int, wait time.Duration) error {
-	if p.oversized {
-		bytes = max(bytes, p.link.maxPayload+8<<10) // the subjects count too
-	}
 	p.requests++
 	p.reply, p.messages, p.bytes = p.inbox+strconv.Itoa(p.requests), messages, bytes
-	p.overdue, p.brought, p.oversized = time.Now().Add(wait+p.link.lease), false, false
-	body := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, messages, bytes, wait)
+	p.overdue, p.ended = time.Now().Add(wait+p.link.lease), make(chan struct{}, 1)
+	body := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"no_wait":%t}`, messages, bytes, wait, wait == 0)
 	return p.link.send(&nats.Msg{Subject: p.subject, Reply: p.reply, Data: body})
+}
+
+func (p *puller) end() {
+	p.reply = ""
+	signal(p.ended)
 }
 
 // count books a reply against the open request, and reports whether it is a message or a status.
 func (p *puller) count(reply *nats.Msg) (isMessage bool, err error) {
 	if reply.Reply != "" {
-		p.messages, p.bytes, p.brought = p.messages-1, p.bytes-reply.Size(), true
+		p.messages, p.bytes = p.messages-1, p.bytes-reply.Size()
 		if p.messages <= 0 || p.bytes <= 0 {
-			p.reply = ""
+			p.end()
 		}
 		return true, nil
 	}
 	if reply.Subject != p.reply {
 		return false, nil
 	}
-	p.reply = ""
+	p.end()
 	switch status, text := reply.Header.Get("Status"), reply.Header.Get("Description"); {
 	case text == "Message Size Exceeds MaxBytes":
-		p.oversized = !p.brought
-	case status != "408" && text != "Batch Completed" && text != "Leadership Change":
+		p.behind = true
+	case status == "404" || status == "408":
+		p.behind = false
+	case text != "Batch Completed" && text != "Leadership Change":
 		return false, fmt.Errorf("the server ended a request for messages: %s %s", status, text)
 	}
 	return false, nil

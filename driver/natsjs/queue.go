@@ -93,8 +93,7 @@ func (s *settings) consumerConfig(q *driver.Queue, partition int) jetstream.Cons
 	return config
 }
 
-// Open implements [driver.Driver].
-func (d *Driver) Open(ctx context.Context, q driver.Queue) (driver.Consumer, error) {
+func (d *client) Open(ctx context.Context, q driver.Queue) (driver.Consumer, error) {
 	if q.Partitions < 1 || q.Partitions > driver.Shards {
 		return nil, fmt.Errorf("natsjs: a queue has 1 to %d partitions, not %d", driver.Shards, q.Partitions)
 	}
@@ -114,7 +113,7 @@ func (d *Driver) Open(ctx context.Context, q driver.Queue) (driver.Consumer, err
 
 // restore creates the queues that this process has declared, on a server that has lost them. Until
 // then it would confirm their messages, and drop them.
-func (d *Driver) restore(l *link) error {
+func (d *client) restore(l *link) error {
 	ctx, cancel := within(d.life, l.life)
 	defer cancel()
 	for _, q := range d.declared.Range {
@@ -173,8 +172,7 @@ func (l *link) partitionInfo(ctx context.Context, queue string, partition int) (
 	return c.CachedInfo(), nil
 }
 
-// Delete implements [driver.Driver].
-func (d *Driver) Delete(ctx context.Context, queue string) error {
+func (d *client) Delete(ctx context.Context, queue string) error {
 	d.declared.Delete(queue)
 	return d.do(ctx, "deleting a queue", func(ctx context.Context, l *link) error { return l.deleteQueue(ctx, queue) })
 }

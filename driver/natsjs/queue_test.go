@@ -279,6 +279,39 @@ func TestExtremes(t *testing.T) {
 	assert.ErrorContains(t, err, "headers take")
 }
 
+// Each partition, or each queue, could ask for a message at once, which is more than the server buffers.
+func TestLargeBacklogsDoNotFloodTheConnection(t *testing.T) {
+	t.Parallel()
+	const size, backlogs = 3 << 20, 24
+	b := startBroker(t, server.Options{MaxPayload: 8 << 20})
+	d, wide := open(t, b.ClientURL()), queue("wide")
+	wide.Partitions = driver.Shards
+	c := hold(t, d, wide)
+	var others []driver.Consumer
+	for i := range backlogs {
+		q := queue(fmt.Sprint("narrow", i))
+		q.Patterns = []string{"other"}
+		others = append(others, hold(t, d, q))
+	}
+	require.NoError(t, d.Publish(soon(t), []driver.Message{{Topic: "other", Body: make([]byte, size)}}))
+	for _, m := range numbered(2*backlogs, size) {
+		require.NoError(t, d.Publish(soon(t), []driver.Message{m}))
+	}
+
+	var readers sync.WaitGroup
+	for _, other := range others {
+		readers.Go(func() {
+			_, err := other.Receive(soon(t), 1)
+			assert.NoError(t, err)
+		})
+	}
+	receive(t, c, 2*backlogs)
+	readers.Wait()
+	require.NoError(t, c.Close(soon(t)))
+	receive(t, hold(t, d, wide), 2*backlogs) // by a takeover
+	assert.Zero(t, b.NumSlowConsumers())
+}
+
 func TestBatchesWaitForTheServersLimit(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, server.Options{JetStreamLimits: server.JSLimitOpts{MaxBatchInflightPerStream: 1}})
@@ -307,6 +340,7 @@ func TestAFullStream(t *testing.T) {
 	assert.ErrorIs(t, d.Publish(soon(t), numbered(1, 1000)), driver.ErrTooLarge)
 	spoilt := append(numbered(2, 0), numbered(1, 1000)...)
 	assert.ErrorIs(t, d.Publish(soon(t), spoilt), driver.ErrTooLarge)
+	assert.ErrorIs(t, d.Publish(soon(t), append(numbered(1, 1000), numbered(2, 0)...)), driver.ErrTooLarge, "wherever it is in the batch")
 	assert.ErrorContains(t, d.Publish(soon(t), numbered(4, 0)), "maximum messages")
 	assert.Zero(t, state(t, js).Msgs, "an atomic batch is stored whole or not at all")
 	assert.ErrorIs(t, open(t, b.ClientURL(), natsjs.WithPartialBatches()).Publish(soon(t), spoilt), driver.ErrTooLarge)

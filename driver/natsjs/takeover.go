@@ -105,7 +105,16 @@ func (t *takeover) collect(ctx context.Context) error {
 
 // pull asks for up to n messages, and waits for the end of the request.
 func (t *takeover) pull(ctx context.Context, p *puller, sub *nats.Subscription, n int) error {
-	if err := p.request(n, pullBytes/4, recallWait); err != nil {
+	bytes := minSipBytes
+	if p.behind {
+		gulp, done, err := t.link.awaitGulp(ctx)
+		if err != nil {
+			return err
+		}
+		defer done()
+		bytes = gulp
+	}
+	if err := p.request(n, bytes, recallWait); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithDeadline(ctx, p.overdue)
