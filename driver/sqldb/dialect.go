@@ -33,6 +33,9 @@ type dialect struct {
 
 	// insert adds rows to {messages}, or to {pending} if they are held, in order.
 	insert func(ctx context.Context, s *statements, rows []row, held bool) error
+	// read returns the seq and record of up to limit rows, in order, and fetches none beyond the one
+	// that passes so many bytes until it is asked for.
+	read func(ctx context.Context, s *statements, from cursor, limit, bytes int) result
 	// remove deletes spans of a queue's messages, and returns how many there were.
 	remove func(ctx context.Context, s *statements, queue int64, spans []span) (int64, error)
 	// shortcut, unless nil, does the work of a whole commit of tx.ready in one statement, and so holds
@@ -52,6 +55,12 @@ type dialect struct {
 	// embedded is set if statements wait for no network, and cost less than watching their context.
 	embedded bool
 }
+
+// A cursor is the place in a lane just after a seq.
+type cursor struct{ queue, lane, seq int64 }
+
+// afterCursor ends a query, and takes a cursor's fields and a limit.
+const afterCursor = `FROM {messages} WHERE queue = $1 AND lane = $2 AND seq > $3 ORDER BY seq LIMIT $4`
 
 var tables = []string{"state", "queues", "consumers", "messages", "pending", "letters", "catalogue"}
 

@@ -34,7 +34,6 @@ type partitions struct {
 	unsure  bool    // a trade's outcome is unknown
 	cursors []int64 // the last seq delivered from each lane
 	turn    int     // the lane that the next fetch begins with
-	fits    int     // about how many messages a fetch has the bytes for, since a server sends all that is asked
 
 	mu    sync.Mutex
 	lanes []lane
@@ -48,7 +47,7 @@ type lane struct {
 }
 
 func newPartitions(h *hold) *partitions {
-	return &partitions{hold: h, fits: maxFetch, cursors: make([]int64, h.queue.Partitions), lanes: make([]lane, h.queue.Partitions)}
+	return &partitions{hold: h, cursors: make([]int64, h.queue.Partitions), lanes: make([]lane, h.queue.Partitions)}
 }
 
 // A census is how a queue's partitions are held, as one consumer sees it.
@@ -183,15 +182,13 @@ func (p *partitions) fetch(ctx context.Context, limit int) ([]driver.Delivery, e
 		return nil, err
 	}
 	var got []driver.Delivery
-	limit = min(limit, p.fits)
 	cursors, turn, budget := slices.Clone(p.cursors), p.turn, fetchBytes
 	for ; ready != 0 && len(got) < limit && budget > 0; turn = (turn + 1) % len(cursors) {
 		if !ready.has(turn) {
 			continue
 		}
 		before, share := len(got), max(1, (limit-len(got))/ready.len())
-		got, err = p.db.reads.query(ctx, `SELECT seq, record FROM {messages} WHERE queue = $1 AND lane = $2 AND seq > $3 ORDER BY seq LIMIT $4`,
-			p.queue.id, turn, cursors[turn], share).deliveries(got, turn, &budget)
+		got, err = p.db.dialect.read(ctx, p.db.reads, cursor{p.queue.id, int64(turn), cursors[turn]}, share, budget).deliveries(got, turn, &budget)
 		if err != nil {
 			return nil, err
 		}
@@ -201,9 +198,6 @@ func (p *partitions) fetch(ctx context.Context, limit int) ([]driver.Delivery, e
 		ready &^= 1 << turn
 	}
 	p.cursors, p.turn = cursors, turn
-	if len(got) > 0 {
-		p.fits = int(min(maxFetch, int64(len(got))*fetchBytes/int64(fetchBytes-budget)+1))
-	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i := range got {

@@ -24,6 +24,7 @@ import (
 //
 // A queue's table swings between empty and huge faster than its statistics follow, so the planner
 // is held to the indexes. The timeout frees the namespace's lock of a process that has frozen.
+// The default compression is so slow that it would set the rate of large messages.
 const postgresSession = `
 	SET default_transaction_isolation = 'read committed';
 	SET enable_seqscan = off;
@@ -31,6 +32,7 @@ const postgresSession = `
 	SET jit = off;
 	SET plan_cache_mode = force_generic_plan;
 	SET idle_in_transaction_session_timeout = %d;
+	SELECT set_config(name, 'lz4', false) FROM pg_settings WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals);
 	SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
 
 func openPostgres(ctx context.Context, address string, s *settings) (*sql.DB, *dialect, error) {
@@ -95,6 +97,7 @@ func postgresDialect(config *pgx.ConnConfig, schema, prefix string) *dialect {
 		},
 		epoch:     `(extract(epoch FROM pg_postmaster_start_time()) * 1000)::bigint`,
 		insert:    insertPostgres,
+		read:      readPostgres,
 		remove:    removePostgres,
 		shortcut:  func(tx *commit) (bool, error) { return shortcutPostgres(tx, channel) },
 		notify:    `SELECT pg_notify('` + channel + `', $1)`,
@@ -113,15 +116,19 @@ type columns struct {
 
 // cutColumns takes as many rows as one statement should carry.
 func cutColumns(rows []row) (c columns, rest []row) {
-	for size := 0; len(rows) > 0 && size < batchBytes; rows = rows[1:] {
-		r := rows[0]
-		c = columns{append(c.queues, r.queue), append(c.lanes, r.lane), append(c.dues, r.due), append(c.records, r.record)}
-		size += len(r.record)
+	n := 0
+	for size := 0; n < len(rows) && size < batchBytes; n++ {
+		size += len(rows[n].record)
 	}
-	return c, rows
+	c = columns{make([]int64, n), make([]int64, n), make([]int64, n), make([][]byte, n)}
+	for i, r := range rows[:n] {
+		c.queues[i], c.lanes[i], c.dues[i], c.records[i] = r.queue, r.lane, r.due, r.record
+	}
+	return c, rows[n:]
 }
 
-const insertReady = `INSERT INTO {messages} (queue, lane, record) SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[])`
+// insertReady unnests in the select list, where the server does not store the rows first.
+const insertReady = `INSERT INTO {messages} (queue, lane, record) SELECT unnest($1::bigint[]), unnest($2::bigint[]), unnest($3::bytea[])`
 
 func insertPostgres(ctx context.Context, s *statements, rows []row, held bool) (err error) {
 	for len(rows) > 0 && err == nil {
@@ -150,6 +157,13 @@ func shortcutPostgres(tx *commit, channel string) (bool, error) {
 		err = tx.writer.doubt(err)
 	}
 	return n > 0, err
+}
+
+// readPostgres has the server count the bytes, since it sends all that a query finds.
+func readPostgres(ctx context.Context, s *statements, from cursor, limit, bytes int) result {
+	return s.query(ctx, `SELECT seq, record FROM (
+			SELECT seq, record, sum(length(record)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - length(record) AS earlier `+afterCursor+`
+		) m WHERE earlier < $5 ORDER BY seq`, from.queue, from.lane, from.seq, limit, bytes)
 }
 
 // removePostgres looks each span up on its own, which OFFSET enforces. Given a list or a join, the

@@ -3,10 +3,10 @@ package sqldb
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mq/mq/driver"
-	"github.com/mq/mq/matcher"
 )
 
 // maxMessage is twice the bus's limit on a value, and far below that of either database.
@@ -44,72 +44,10 @@ func (db *DB) Publish(ctx context.Context, msgs []driver.Message) error {
 		if err != nil {
 			return err
 		}
+		tx.ready = slices.Grow(tx.ready, len(envelopes))
 		if err := r.route(envelopes, tx.add); err != nil {
 			return refusal{err}
 		}
 		return nil
 	}}))
-}
-
-// routes is a copy of the queues, which is true for as long as {state} has its topology.
-type routes struct {
-	topology  int64
-	byName    map[string]*queue
-	byPattern *matcher.Trie[*queue]
-}
-
-// currentRoutes is for callers outside the writer.
-func (db *DB) currentRoutes(ctx context.Context) (*routes, error) {
-	topology, err := db.check(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return db.routesAt(ctx, db.reads, topology)
-}
-
-func (db *DB) routesAt(ctx context.Context, s *statements, topology int64) (*routes, error) {
-	if r := db.routes.Load(); r != nil && r.topology == topology {
-		return r, nil
-	}
-	queues, err := loadQueues(ctx, s, `name IS NOT NULL`)
-	if err != nil {
-		return nil, err
-	}
-	r := &routes{topology, make(map[string]*queue, len(queues)), matcher.New[*queue]()}
-	for _, q := range queues {
-		r.byName[q.Name] = q
-		for _, pattern := range q.Patterns {
-			r.byPattern.Add(pattern, q)
-		}
-	}
-	db.routes.Store(r)
-	return r, nil
-}
-
-// route calls add with a row for each queue that takes each message, unless it refuses them all.
-func (r *routes) route(envelopes []envelope, add func(row)) error {
-	takers := make([]*queue, 0, 8)
-	for i := range envelopes {
-		switch e := &envelopes[i]; {
-		case e.queue != "" && r.byName[e.queue] == nil:
-			return fmt.Errorf("%w: %q", driver.ErrNoQueue, e.queue)
-		case e.mandatory && len(r.takers(e, takers)) == 0:
-			return fmt.Errorf("%w for the topic %q", driver.ErrNoQueue, e.topic)
-		}
-	}
-	for i := range envelopes {
-		e := &envelopes[i]
-		takers = r.takers(e, takers[:0])
-		for _, q := range takers {
-			add(row{queue: q.id, lane: int64(e.shard % q.Partitions), due: e.due, record: e.record})
-		}
-	}
-	return nil
-}
-
-func (r *routes) takers(e *envelope, dst []*queue) []*queue {
-	if e.queue != "" {
-		return append(dst, r.byName[e.queue])
-	}
-	return r.byPattern.Match(e.topic, dst)
 }

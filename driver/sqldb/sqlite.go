@@ -119,6 +119,7 @@ func sqliteDialect(prefix string) *dialect {
 		},
 		epoch:     `0`,
 		insert:    insertSQLite,
+		read:      readSQLite,
 		remove:    removeSQLite,
 		listen:    pollSQLite,
 		transient: isBusy,
@@ -156,6 +157,11 @@ func insertSQLite(ctx context.Context, s *statements, rows []row, held bool) err
 		rows, args = rows[1<<size:], args[:0]
 	}
 	return nil
+}
+
+// readSQLite leaves the bytes to the caller, since a row is read only when it is asked for.
+func readSQLite(ctx context.Context, s *statements, from cursor, limit, _ int) result {
+	return s.query(ctx, `SELECT seq, record `+afterCursor, from.queue, from.lane, from.seq, limit)
 }
 
 func removeSQLite(ctx context.Context, s *statements, queue int64, spans []span) (removed int64, err error) {
