@@ -25,7 +25,7 @@ type Harness struct {
 	Start func(t *testing.T) Broker
 
 	// Open connects to a namespace, whose name is up to 24 lower-case letters and digits. The url is
-	// the broker's, perhaps with a [Proxy] as its host. RunFaults also calls Open in other processes,
+	// the broker's, perhaps with a proxy as its host. RunFaults also calls Open in other processes,
 	// where Start has not run. If Open is nil, Run checks the in-memory bus.
 	Open func(ctx context.Context, url, namespace string) (driver.Driver, error)
 
@@ -48,7 +48,7 @@ type Harness struct {
 
 // A Broker is a running broker or database.
 type Broker struct {
-	// URL is handed to Open. If it has a host and a port, connections are cut through a [Proxy].
+	// URL is handed to Open. If it has a host and a port, connections are cut through a proxy.
 	URL string
 
 	// Cut, for a broker that is not reached by TCP, breaks the connections to a namespace. If there

@@ -19,6 +19,7 @@ var seamCases = []testCase{
 	{"Seam/AcksInAnyOrder", acksInAnyOrder},
 	{"Seam/InterruptedReceive", interruptedReceive},
 	{"Seam/ReceiveIsBoundedInBytes", boundedReceive},
+	{"Seam/ReadAheadIsBoundedInBytes", boundedReadAhead},
 	{"Seam/AddressedMessages", addressedMessages},
 	{"Seam/Letters", storedLetters},
 	{"Seam/LargestMessageCanBeBuried", largestLetter},
@@ -129,6 +130,38 @@ func boundedReceive(w *world) {
 		require.NoError(w, c.Ack(w.ctx(), receipts))
 		left -= len(got)
 	}
+	assert.NoError(w, c.Close(w.ctx()))
+}
+
+// boundedReadAhead has a small message come first, which says nothing of those behind it.
+func boundedReadAhead(w *world) {
+	const wanted, bound, total = 2 << 20, 32 << 20, 48 << 20
+	url, proxy := w.proxiedURL()
+	if proxy == nil {
+		w.Skip("there is no connection to watch")
+	}
+	size, q := min(512<<10, cmp.Or(w.MaxBody/2, total)), plainQueue
+	q.Window = q.Capacity
+	d, watched := w.driver(), w.connect(url)
+	defer watched.Close()
+	require.NoError(w, w.open(d, q).Close(w.ctx()))
+	w.fill(d, "small")
+	for range total / size {
+		require.NoError(w, d.Publish(w.ctx(), []driver.Message{{ID: "large", Topic: "t", Body: make([]byte, size)}}))
+	}
+
+	c, received := w.open(watched, q), 0
+	for limit := 1; received < wanted; limit = q.Window {
+		got, err := c.Receive(w.ctx(), limit)
+		require.NoError(w, err)
+		for i := range got {
+			received += len(got[i].Body)
+		}
+	}
+	for served := int64(0); served != proxy.served.Load(); time.Sleep(200 * time.Millisecond) {
+		served = proxy.served.Load()
+	}
+	assert.LessOrEqual(w, int(proxy.served.Load())-received, bound, "bytes that were sent and not asked for")
 	assert.NoError(w, c.Close(w.ctx()))
 }
 

@@ -107,13 +107,22 @@ func (w *world) fragileURL() (string, func()) {
 	if w.broker.Cut != nil {
 		return w.broker.URL, func() { w.broker.Cut(w.namespace) }
 	}
+	url, proxy := w.proxiedURL()
+	if proxy == nil {
+		return url, nil
+	}
+	return url, proxy.Cut
+}
+
+// proxiedURL returns a way to the broker, and the proxy on it, or nil unless that is by TCP.
+func (w *world) proxiedURL() (string, *proxy) {
 	u, err := url.Parse(w.broker.URL)
 	if err != nil || u.Port() == "" {
 		return w.broker.URL, nil
 	}
-	proxy := NewProxy(w, u.Host)
+	proxy := newProxy(w, u.Host)
 	u.Host = proxy.Addr()
-	return u.String(), proxy.Cut
+	return u.String(), proxy
 }
 
 // fragileBus starts a process whose connections can be cut.
