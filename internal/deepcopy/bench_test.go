@@ -1,6 +1,7 @@
 package deepcopy_test
 
 import (
+	"fmt"
 	"reflect"
 	"testing"
 	"time"
@@ -36,6 +37,16 @@ type (
 		Next *link
 		Data []byte
 	}
+	branch struct {
+		Name        string
+		Left, Right *branch
+	}
+	// An optional is shaped like a protobuf message.
+	optional struct {
+		Name   *string
+		Count  *int64
+		Choice any
+	}
 )
 
 func newOrder() order {
@@ -62,42 +73,82 @@ func newChain(length int) (head *link) {
 	return head
 }
 
+func newTree(depth int) *branch {
+	if depth == 0 {
+		return nil
+	}
+	return &branch{"branch", newTree(depth - 1), newTree(depth - 1)}
+}
+
+func sliceOf[E any](length int, elem func() E) []E {
+	s := make([]E, length)
+	for i := range s {
+		s[i] = elem()
+	}
+	return s
+}
+
+func mapOf[E any](length int, elem func() E) map[string]E {
+	m := map[string]E{}
+	for i := range length {
+		m[fmt.Sprint("key-", i)] = elem()
+	}
+	return m
+}
+
 func BenchmarkCopy(b *testing.B) {
-	b.Run("numbers", func(b *testing.B) { benchmarkCopy(b, tick{ID: 1}) })
-	b.Run("strings", func(b *testing.B) { benchmarkCopy(b, login{"ada", "example.com", time.Now()}) })
-	b.Run("1KiB", func(b *testing.B) { benchmarkCopy(b, make([]byte, 1024)) })
-	b.Run("pointer", func(b *testing.B) { benchmarkCopy(b, &login{User: "ada"}) })
-	b.Run("order", func(b *testing.B) { benchmarkCopy(b, newOrder()) })
-	b.Run("document", func(b *testing.B) { benchmarkCopy(b, newDocument()) })
-	b.Run("map of ints", func(b *testing.B) { benchmarkCopy(b, map[string]int{"a": 1, "b": 2, "c": 3}) })
-	b.Run("map of structs", func(b *testing.B) { benchmarkCopy(b, map[string]tick{"a": {}, "b": {}, "c": {}}) })
-	b.Run("chain of 100", func(b *testing.B) { benchmarkCopy(b, newChain(100)) })
-}
-
-func BenchmarkMsgpackRoundTrip(b *testing.B) {
-	b.Run("order", func(b *testing.B) { benchmarkRoundTrip(b, newOrder()) })
-	b.Run("document", func(b *testing.B) { benchmarkRoundTrip(b, newDocument()) })
-}
-
-func benchmarkCopy[T any](b *testing.B, v T) {
-	p := deepcopy.For(reflect.TypeFor[T]())
-	b.ReportAllocs()
-	b.ResetTimer()
-	for range b.N { // b.Loop would cost as much as a flat copy
-		if _, _, err := deepcopy.Copy(p, v); err != nil {
-			b.Fatal(err)
-		}
+	benchmarkCopy(b, "numbers", tick{ID: 1})
+	benchmarkCopy(b, "strings", login{"ada", "example.com", time.Now()})
+	benchmarkCopy(b, "1KiB", make([]byte, 1024))
+	benchmarkCopy(b, "pointer", &login{User: "ada"})
+	benchmarkCopy(b, "order", newOrder())
+	benchmarkCopy(b, "document", newDocument())
+	benchmarkCopy(b, "tree", newTree(6))
+	benchmarkCopy(b, "chain", newChain(100))
+	for _, n := range []int{4, 100, 50_000} {
+		name := func(shape string) string { return fmt.Sprint(shape, "-", n) }
+		text := func() string { return "some text" }
+		benchmarkCopy(b, name("texts"), sliceOf(n, text))
+		benchmarkCopy(b, name("times"), sliceOf(n, func() login { return login{At: time.Now()} }))
+		benchmarkCopy(b, name("pointers"), sliceOf(n, func() *line { return &line{"tea", 2} }))
+		benchmarkCopy(b, name("documents"), sliceOf(n, newDocument))
+		benchmarkCopy(b, name("optionals"), sliceOf(n, func() optional {
+			return optional{Name: new("ada"), Count: new(int64(2)), Choice: &line{"tea", 2}}
+		}))
+		benchmarkCopy(b, name("map-of-texts"), mapOf(n, text))
+		benchmarkCopy(b, name("map-of-ints"), mapOf(n, func() int { return 1 }))
+		benchmarkCopy(b, name("map-of-any"), mapOf(n, func() any { return 1.5 }))
+		benchmarkCopy(b, name("map-of-structs"), mapOf(n, func() line { return line{"tea", 2} }))
 	}
 }
 
-func benchmarkRoundTrip[T any](b *testing.B, v T) {
-	b.ReportAllocs()
-	for b.Loop() {
-		var decoded T
-		body, err := msgpack.Marshal(v)
-		if err == nil {
-			err = msgpack.Unmarshal(body, &decoded)
-		}
-		require.NoError(b, err)
+// benchmarkCopy sets a copy, and a copy of that, beside a round trip through msgpack.
+func benchmarkCopy[T any](b *testing.B, name string, v T) {
+	first := deepcopy.For(reflect.TypeFor[T]())
+	own, _, err := deepcopy.Copy(first, v)
+	require.NoError(b, err)
+	run := func(side string, p *deepcopy.Plan, v T) {
+		b.Run(name+side, func(b *testing.B) {
+			b.ReportAllocs()
+			for range b.N { // b.Loop would cost as much as a flat copy
+				if _, _, err := deepcopy.Copy(p, v); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
 	}
+	run("/copy", first, v)
+	run("/again", first.Again(), own)
+	b.Run(name+"/msgpack", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			body, err := msgpack.Marshal(v)
+			if err == nil {
+				err = msgpack.Unmarshal(body, new(T))
+			}
+			if err != nil {
+				b.Fatal(err)
+			}
+		}
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -34,9 +35,10 @@ type node struct {
 	steps   []part    // all else that needs work; a node with an op is its own only step
 
 	elem, key *node
-	length    int    // of an array
-	fields    []part // of a struct
-	anchors   []part // parts of a type that points to its own kind, which pointers may lead into
+	native    nativeMap // of a map, if it has one
+	length    int       // of an array
+	fields    []part    // of a struct
+	anchors   []part    // parts of a type that points to its own kind, which pointers may lead into
 
 	flat          bool // no step changes anything
 	resets        bool // some part is an opReset
@@ -47,6 +49,7 @@ type node struct {
 	typ                   reflect.Type
 	kind                  reflect.Kind
 	typeWord, pointerWord unsafe.Pointer // of the type, and of a pointer to it
+	small                 cloner         // if the type is
 	scratch               sync.Pool      // of *mapEntry, for a map
 }
 
@@ -70,7 +73,7 @@ func compile(t reflect.Type) *Plan {
 	defer shared.mu.Unlock()
 
 	top, nested := shared.roots(t)
-	value := entry{node: top, size: top.size, graph: isGraph(top, map[*node]bool{})}
+	value := entry{node: top, size: top.size, graph: isGraph(top, map[*node]bool{}), aliased: new(atomic.Bool)}
 	if top.kind == reflect.Struct || top.kind == reflect.Array {
 		value.level = 1
 	}
@@ -86,11 +89,14 @@ func compile(t reflect.Type) *Plan {
 		findAnchors(top)
 		p.nested = newNode(reflect.TypeFor[unsafe.Pointer]()).does(opBox)
 		p.nested.elem = top
-		p.boxed = entry{node: p.nested, graph: value.graph}
+		p.boxed = entry{node: p.nested, graph: value.graph, aliased: value.aliased}
 	}
 	if isHandleInInterface(t) {
 		p.nested = shared.node(reflect.TypeFor[unsafe.Pointer]())
 	}
+	again := *p
+	again.strings, again.value.own, again.boxed.own = nil, true, true
+	p.again, again.again = &again, &again
 	return p
 }
 
@@ -115,6 +121,7 @@ func newNode(t reflect.Type) *node {
 		size:          int(t.Size()),
 		flat:          true,
 		pointerShaped: isPointerShaped(t),
+		small:         smallCloner(t),
 		typ:           t,
 		kind:          t.Kind(),
 		typeWord:      typeWord(t),
@@ -241,6 +248,7 @@ func (c *compiler) link() {
 		n.elem = c.node(n.typ.Elem())
 		if n.op == opMap {
 			n.key = c.node(n.typ.Key())
+			n.native = nativeMapOf(n.key, n.elem)
 		}
 	}
 	for _, n := range linked {

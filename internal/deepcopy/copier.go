@@ -13,6 +13,7 @@ type copier struct {
 	size, limit int
 	err         error // the limit that was passed; the copy is then unfinished, and useless
 	measuring   bool  // the walk is over the original: it allocates and writes nothing
+	own         bool  // the original is a copy: its text needs no counting, and its maps have no spare room
 	tracking    bool
 	graph       *graph // if tracking, from the first reference on
 	level       int
@@ -25,7 +26,7 @@ func (c *copier) count(bytes int) bool {
 		return false
 	}
 	if bytes > c.limit-c.size {
-		c.err = errSize
+		c.err = ErrTooBig
 		return false
 	}
 	c.size += bytes
@@ -34,21 +35,25 @@ func (c *copier) count(bytes int) bool {
 
 // detach makes the value at p, which was assigned from another, share nothing with it.
 func (c *copier) detach(n *node, p unsafe.Pointer) {
-	if !c.count(textSize(n.strings, p)) {
+	if !c.own && !c.count(textSize(n.strings, p)) {
 		return
 	}
 	for _, s := range n.steps {
 		n, p := s.node, unsafe.Add(p, s.offset)
 		switch n.op {
-		case opPointer, opBox, opMap:
+		case opPointer:
 			if src := *(*unsafe.Pointer)(p); src != nil {
-				if dst := c.copyReferent(n, src); !c.measuring {
-					*(*unsafe.Pointer)(p) = dst
-				}
+				c.set(p, c.copyVariable(n.elem, src))
 			}
+		case opMap:
+			if src := *(*unsafe.Pointer)(p); src != nil {
+				c.set(p, c.copyMap(n, src))
+			}
+		case opBox:
+			c.set(p, c.copyBox(n.elem, *(*unsafe.Pointer)(p)))
 		case opBackPointer:
-			if dst := c.copyOf(origin{*(*unsafe.Pointer)(p), n.elem, 1}); dst != nil && !c.measuring {
-				*(*unsafe.Pointer)(p) = dst
+			if dst := c.copyOf(origin{*(*unsafe.Pointer)(p), n.elem, 1}); dst != nil {
+				c.set(p, dst)
 			}
 		case opSlice:
 			if src := *(*sliceWords)(p); src.data != nil {
@@ -72,8 +77,15 @@ func (c *copier) detach(n *node, p unsafe.Pointer) {
 	}
 }
 
+// set points the word at p to a copy.
+func (c *copier) set(p, dst unsafe.Pointer) {
+	if !c.measuring {
+		*(*unsafe.Pointer)(p) = dst
+	}
+}
+
 func (c *copier) detachEach(n *node, p unsafe.Pointer, length int) {
-	if n.idle() {
+	if n.idle() || c.own && n.flat {
 		return
 	}
 	for i := 0; i < length && c.err == nil; i++ {
@@ -83,27 +95,39 @@ func (c *copier) detachEach(n *node, p unsafe.Pointer, length int) {
 
 // detachDynamic detaches the interface at p, which holds v.
 func (c *copier) detachDynamic(v any, p unsafe.Pointer) {
-	if v != nil {
-		c.detach(For(reflect.TypeOf(v)).nested, unsafe.Pointer(&(*interfaceWords)(p).data))
+	if size, ok := scalarSize(v); ok {
+		c.count(size)
+		return
 	}
+	c.detach(For(reflect.TypeOf(v)).nested, unsafe.Pointer(&(*interfaceWords)(p).data))
 }
 
-// copyReferent copies what a reference of one word refers to.
-func (c *copier) copyReferent(n *node, src unsafe.Pointer) unsafe.Pointer {
+// scalarSize knows the commonest values in an interface that need no copy, without their plans.
+func scalarSize(v any) (size int, ok bool) {
+	switch v := v.(type) {
+	case nil:
+		return 0, true
+	case string:
+		return int(unsafe.Sizeof(v)) + len(v), true
+	case float64:
+		return int(unsafe.Sizeof(v)), true
+	case bool:
+		return int(unsafe.Sizeof(v)), true
+	}
+	return 0, false
+}
+
+func (c *copier) copyBox(n *node, box unsafe.Pointer) unsafe.Pointer {
 	switch {
-	case n.op == opMap:
-		return c.copyMap(n, src)
-	case n.op == opPointer:
-		return c.copyVariable(n.elem, src)
-	case n.elem.flat: // a box never changes, so it can be shared
-		if c.count(n.elem.size) {
-			c.detach(n.elem, src)
+	case n.flat: // a box never changes, so it can be shared
+		if !c.own && c.count(n.size) {
+			c.detach(n, box)
 		}
-		return src
-	case n.elem.op == opSlice || c.keyDepth > 0:
-		return c.copyBoxNow(n.elem, src)
+		return box
+	case n.op == opSlice || c.keyDepth > 0:
+		return c.copyBoxNow(n, box)
 	default:
-		return c.copyVariable(n.elem, src)
+		return c.copyVariable(n, box)
 	}
 }
 
@@ -127,7 +151,7 @@ func (c *copier) copyVariable(n *node, src unsafe.Pointer) unsafe.Pointer {
 // or one in a key, which must have its final value before it is hashed.
 func (c *copier) copyBoxNow(n *node, box unsafe.Pointer) unsafe.Pointer {
 	if c.keyDepth > MaxDepth {
-		c.err = errDepth
+		c.err = ErrTooDeep
 	}
 	if !c.count(n.size) {
 		return nil
@@ -167,15 +191,22 @@ func (c *copier) copySlice(n *node, src unsafe.Pointer, length int) unsafe.Point
 func (c *copier) finish(o origin, dst unsafe.Pointer) {
 	if c.tracking {
 		c.track(o, dst)
-	} else {
-		c.fill(o, dst)
+		return
 	}
+	c.level++
+	c.fill(o, dst)
+	c.level--
 }
 
 func (c *copier) fill(o origin, dst unsafe.Pointer) {
-	if o.length == wholeMap {
+	switch {
+	case c.level > MaxDepth && !o.flat():
+		c.err = ErrTooDeep
+	case o.length == wholeMap:
 		c.fillMap(o.node, dst, o.address)
-	} else {
+	case o.length == 1:
+		c.detach(o.node, dst)
+	default:
 		c.detachEach(o.node, dst, o.length)
 	}
 }

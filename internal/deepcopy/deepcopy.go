@@ -8,6 +8,9 @@
 // If a type is recursive, or holds an interface or a map keyed by pointers, what a value refers
 // to twice is copied once, so cycles and aliasing survive. In other types each reference gets a
 // copy of its own.
+//
+// A copy is quicker to copy than its original was, since it is known to be within the limits, and
+// mostly to be a tree: see [Plan.Again].
 package deepcopy
 
 import (
@@ -36,11 +39,13 @@ const (
 // ErrTooLarge is wrapped by the error for a value past [MaxSize] or [MaxDepth].
 var ErrTooLarge = errors.New("mq: value too large")
 
+// The errors for a value past each limit.
 var (
-	errSize      = fmt.Errorf("%w: more than %d MiB", ErrTooLarge, MaxSize>>20)
-	errDepth     = fmt.Errorf("%w: more than %d levels deep", ErrTooLarge, MaxDepth)
-	errWrongPlan = errors.New("deepcopy: the plan is for another type")
+	ErrTooBig  = fmt.Errorf("%w: more than %d MiB", ErrTooLarge, MaxSize>>20)
+	ErrTooDeep = fmt.Errorf("%w: more than %d levels deep", ErrTooLarge, MaxDepth)
 )
+
+var errWrongPlan = errors.New("deepcopy: the plan is for another type")
 
 // A Plan copies values of one type. It is safe for concurrent use.
 type Plan struct {
@@ -51,6 +56,7 @@ type Plan struct {
 	value  entry // for a value in a variable
 	boxed  entry // for the data word of an interface that holds a value
 	nested *node // for that word, where the interface is part of another value
+	again  *Plan
 }
 
 // An entry is where a copy starts.
@@ -58,7 +64,12 @@ type entry struct {
 	node  *node
 	size  int  // bytes counted before the first step
 	level int  // 1, or 0 if the value only refers to its first level
-	graph bool // references are tracked
+	graph bool // a value could refer to something twice
+	own   bool // the value is a copy that this package made
+
+	// aliased is set once a value of the plan has been seen to refer to something twice. Until
+	// then, all the copies that it has made are trees.
+	aliased *atomic.Bool
 }
 
 var (
@@ -85,6 +96,11 @@ func For(t reflect.Type) *Plan {
 // Flat reports whether assigning a value copies it: it holds no lock and refers to nothing
 // mutable but handles.
 func (p *Plan) Flat() bool { return p.value.node.flat }
+
+// Again returns a quicker plan for copying the copies that p has made, whole and unchanged. It
+// relies on what p found out about them: given any other value, it may copy twice what that refers
+// to twice. The sizes that it returns mean nothing.
+func (p *Plan) Again() *Plan { return p.again }
 
 // Replace sets *v to a copy of itself, and returns its size in bytes. p must be the plan for T, and
 // nothing may write to what *v refers to meanwhile.
@@ -138,29 +154,48 @@ func (p *Plan) CopyValue(v reflect.Value) (reflect.Value, error) {
 // replaceFrom sets *v to a copy of itself, or to zero if it is too large.
 func replaceFrom[T any](e *entry, v *T) (int, error) {
 	original := *v
-	size, err := e.walk(unsafe.Pointer(v), trialSize, copying)
-	if err == nil {
-		return size, nil
+	trial := copier{limit: trialSize, tracking: e.graph}
+	if e.own {
+		trial = copier{limit: MaxSize, tracking: e.aliased.Load(), own: true}
+	}
+	if e.walk(&trial, unsafe.Pointer(v)) == nil {
+		return trial.size, nil
 	}
 	*v = original
-	if _, err = e.walk(unsafe.Pointer(v), MaxSize, measuring); err != nil {
+	whole := copier{limit: MaxSize, tracking: e.graph}
+	err := e.measure(unsafe.Pointer(v))
+	if err == nil {
+		err = e.walk(&whole, unsafe.Pointer(v))
+	}
+	if err != nil {
 		*v = *new(T)
 		return 0, err
 	}
-	return e.walk(unsafe.Pointer(v), MaxSize, copying)
+	return whole.size, nil
 }
 
-// The purposes of a walk.
-const copying, measuring = false, true
+// measure checks the value at p against the limits. Taking a graph for a tree is quick, and can
+// only overstate its size and depth.
+func (e *entry) measure(p unsafe.Pointer) error {
+	tracking := e.aliased.Load()
+	err := e.walk(&copier{limit: MaxSize, measuring: true, tracking: tracking}, p)
+	if err != nil && e.graph && !tracking {
+		return e.walk(&copier{limit: MaxSize, measuring: true, tracking: true}, p)
+	}
+	return err
+}
 
-// walk detaches or measures the value at p, and returns its size.
-func (e *entry) walk(p unsafe.Pointer, limit int, measuring bool) (int, error) {
-	c := copier{limit: limit, measuring: measuring, tracking: e.graph, level: e.level}
-	if c.count(e.size) {
+// walk takes c over the value at p.
+func (e *entry) walk(c *copier, p unsafe.Pointer) error {
+	if c.level = e.level; c.count(e.size) {
 		c.detach(e.node, p)
 	}
 	if c.graph != nil {
 		c.drain()
+		if c.graph.aliased && !e.aliased.Load() {
+			e.aliased.Store(true)
+		}
+		c.graph.release()
 	}
-	return c.size, c.err
+	return c.err
 }

@@ -24,11 +24,24 @@ func tryCopy[T any](v T) (T, int, error) {
 	return deepcopy.Copy(deepcopy.For(reflect.TypeFor[T]()), v)
 }
 
+// twice makes copyOf take a value the whole way of a message, and return a copy of a copy.
+var twice bool
+
 func copyOf[T any](t *testing.T, v T) T {
 	t.Helper()
 	copied, _, err := tryCopy(v)
 	require.NoError(t, err)
+	if twice {
+		return copyAgain(t, copied)
+	}
 	return copied
+}
+
+func copyAgain[T any](t *testing.T, first T) T {
+	t.Helper()
+	second, _, err := deepcopy.Copy(deepcopy.For(reflect.TypeFor[T]()).Again(), first)
+	require.NoError(t, err)
+	return second
 }
 
 func TestFlat(t *testing.T) {

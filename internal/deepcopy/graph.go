@@ -28,11 +28,15 @@ func (o origin) flat() bool {
 	return o.node.flat
 }
 
+// A link is 1 + the index of a piece, or 0 for none.
+type link = int32
+
 // A piece is an origin and its copy.
 type piece struct {
 	origin
 	copy  unsafe.Pointer
-	level int // 0 if there is nothing left to fill
+	level int32 // 0 if there is nothing left to fill
+	next  link  // in its bucket
 }
 
 // A graph records the pieces of a value that have been copied, and is the queue of those to
@@ -40,59 +44,86 @@ type piece struct {
 // order in which its maps are iterated.
 type graph struct {
 	pieces []piece
-	// slots is a hash table, at most half full, of 1 + the index of each piece. It is quicker
-	// and smaller than a Go map.
-	slots []int32
+	// buckets is a hash table of the pieces, as long as there is room for them. It is quicker and
+	// smaller than a Go map.
+	buckets []link
+	aliased bool // a piece has been met twice
 }
 
 const (
-	firstSlots   = 16
-	pooledPieces = 1 << 16 // a larger graph is not kept for reuse
+	firstPieces  = 64
+	pooledPieces = 1 << 16 // more room is kept for reuse only while it is being used
 )
 
-var graphs = sync.Pool{New: func() any { return &graph{slots: make([]int32, firstSlots)} }}
+var graphs = sync.Pool{New: func() any {
+	g := new(graph)
+	g.resize(firstPieces)
+	return g
+}}
+
+// bucket scatters pages of memory over the table, but keeps each in order. Neighbours in a value
+// were mostly allocated together, so a large table still suits the processor's cache.
+func (g *graph) bucket(o origin) *link {
+	const scatter = 0x9e3779b97f4a7c15 // 2^64 over the golden ratio
+	address := uint64(uintptr(o.address))
+	hash := (address>>12^uint64(o.length)<<32)*scatter>>32 + address>>4
+	return &g.buckets[hash&uint64(len(g.buckets)-1)]
+}
+
+func (g *graph) find(o origin) *piece {
+	for i := *g.bucket(o); i > 0; i = g.pieces[i-1].next {
+		if p := &g.pieces[i-1]; p.is(o) {
+			return p
+		}
+	}
+	return nil
+}
+
+func (g *graph) copyOf(o origin) unsafe.Pointer {
+	p := g.find(o)
+	if p == nil {
+		return nil
+	}
+	g.aliased = true
+	return p.copy
+}
+
+func (g *graph) add(o origin, dst unsafe.Pointer, level int32) {
+	if len(g.pieces) == len(g.buckets) {
+		g.resize(2 * len(g.buckets))
+	}
+	g.pieces = g.pieces[:len(g.pieces)+1]
+	p, bucket := &g.pieces[len(g.pieces)-1], g.bucket(o)
+	p.origin, p.copy, p.level, p.next = o, dst, level, *bucket // quicker than to append a whole piece
+	*bucket = link(len(g.pieces))
+}
+
+func (g *graph) resize(room int) {
+	old := g.pieces
+	g.pieces, g.buckets = make([]piece, 0, room), make([]link, room)
+	for _, p := range old {
+		g.add(p.origin, p.copy, p.level)
+	}
+}
+
+func (g *graph) release() {
+	if len(g.buckets) > max(pooledPieces, 16*len(g.pieces)) {
+		return
+	}
+	for i := range g.pieces {
+		*g.bucket(g.pieces[i].origin) = 0
+	}
+	clear(g.pieces)
+	g.pieces, g.aliased = g.pieces[:0], false
+	graphs.Put(g)
+}
 
 // copyOf returns the copy made of o, or nil.
 func (c *copier) copyOf(o origin) unsafe.Pointer {
 	if c.graph == nil {
 		return nil
 	}
-	if i := *c.graph.slot(o); i > 0 {
-		return c.graph.pieces[i-1].copy
-	}
-	return nil
-}
-
-// slot returns the slot that has o, or else the empty one where it belongs.
-func (g *graph) slot(o origin) *int32 {
-	const scatter = 0x9e3779b97f4a7c15 // 2^64 over the golden ratio
-	hash := (uint64(uintptr(o.address)) ^ uint64(o.length)<<32) * scatter
-	for i := hash >> 32; ; i++ {
-		slot := &g.slots[i&uint64(len(g.slots)-1)]
-		if *slot == 0 || g.pieces[*slot-1].is(o) {
-			return slot
-		}
-	}
-}
-
-// add records p, unless its origin has a copy already.
-func (g *graph) add(p piece) {
-	slot := g.slot(p.origin)
-	if *slot != 0 {
-		return
-	}
-	g.pieces = append(g.pieces, p)
-	*slot = int32(len(g.pieces))
-	if 2*len(g.pieces) > len(g.slots) {
-		g.resize(4 * len(g.slots))
-	}
-}
-
-func (g *graph) resize(slots int) {
-	g.slots = append(g.slots[:0], make([]int32, slots)...)
-	for i := range g.pieces {
-		*g.slot(g.pieces[i].origin) = int32(i + 1)
-	}
+	return c.graph.copyOf(o)
 }
 
 // track queues dst as the copy of o, and records its anchors as the copies of o's.
@@ -100,35 +131,28 @@ func (c *copier) track(o origin, dst unsafe.Pointer) {
 	if c.graph == nil {
 		c.graph = graphs.Get().(*graph)
 	}
-	c.graph.add(piece{o, dst, c.level + 1})
+	g := c.graph
+	g.add(o, dst, int32(c.level+1))
 	if len(o.node.anchors) == 0 {
 		return
 	}
 	for i := range o.length {
 		src, dst := o.node.index(o.address, i), o.node.index(dst, i)
 		for _, a := range o.node.anchors {
-			inner := origin{unsafe.Add(src, a.offset), a.node, 1}
-			c.graph.add(piece{origin: inner, copy: unsafe.Add(dst, a.offset)})
+			if inner := (origin{unsafe.Add(src, a.offset), a.node, 1}); inner != o && g.find(inner) == nil {
+				g.add(inner, unsafe.Add(dst, a.offset), 0)
+			}
 		}
 	}
 }
 
-// drain fills the queued pieces, and those that they add, and gives up the graph.
+// drain fills the queued pieces, and those that they add.
 func (c *copier) drain() {
 	g := c.graph
 	for i := 0; i < len(g.pieces) && c.err == nil; i++ {
-		switch p := g.pieces[i]; {
-		case p.level > MaxDepth && !p.flat():
-			c.err = errDepth
-		case p.level > 0:
-			c.level = p.level
+		if p := &g.pieces[i]; p.level > 0 {
+			c.level = int(p.level)
 			c.fill(p.origin, p.copy)
 		}
-	}
-	if len(g.pieces) <= pooledPieces {
-		clear(g.pieces)
-		g.pieces = g.pieces[:0]
-		g.resize(firstSlots)
-		graphs.Put(g)
 	}
 }

@@ -41,7 +41,7 @@ func typeWord(t reflect.Type) unsafe.Pointer {
 
 // isPointerShaped reports whether an interface holds a t in its data word, without a box.
 func isPointerShaped(t reflect.Type) bool {
-	return t.Size() == unsafe.Sizeof(uintptr(0)) && unpack(reflect.Zero(t).Interface()).data == nil
+	return t.Size() == wordSize && unpack(reflect.Zero(t).Interface()).data == nil
 }
 
 // textSize adds up the lengths of the strings at the given offsets from p.
@@ -63,7 +63,10 @@ func (n *node) index(p unsafe.Pointer, i int) unsafe.Pointer { return unsafe.Add
 
 // clone returns a new variable that is assigned the one at src.
 func (n *node) clone(src unsafe.Pointer) unsafe.Pointer {
-	if n.pointerFree {
+	switch {
+	case n.small != nil && !n.resets:
+		return n.small(src)
+	case n.pointerFree:
 		return cloneArray[byte](src, n.size)
 	}
 	dst := reflect.New(n.typ).UnsafePointer()
@@ -78,7 +81,7 @@ func (n *node) cloneElements(src unsafe.Pointer, length int) unsafe.Pointer {
 		return cloneArray[byte](src, length*elem.size)
 	case elem.kind == reflect.String:
 		return cloneArray[string](src, length)
-	case elem.op == opPointer:
+	case elem.op == opPointer, elem.op == opMap:
 		return cloneArray[unsafe.Pointer](src, length)
 	case elem.op == opAny:
 		return cloneArray[any](src, length)

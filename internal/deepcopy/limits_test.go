@@ -96,6 +96,8 @@ func TestDepthLimitIsExact(t *testing.T) {
 		require.NoError(t, err, name)
 		_, _, err = tryCopyAny(copied)
 		require.NoError(t, err, name)
+		_, _, err = deepcopy.For(reflect.TypeOf(copied)).Again().CopyAny(copied)
+		require.NoError(t, err, name)
 
 		_, _, err = tryCopyAny(build(deepcopy.MaxDepth + 1))
 		require.ErrorIs(t, err, deepcopy.ErrTooLarge, name)

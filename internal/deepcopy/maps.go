@@ -10,7 +10,8 @@ import (
 // mapOverhead is what a map counts for beside its keys and elements.
 const mapOverhead = 48
 
-// copyMap rebuilds a map. A clone would inherit the room of every entry ever deleted from it.
+// copyMap rebuilds a map, since a clone would inherit the room of every entry ever deleted from it.
+// A rebuilt map has had none, and cloning it spares hashing its keys again.
 func (c *copier) copyMap(n *node, src unsafe.Pointer) unsafe.Pointer {
 	original := origin{src, n, wholeMap}
 	if dst := c.copyOf(original); dst != nil {
@@ -20,87 +21,109 @@ func (c *copier) copyMap(n *node, src unsafe.Pointer) unsafe.Pointer {
 	if !c.count(mapOverhead + length*(n.key.size+n.elem.size)) {
 		return nil
 	}
-	if n.key.kind == reflect.String && n.elem.kind == reflect.String && !c.tracking {
-		return c.copyTextMap(src)
-	}
 	dst := src
-	if !c.measuring {
+	switch {
+	case c.clones(n):
+		dst = n.native.clone(src)
+	case !c.measuring:
 		dst = reflect.MakeMapWithSize(n.typ, length).UnsafePointer()
 	}
 	c.finish(original, dst)
 	return dst
 }
 
-// copyTextMap clones the commonest map's table as it is, which spares hashing its keys again.
-func (c *copier) copyTextMap(src unsafe.Pointer) unsafe.Pointer {
-	m := *(*map[string]string)(unsafe.Pointer(&src))
-	text := 0
-	for key, elem := range m {
-		text += len(key) + len(elem)
-	}
-	if !c.count(text) || c.measuring {
-		return src
-	}
-	return reflect.ValueOf(maps.Clone(m)).UnsafePointer()
+// clones reports whether a map's copy starts as a clone, which pays if most elements stay as they are.
+func (c *copier) clones(n *node) bool {
+	return c.own && n.native != nil && (n.elem.flat || n.elem.op == opAny)
 }
 
 func (n *node) mapValue(m unsafe.Pointer) reflect.Value {
 	return reflect.ValueOf(pack(n.typeWord, m))
 }
 
+// fillMap puts copies of src's entries into dst.
+func (c *copier) fillMap(n *node, dst, src unsafe.Pointer) {
+	switch {
+	case n.native == nil:
+		c.fillReflected(n, dst, src)
+	case !c.clones(n) || !n.elem.flat:
+		*c = n.native.fill(*c, n, dst, src)
+	}
+}
+
+// A nativeMap handles a common kind of map without reflection, as a map type that hashes and
+// stores its entries in the same way.
+type nativeMap interface {
+	clone(src unsafe.Pointer) unsafe.Pointer
+	// fill takes and returns the copier, since a pointer to it would escape to the heap.
+	fill(c copier, n *node, dst, src unsafe.Pointer) copier
+}
+
+// nativeMapOf returns nil for a map that is not of a common kind.
+func nativeMapOf(key, elem *node) nativeMap {
+	switch key.kind {
+	case reflect.String:
+		return keyedBy[string](elem)
+	case reflect.Int:
+		return keyedBy[int](elem)
+	case reflect.Int64, reflect.Uint64:
+		return keyedBy[int64](elem)
+	}
+	return nil
+}
+
+func keyedBy[K comparable](elem *node) nativeMap {
+	switch {
+	case elem.kind == reflect.String:
+		return mapOf[K, string]{}
+	case elem.op == opAny:
+		return mapOf[K, any]{}
+	case elem.op == opSlice:
+		return mapOf[K, sliceWords]{}
+	case elem.op == opPointer, elem.op == opMap:
+		return mapOf[K, unsafe.Pointer]{}
+	case elem.pointerFree && elem.size == 8 && elem.typ.Align() == 8:
+		return mapOf[K, uint64]{}
+	case elem.kind == reflect.Bool:
+		return mapOf[K, bool]{}
+	}
+	return nil
+}
+
+type mapOf[K comparable, E any] struct{}
+
+func (mapOf[K, E]) at(m unsafe.Pointer) map[K]E { return *(*map[K]E)(unsafe.Pointer(&m)) }
+
+func (m mapOf[K, E]) clone(src unsafe.Pointer) unsafe.Pointer {
+	return unpack(maps.Clone(m.at(src))).data
+}
+
+func (m mapOf[K, E]) fill(c copier, n *node, dst, src unsafe.Pointer) copier {
+	to, cloned := m.at(dst), c.clones(n)
+	var key K
+	var elem E
+	for key, elem = range m.at(src) {
+		size, scalar := 0, false
+		if n.elem.op == opAny {
+			size, scalar = scalarSize(*(*any)(unsafe.Pointer(&elem)))
+		}
+		if !c.count(size + textSize(n.key.strings, unsafe.Pointer(&key))) {
+			break
+		}
+		if !scalar {
+			c.detach(n.elem, unsafe.Pointer(&elem))
+		}
+		if !c.measuring && (!scalar || !cloned) {
+			to[key] = elem
+		}
+	}
+	return c
+}
+
 func (c *copier) detachKey(n *node, p unsafe.Pointer) {
 	c.keyDepth++
 	c.detach(n, p)
 	c.keyDepth--
-}
-
-// fillMap puts copies of src's entries into dst. The common kinds of map go without reflection,
-// as a map type that hashes and stores its entries in the same way.
-func (c *copier) fillMap(n *node, dst, src unsafe.Pointer) {
-	switch n.key.kind {
-	case reflect.String:
-		fillKeyedBy[string](c, n, dst, src)
-	case reflect.Int:
-		fillKeyedBy[int](c, n, dst, src)
-	case reflect.Int64, reflect.Uint64:
-		fillKeyedBy[int64](c, n, dst, src)
-	default:
-		c.fillReflected(n, dst, src)
-	}
-}
-
-func fillKeyedBy[K comparable](c *copier, n *node, dst, src unsafe.Pointer) {
-	switch elem := n.elem; {
-	case elem.kind == reflect.String:
-		fillAs[K, string](c, n, dst, src)
-	case elem.op == opAny:
-		fillAs[K, any](c, n, dst, src)
-	case elem.op == opSlice:
-		fillAs[K, sliceWords](c, n, dst, src)
-	case elem.op == opPointer, elem.op == opMap:
-		fillAs[K, unsafe.Pointer](c, n, dst, src)
-	case elem.pointerFree && elem.size == 8 && elem.typ.Align() == 8:
-		fillAs[K, uint64](c, n, dst, src)
-	case elem.kind == reflect.Bool:
-		fillAs[K, bool](c, n, dst, src)
-	default:
-		c.fillReflected(n, dst, src)
-	}
-}
-
-func fillAs[K comparable, E any](c *copier, n *node, dst, src unsafe.Pointer) {
-	to, from := *(*map[K]E)(unsafe.Pointer(&dst)), *(*map[K]E)(unsafe.Pointer(&src))
-	var key K
-	var elem E
-	for key, elem = range from {
-		if !c.count(textSize(n.key.strings, unsafe.Pointer(&key))) {
-			return
-		}
-		c.detach(n.elem, unsafe.Pointer(&elem))
-		if !c.measuring {
-			to[key] = elem
-		}
-	}
 }
 
 // A mapEntry is a pair of variables in which an entry is detached on its way between maps.

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"testing"
 	"unsafe"
+	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -125,7 +126,12 @@ func (g *generator) fillReference(v reflect.Value, depth int) {
 				v.SetMapIndex(key, g.newValue(t.Elem(), depth))
 			}
 		}
-	default: // a struct of two fields is always boxed
+	default:
+		if scalars := typesOf("", 0.0, true, 0); g.IntN(2) == 0 {
+			v.Set(g.newValue(scalars[g.IntN(len(scalars))], 0))
+			return
+		}
+		// A struct of two fields is always boxed.
 		pair := reflect.StructOf([]reflect.StructField{
 			{Name: "A", Type: g.newType(depth)},
 			{Name: "B", Type: reflect.TypeFor[int]()},
@@ -167,25 +173,36 @@ func assertNothingShared(t *testing.T, a, b reflect.Value) {
 
 func TestRandomValues(t *testing.T) {
 	for seed := range uint64(600) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			g := newGenerator(seed)
-			v, twin := g.newConcreteValue(4), newGenerator(seed).newConcreteValue(4)
-			p := deepcopy.For(v.Type())
-
-			fromAny, size, err := p.CopyAny(v.Interface())
-			require.NoError(t, err)
-			assert.Equal(t, g.size, size)
-			fromValue, err := p.CopyValue(v)
-			require.NoError(t, err)
-			nested := copyOf(t, v.Interface())
-
-			require.Equal(t, twin.Interface(), v.Interface(), "the original changed")
-			for _, copied := range []any{fromAny, fromValue.Interface(), nested} {
-				require.Equal(t, v.Interface(), copied)
-				assertNothingShared(t, v, reflect.ValueOf(copied))
-			}
-		})
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { checkRandomValue(t, seed) })
 	}
+}
+
+func FuzzRandomValues(f *testing.F) {
+	f.Add(uint64(600))
+	f.Fuzz(checkRandomValue)
+}
+
+func checkRandomValue(t *testing.T, seed uint64) {
+	g := newGenerator(seed)
+	v, twin := g.newConcreteValue(4), newGenerator(seed).newConcreteValue(4)
+	p := deepcopy.For(v.Type())
+
+	fromAny, size, err := p.CopyAny(v.Interface())
+	require.NoError(t, err)
+	assert.Equal(t, g.size, size)
+	fromValue, err := p.CopyValue(v)
+	require.NoError(t, err)
+	nested := copyOf(t, v.Interface())
+	nestedAgain := copyAgain(t, nested)
+	again, _, err := p.Again().CopyAny(fromAny)
+	require.NoError(t, err)
+
+	require.Equal(t, twin.Interface(), v.Interface(), "the original changed")
+	for _, copied := range []any{fromAny, fromValue.Interface(), nested, again, nestedAgain} {
+		require.Equal(t, v.Interface(), copied)
+		assertNothingShared(t, v, reflect.ValueOf(copied))
+	}
+	assertNothingShared(t, reflect.ValueOf(fromAny), reflect.ValueOf(again))
 }
 
 // A vertex has one edge of each kind.
@@ -241,10 +258,49 @@ func TestRandomGraphsUnderCollection(t *testing.T) {
 				assert.NoError(t, err)
 				assert.Equal(t, firstSize, size, "seed %d", seed)
 				assert.True(t, isSameGraph(v, copied, map[*vertex]*vertex{}), "seed %d", seed)
-				v = copied
+				v, _, err = deepcopy.Copy(deepcopy.For(reflect.TypeOf(v)).Again(), copied)
+				assert.NoError(t, err)
 			}
 			assert.True(t, isSameGraph(newGraph(seed), v, map[*vertex]*vertex{}), "seed %d", seed)
 		})
 	}
 	group.Wait()
+}
+
+// In every pattern of words, a copy must keep alive what it points to, and nothing else.
+func TestCollectorSeesJustThePointers(t *testing.T) {
+	type target [4]int
+	var copies []any
+	var live, dead []weak.Pointer[target]
+	for pattern := 2; pattern < 1<<7; pattern++ { // a bit for each word, after a leading 1
+		var fields []reflect.StructField
+		for rest := pattern; rest > 1; rest >>= 1 {
+			fields = append(fields, reflect.StructField{Name: fmt.Sprint("F", rest), Type: typesOf(uintptr(0), new(target))[rest&1]})
+		}
+		v := reflect.New(reflect.StructOf(fields))
+		for _, field := range v.Elem().Fields() {
+			if p := new(target); field.CanUint() {
+				field.SetUint(uint64(reflect.ValueOf(p).Pointer()))
+				dead = append(dead, weak.Make(p))
+			} else {
+				field.Set(reflect.ValueOf(p))
+			}
+		}
+		copied := copyOf(t, v.Interface())
+		require.Equal(t, v.Interface(), copied)
+		for _, field := range reflect.ValueOf(copied).Elem().Fields() {
+			if p, ok := reflect.TypeAssert[*target](field); ok {
+				live = append(live, weak.Make(p))
+			}
+		}
+		copies = append(copies, copied)
+	}
+	runtime.GC()
+	for _, p := range live {
+		require.NotNil(t, p.Value())
+	}
+	for _, p := range dead {
+		require.Nil(t, p.Value())
+	}
+	runtime.KeepAlive(copies)
 }
