@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"reflect"
+	"strings"
 	"time"
 
 	"github.com/mq/mq/internal/deepcopy"
@@ -17,13 +18,14 @@ type decoder struct {
 	budget
 	r     reader
 	token token
-	marks []mark // a stack of how each field was matched, for each open struct
+	text  strings.Builder // holds short strings
+	marks []mark          // a stack of how each field was matched, for each open struct
 }
 
 // read runs walk over the one value in data.
 func (f *format) read(data []byte, depth int, walk func(*decoder) error) error {
 	if len(data) > deepcopy.MaxSize {
-		return errTooBig
+		return deepcopy.ErrTooBig
 	}
 	d, ok := f.decoders.Get().(*decoder)
 	if !ok {
@@ -45,6 +47,7 @@ func (f *format) read(data []byte, depth int, walk func(*decoder) error) error {
 
 func (d *decoder) release() {
 	d.r.forget()
+	d.text.Reset()
 	d.token, d.marks = token{}, d.marks[:0]
 	d.decoders.Put(d)
 }
@@ -96,7 +99,7 @@ func (d *decoder) shaped(v reflect.Value, p *plan) error {
 	text := t.kind&(tokenString|tokenBytes) != 0
 	switch s := p.shape; {
 	case s == shapeString && text:
-		v.SetString(string(t.data))
+		v.SetString(d.keep(t.data))
 		return d.spend(len(t.data), 1)
 	case (s == shapeInt || s == shapeUint || s == shapeFloat) && t.kind&numberToken != 0:
 		return t.setNumber(v, p)
@@ -142,9 +145,17 @@ func (d *decoder) members(read func(i int) error) error {
 	if err := d.enter(); err != nil {
 		return err
 	}
-	kind, length := d.token.kind, int(d.token.bits)
-	for i := 0; d.r.more(length, i); i++ {
-		err := d.advance()
+	return d.membersFrom(0, d.token.kind, int(d.token.bits), read)
+}
+
+// membersFrom goes on with an array or map that has been entered, and leaves it.
+func (d *decoder) membersFrom(first int, kind tokenKind, length int, read func(i int) error) error {
+	for i := first; ; i++ {
+		more, err := d.r.member(&d.token, kind, length, i)
+		if !more {
+			d.leave()
+			return err
+		}
 		if err == nil {
 			err = read(i)
 		}
@@ -154,8 +165,6 @@ func (d *decoder) members(read func(i int) error) error {
 			return err
 		}
 	}
-	d.leave()
-	return nil
 }
 
 func (d *decoder) skip() error {
@@ -198,12 +207,15 @@ func (d *decoder) slice(v reflect.Value, p *plan) error {
 		return err
 	}
 	v.Grow(n)
+	v.SetLen(n)
 	err = d.members(func(i int) error {
-		if err := d.extend(i, n, p.elem.size); err != nil {
-			return err
+		if i >= n {
+			if err := d.spend(1, p.elem.size); err != nil {
+				return err
+			}
+			v.Grow(1)
+			v.SetLen(i + 1)
 		}
-		v.Grow(1)
-		v.SetLen(i + 1)
 		return d.value(v.Index(i), p.elem)
 	})
 	if v.IsNil() {
@@ -230,7 +242,24 @@ func (d *decoder) string() (string, error) {
 	if d.token.kind&(tokenString|tokenBytes) == 0 {
 		return "", d.token.mismatch(reflect.TypeFor[string]())
 	}
-	return string(d.token.data), d.spend(len(d.token.data), 1)
+	return d.keep(d.token.data), d.spend(len(d.token.data), 1)
+}
+
+// textBlock is the most memory that a short string keeps alive, by sharing it with its neighbours.
+const textBlock = 128
+
+// keep returns data as a string. Short ones are allocated together.
+func (d *decoder) keep(data []byte) string {
+	if len(data) > textBlock/4 {
+		return string(data)
+	}
+	if len(data) > d.text.Cap()-d.text.Len() {
+		d.text.Reset()
+		d.text.Grow(min(textBlock, len(data)+d.r.left()))
+	}
+	start := d.text.Len()
+	d.text.Write(data)
+	return d.text.String()[start:]
 }
 
 func (d *decoder) bytes(v reflect.Value, p *plan) (err error) {

@@ -26,7 +26,7 @@ func (d *decoder) dynamic() (any, error) {
 	case tokenBool:
 		return t.bits != 0, nil
 	case tokenString:
-		return string(t.data), nil
+		return d.keep(t.data), nil
 	case tokenBytes:
 		return bytes.Clone(t.data), nil
 	case tokenTime:
@@ -74,7 +74,7 @@ func (d *decoder) dynamicMap() (any, error) {
 			return err
 		}
 		if d.token.kind&(tokenString|tokenBytes) != 0 {
-			return put(d, named, string(d.token.data), (*decoder).dynamic)
+			return put(d, named, d.keep(d.token.data), (*decoder).dynamic)
 		}
 		key, err := d.dynamicKey()
 		if err != nil {

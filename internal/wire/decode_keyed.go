@@ -17,12 +17,23 @@ const (
 	matchedExactly
 )
 
+// structure is quickest while the keys come as the encoder writes them.
 func (d *decoder) structure(v reflect.Value, p *plan) error {
-	base := len(d.marks)
-	d.marks = append(d.marks, make([]mark, len(p.fields))...)
-	marks := d.marks[base:]
-	keys, common, expected := 0, false, 0
-	err := d.members(func(int) error {
+	if err := d.enter(); err != nil {
+		return err
+	}
+	length, keys := int(d.token.bits), 0
+	for ; keys < len(p.fields) && d.r.knownKey(p.fields[keys].key, length, keys); keys++ {
+		if err := d.field(v, p.fields[keys]); err != nil {
+			return inField(err, p.fields[keys])
+		}
+	}
+	base, common, expected := len(d.marks), keys > 0, keys
+	var marks []mark
+	err := d.membersFrom(keys, tokenMap, length, func(int) error {
+		if marks == nil {
+			marks = d.pushMarks(len(p.fields), keys)
+		}
 		keys++
 		f, match := d.match(p, expected)
 		if f == nil || match < marks[f.slot] {
@@ -48,6 +59,16 @@ func (d *decoder) structure(v reflect.Value, p *plan) error {
 	return err
 }
 
+// pushMarks returns the marks for a struct whose first fields have been read.
+func (d *decoder) pushMarks(fields, read int) []mark {
+	d.marks = append(d.marks, make([]mark, fields)...)
+	marks := d.marks[len(d.marks)-fields:]
+	for i := range read {
+		marks[i] = matchedExactly
+	}
+	return marks
+}
+
 // match returns the field that the current key names. Keys mostly come in the order of the fields,
 // so the expected one is tried first.
 func (d *decoder) match(p *plan, expected int) (*field, mark) {
@@ -70,6 +91,9 @@ func (d *decoder) field(v reflect.Value, f *field) error {
 		return err
 	}
 	null := d.token.kind == tokenNil
+	if f.plain && !null {
+		return d.value(v.Field(f.index[0]), f.plan)
+	}
 	if null && f.oneof != nil {
 		return nil
 	}

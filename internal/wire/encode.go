@@ -22,6 +22,7 @@ type encoder struct {
 	*format
 	budget
 	w        writer
+	out      *buffer                // of w
 	hops     int                    // references on the path
 	visiting map[reference]struct{} // those past cycleDepth
 	chosen   []choice               // a stack of the fields to write, for each open struct
@@ -37,15 +38,16 @@ type reference struct {
 func (f *format) encoder() *encoder {
 	e, ok := f.encoders.Get().(*encoder)
 	if !ok {
-		e = &encoder{format: f, w: f.newWriter()}
+		w := f.newWriter()
+		e = &encoder{format: f, w: w, out: w.output()}
 	}
 	e.budget, e.hops, e.visiting, e.chosen = budget{room: deepcopy.MaxSize}, 0, nil, e.chosen[:0]
 	return e
 }
 
 func (e *encoder) release() {
-	if e.w.size() <= maxPooled {
-		e.w.reset()
+	if len(e.out.buf) <= maxPooled {
+		e.out.buf = e.out.buf[:0]
 		e.encoders.Put(e)
 	}
 }
@@ -54,7 +56,7 @@ func (e *encoder) release() {
 func (e *encoder) finish() ([]byte, error) {
 	data := e.w.result()
 	if len(data) > deepcopy.MaxSize {
-		return nil, errTooBig
+		return nil, deepcopy.ErrTooBig
 	}
 	return data, nil
 }
@@ -147,7 +149,7 @@ func (e *encoder) nilable(v reflect.Value, p, target *plan) error {
 // follow writes what a pointer, slice or map leads to.
 func (e *encoder) follow(v reflect.Value, p, target *plan) (err error) {
 	if e.hops++; e.hops > maxHops {
-		return errTooDeep
+		return deepcopy.ErrTooDeep
 	}
 	if e.hops > cycleDepth {
 		ref, err := e.visit(v)
@@ -189,8 +191,8 @@ func (e *encoder) visit(v reflect.Value) (reference, error) {
 
 // open starts an array or map, which the caller ends with close.
 func (e *encoder) open(kind tokenKind, n int) error {
-	if e.w.size()+n > deepcopy.MaxSize {
-		return errTooBig
+	if len(e.out.buf)+n > deepcopy.MaxSize {
+		return deepcopy.ErrTooBig
 	}
 	e.w.open(kind, n)
 	return e.enter()

@@ -33,8 +33,15 @@ func (e *encoder) structure(v reflect.Value, p, target *plan) error {
 		return err
 	}
 	for _, c := range chosen {
-		if err := e.field(c.field.get(v), c.field, c.target); err != nil {
-			return inField(err, c.field)
+		var err error
+		f := c.field
+		if e.out.buf = append(e.out.buf, f.key...); f.plain {
+			err = e.value(v.Field(f.index[0]), f.plan, c.target)
+		} else {
+			err = e.field(f.get(v), f, c.target)
+		}
+		if err != nil {
+			return inField(err, f)
 		}
 	}
 	e.close(tokenMap)
@@ -88,7 +95,6 @@ func (e *encoder) field(v reflect.Value, f *field, target *plan) error {
 	if f.flaw != nil && target == nil {
 		return f.flaw
 	}
-	e.w.encodedKey(f.key)
 	if f.quoted && (v.Kind() != reflect.Pointer || !v.IsNil()) {
 		text, err := e.marshal(v.Interface())
 		if err != nil {
@@ -117,9 +123,9 @@ func (e *encoder) entries(v reflect.Value, p, target *plan) error {
 		elemTarget := target.elemTarget()
 		switch m := v.Interface().(type) {
 		case map[string]string:
-			return writeEntries(e, m, e.string)
+			return writeMap(e, m, e.string)
 		case map[string]any:
-			return writeEntries(e, m, func(x any) error { return e.dynamic(x, elemTarget) })
+			return writeMap(e, m, func(x any) error { return e.dynamic(x, elemTarget) })
 		}
 	}
 	if e.textual {
@@ -136,20 +142,29 @@ func (e *encoder) entries(v reflect.Value, p, target *plan) error {
 	return nil
 }
 
-// writeEntries writes a map whose keys are strings: in JSON, sorted, as encoding/json does.
-func writeEntries[V any](e *encoder, m map[string]V, write func(V) error) error {
-	type entry struct {
-		key  string
-		elem V
-	}
-	entries := make([]entry, 0, mapGroup) // on the stack, for a small map
+// A namedEntry is an entry of a map whose keys are written as strings.
+type namedEntry[V any] struct {
+	key  string
+	elem V
+}
+
+func writeMap[V any](e *encoder, m map[string]V, write func(V) error) error {
+	entries := slices.Grow(make([]namedEntry[V], 0, mapGroup), len(m)) // on the stack, for a small map
 	for key, elem := range m {
-		entries = append(entries, entry{key, elem})
+		entries = append(entries, namedEntry[V]{key, elem})
 	}
+	return writeEntries(e, entries, write)
+}
+
+// writeEntries sorts the entries in JSON, as encoding/json does.
+func writeEntries[V any](e *encoder, entries []namedEntry[V], write func(V) error) error {
 	if e.textual {
-		slices.SortFunc(entries, func(a, b entry) int { return strings.Compare(a.key, b.key) })
+		slices.SortFunc(entries, func(a, b namedEntry[V]) int { return strings.Compare(a.key, b.key) })
 	}
-	for _, entry := range entries {
+	for i, entry := range entries {
+		if e.textual && i > 0 && entry.key == entries[i-1].key {
+			return atKey(errDuplicateKey, reflect.ValueOf(entry.key))
+		}
 		err := e.spend(len(entry.key), 1)
 		if err == nil {
 			err = e.w.key(entry.key)
@@ -191,19 +206,18 @@ func (e *encoder) entry(key, elem reflect.Value, p, target *plan) error {
 
 // namedEntries writes a map with its keys turned into strings, as JSON needs them.
 func (e *encoder) namedEntries(v reflect.Value, p *plan) error {
-	key, named := reflect.New(p.key.typ).Elem(), make(map[string]reflect.Value, v.Len())
+	key, elems := reflect.New(p.key.typ).Elem(), reflect.MakeSlice(reflect.SliceOf(p.elem.typ), v.Len(), v.Len())
+	entries := make([]namedEntry[int], 0, v.Len())
 	for entry := v.MapRange(); entry.Next(); {
 		key.SetIterKey(entry)
 		name, err := e.keyName(key, p.key)
 		if err != nil {
 			return err
 		}
-		if named[name].IsValid() {
-			return atKey(errDuplicateKey, reflect.ValueOf(name))
-		}
-		named[name] = entry.Value()
+		elems.Index(len(entries)).SetIterValue(entry)
+		entries = append(entries, namedEntry[int]{name, len(entries)})
 	}
-	return writeEntries(e, named, func(elem reflect.Value) error { return e.value(elem, p.elem, nil) })
+	return writeEntries(e, entries, func(i int) error { return e.value(elems.Index(i), p.elem, nil) })
 }
 
 func (e *encoder) keyName(key reflect.Value, p *plan) (string, error) {

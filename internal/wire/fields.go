@@ -25,6 +25,7 @@ type field struct {
 	typ    reflect.Type
 	plan   *plan
 
+	plain     bool // directly in its struct, and written as its type is
 	tagged    bool
 	omitEmpty bool
 	omitZero  bool
@@ -59,6 +60,7 @@ func (f *format) structureOf(t reflect.Type) structure {
 			continue
 		}
 		c.key, c.slot = w.result(), len(s.fields)
+		c.plain = len(c.index) == 1 && !c.quoted && c.oneof == nil && c.flaw == nil
 		s.fields = append(s.fields, c)
 		s.byName[c.name] = c
 		s.always = append(s.always, choice{field: c})
@@ -176,6 +178,9 @@ func (s *structure) find(name string) *field {
 // get returns the field of the struct v, or the zero Value if it is behind a nil pointer or is a
 // member of a oneof that holds another.
 func (f *field) get(v reflect.Value) reflect.Value {
+	if f.plain {
+		return v.Field(f.index[0])
+	}
 	for _, i := range f.index {
 		if v.Kind() == reflect.Pointer {
 			if v.IsNil() {

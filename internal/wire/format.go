@@ -1,9 +1,11 @@
 package wire
 
 import (
+	"bytes"
 	"fmt"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -20,7 +22,8 @@ type format struct {
 	newWriter       func() writer
 	newReader       func() reader
 
-	plans              sync.Map // reflect.Type to *plan
+	plans              sync.Map                  // reflect.Type to *plan
+	recentPlans        [512]atomic.Pointer[plan] // in front of plans, by a hash of the type
 	encoders, decoders sync.Pool
 }
 
@@ -37,26 +40,53 @@ type writer interface {
 	raw([]byte) // one whole encoded value
 	open(kind tokenKind, n int)
 	key(string) error
-	encodedKey([]byte) // what key wrote before
 	close(kind tokenKind)
 
-	size() int
-	result() []byte // valid until reset
-	reset()
+	output() *buffer
+	result() []byte // valid until the buffer is emptied
 }
+
+// A buffer is what the writers have in common.
+type buffer struct{ buf []byte }
+
+func (b *buffer) output() *buffer { return b }
 
 // A reader splits untrusted data into tokens, and allocates for no length that the data claims.
 type reader interface {
 	reset(data []byte) error
 	next(*token) error
-	// more reports whether the open array or map, of the announced length, has over i members.
-	more(length, i int) bool
+	// member reads the first token of member i of the open array or map, which has the given kind
+	// and announced length. It reports false at the end instead.
+	member(t *token, kind tokenKind, length, i int) (bool, error)
+	// knownKey passes the key of member i of the open map, if it is as a writer wrote key.
+	knownKey(key []byte, length, i int) bool
 	// since returns the input from the start of t to the reader's position.
 	since(t *token) []byte
+	// left returns how many bytes are unread.
+	left() int
 	// end fails if anything follows the value.
 	end() error
 	// forget lets go of the input.
 	forget()
+}
+
+// An input is what the readers have in common.
+type input struct {
+	data []byte
+	pos  int
+}
+
+func (in *input) since(t *token) []byte { return in.data[t.start:in.pos] }
+func (in *input) left() int             { return len(in.data) - in.pos }
+func (in *input) forget()               { in.data = nil }
+
+// pass moves past prefix, if that comes next.
+func (in *input) pass(prefix []byte) bool {
+	if !bytes.HasPrefix(in.data[in.pos:], prefix) {
+		return false
+	}
+	in.pos += len(prefix)
+	return true
 }
 
 // A tokenKind is one bit, so that kinds can be joined into sets.
@@ -90,7 +120,7 @@ var tokenNames = map[tokenKind]string{
 type token struct {
 	kind  tokenKind
 	bits  uint64 // of a boolean or number; or the length of an array or map, where the format tells it
-	data  []byte // of a string, bytes, decimal or extension; may alias the input
+	data  []byte // of a string, bytes, decimal or extension; valid until the next token
 	start int    // offset in the input
 }
 

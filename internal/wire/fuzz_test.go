@@ -58,11 +58,17 @@ func fuzzDecoder(f *testing.F, c codec, wellFormed func([]byte) bool) {
 	})
 }
 
-func FuzzUnmarshalMsgpack(f *testing.F) {
-	fuzzDecoder(f, msgpackCodec, func(data []byte) bool {
-		var raw msgpack.RawMessage
-		return msgpack.Unmarshal(data, &raw) == nil && (len(raw) == len(data) || string(data) == "\xc0")
-	})
-}
+func FuzzUnmarshalMsgpack(f *testing.F) { fuzzDecoder(f, msgpackCodec, isMsgpack) }
 
 func FuzzUnmarshalJSON(f *testing.F) { fuzzDecoder(f, jsonCodec, json.Valid) }
+
+func FuzzMsgpackTokens(f *testing.F) { fuzzTokens(f, msgpackSamples(f), checkMsgpackTokens) }
+
+func FuzzJSONTokens(f *testing.F) { fuzzTokens(f, jsonSamples, checkJSONTokens) }
+
+func fuzzTokens(f *testing.F, samples []string, check func(*testing.T, []byte)) {
+	for _, sample := range samples {
+		f.Add([]byte(sample))
+	}
+	f.Fuzz(check)
+}

@@ -1,10 +1,6 @@
 package wire
 
-import (
-	"fmt"
-
-	"github.com/mq/mq/internal/deepcopy"
-)
+import "github.com/mq/mq/internal/deepcopy"
 
 const (
 	// maxDecoded bounds the memory of a decoded value. It exceeds the limit on what is encoded,
@@ -12,11 +8,6 @@ const (
 	maxDecoded = 4 * deepcopy.MaxSize
 	// maxHops bounds the pointers on one path, which use stack without adding a level.
 	maxHops = 4 * deepcopy.MaxDepth
-)
-
-var (
-	errTooDeep = fmt.Errorf("%w: more than %d levels deep", deepcopy.ErrTooLarge, deepcopy.MaxDepth)
-	errTooBig  = fmt.Errorf("%w: more than %d MiB", deepcopy.ErrTooLarge, deepcopy.MaxSize>>20)
 )
 
 // A budget is what one walk over a value may still use. An error ends the walk, so nothing is
@@ -29,7 +20,7 @@ type budget struct {
 // enter opens a level, which the caller closes with leave.
 func (b *budget) enter() error {
 	if b.depth++; b.depth > deepcopy.MaxDepth {
-		return errTooDeep
+		return deepcopy.ErrTooDeep
 	}
 	return nil
 }
@@ -40,7 +31,7 @@ func (b *budget) leave() { b.depth-- }
 func (b *budget) spend(n, size int) error {
 	cost := uint64(n) * uint64(max(size, 1))
 	if n > b.room || size > maxDecoded && n > 0 || cost > uint64(b.room) {
-		return errTooBig
+		return deepcopy.ErrTooBig
 	}
 	b.room -= int(cost)
 	return nil

@@ -1,10 +1,10 @@
 package wire
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -143,7 +143,9 @@ func decimalToFloat(text []byte, bits int) (float64, bool) {
 		f == math.Trunc(f) && want == digits(strconv.FormatFloat(f, 'f', 0, 64))
 }
 
-func isIntegerLiteral(text []byte) bool { return !bytes.ContainsAny(text, ".eE") }
+func isIntegerLiteral(text []byte) bool {
+	return !slices.ContainsFunc(text, func(c byte) bool { return c == '.' || c == 'e' || c == 'E' })
+}
 
 // digits returns the significant digits of a decimal number. Two numbers that are close to each
 // other are equal if these are.

@@ -48,6 +48,16 @@ var (
 )
 
 func (f *format) planOf(t reflect.Type) *plan {
+	recent := &f.recentPlans[reflect.ValueOf(t).Pointer()>>5%uintptr(len(f.recentPlans))]
+	p := recent.Load()
+	if p == nil || p.typ != t {
+		p = f.loadPlan(t)
+		recent.Store(p)
+	}
+	return p
+}
+
+func (f *format) loadPlan(t reflect.Type) *plan {
 	if p, ok := f.plans.Load(t); ok {
 		return p.(*plan)
 	}

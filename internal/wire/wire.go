@@ -3,8 +3,8 @@
 //
 // Each type is analysed once per format into a plan. One encoder and one decoder follow the plans,
 // so both formats obey the same rules; a format supplies only a writer and a reader of single
-// tokens, built on its library. The libraries' own walks are not used, because they drop fields,
-// wrap numbers around and trust the lengths that the input claims.
+// tokens. The libraries serve users' marshalers, and the tests compare with them. Their own walks
+// drop fields, wrap numbers around and trust the lengths that the input claims.
 package wire
 
 import (
