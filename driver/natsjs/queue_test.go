@@ -284,7 +284,7 @@ func TestLargeBacklogsDoNotFloodTheConnection(t *testing.T) {
 	t.Parallel()
 	const size, backlogs = 3 << 20, 24
 	b := startBroker(t, server.Options{MaxPayload: 8 << 20})
-	d, wide := open(t, b.ClientURL()), queue("wide")
+	d, wide := open(t, b.ClientURL(), natsjs.WithLease(time.Hour)), queue("wide") // no timer comes to its aid
 	wide.Partitions = driver.Shards
 	c := hold(t, d, wide)
 	var others []driver.Consumer
