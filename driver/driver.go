@@ -68,6 +68,7 @@ type Consumer interface {
 	// up to Queue.Capacity or a limit that the driver documents, so that a key that is being retried
 	// starves no other. If ctx ends, no message is lost or put out of order. The bus can only ask
 	// by count, so one call should stop adding messages at about 8 MiB.
+	// What the consumer reads ahead of the calls must be bounded in bytes too.
 	//
 	// Unless the queue is Unordered, each of its partitions belongs to one consumer at a time, which
 	// gets its messages in order, starting with the oldest unacknowledged one. A partition moves to
