@@ -47,7 +47,7 @@ func (b inside) PendingOf(limit func(subscription string) int) []backdoor.Pendin
 			meta := *at.meta()
 			all = append(all, backdoor.Pending{
 				Subscription: name, ID: meta.ID(), Topic: meta.Topic, Key: meta.Key,
-				Value:    func() any { return in.reveal(in.stored(at), meta.Type()) },
+				Value:    func() any { return in.reveal(at.stored(), meta.Type()) },
 				Attempts: p.Attempts, Err: p.Err, InFlight: p.Claimed, Due: p.Due,
 			})
 		}
@@ -132,10 +132,10 @@ func peekStored(source *backlog.Letter) backdoor.Letter {
 	l.Open = func() any { return showLetter(source) }
 	l.Value = func() reflect.Value {
 		v := at.payload.value(at.index)
-		if t := v.Type(); t != encodedKind.typ && t != variantsKind.typ {
+		if t := v.Type(); t != encodedKind.typ && t != refusedKind.typ {
 			return v
 		}
-		return peekValue(in.stored(at), in.likelyType(l.Type))
+		return peekValue(at.stored(), in.likelyType(l.Type))
 	}
 	if source.Locked() {
 		l.ResumeKey = func() error { return in.ResumeKey(l.Key) }

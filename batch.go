@@ -67,7 +67,7 @@ func (m *MQ) newBulkSubscription(t reflect.Type, opts []SubscribeOption) (*Subsc
 func collect[T any](s *Subscription, c *backlog.Claim, give func(backlog.Ref, []Message[T]), refuse func(backlog.Ref, backlog.Verdict)) {
 	var ref backlog.Ref
 	var one []Message[T]
-	values := reader{Subscription: s}
+	values := reader{target: &s.target}
 	for n, span := range c.Spans() {
 		ref.Span, ref.Index = int32(n), int32(span.From)
 		if b, ok := typedBlock[T](span.Payload()); ok && b.kind.flat && span.Attempts() == 0 {
@@ -77,8 +77,8 @@ func collect[T any](s *Subscription, c *backlog.Claim, give func(backlog.Ref, []
 		}
 		p := payloadOf(span.Payload())
 		for i := span.From; i < span.To; i, ref = i+1, ref.Plus(1) {
-			if v, err := values.read(p, i); err != nil {
-				refuse(ref, values.unfit(err))
+			if v, unfit := values.read(p, i); unfit != nil {
+				refuse(ref, *unfit)
 			} else {
 				one = append(one[:0], Message[T]{*position{p, i, span.Attempts() + 1}.meta(), valueAs[T](v)})
 				give(ref, one)
@@ -165,7 +165,7 @@ func (b *batchCall) begin() {
 	}
 	for i, at := range positions(b.claim) {
 		if _, withheld := b.withheld[i]; !withheld {
-			b.announce(at)
+			b.emitStart(at)
 		}
 	}
 }

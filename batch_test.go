@@ -268,3 +268,15 @@ func TestInStrictOrderAllThatFollowsAFailedMemberComesAgain(t *testing.T) {
 func TestABatchErrorNamesItsFirstFailure(t *testing.T) {
 	assert.EqualError(t, mq.BatchError{7: context.Canceled, 3: errBoom}, "2 of the batch failed; member 3: boom")
 }
+
+func TestPublishBatchReturnsErrMQClosedBare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newBus(t, mq.WithPublishMiddleware(func(next mq.Handler) mq.Handler {
+			return func(ctx context.Context, msg mq.Message[any]) error { time.Sleep(time.Second); return next(ctx, msg) }
+		}))
+		listen[int](m, "n")
+		result := aside(func() error { return numbers.PublishBatch(context.Background(), m.MQ, []int{1, 2}) })
+		require.NoError(t, m.Close())
+		assert.Same(t, mq.ErrMQClosed, <-result)
+	})
+}

@@ -107,7 +107,8 @@ func (b *block[T]) Recycle() {
 	}
 }
 
-// A parcel is a message in the form in which backlogs keep it, and its size there.
+// A parcel is a message in the form in which backlogs keep it, and its size there. It is for those
+// that do not come straight from a publisher.
 type parcel struct {
 	Message[any]
 	size int64

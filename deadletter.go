@@ -58,7 +58,7 @@ func (in *inbox) letterFor(it backlog.Item, reason Reason, at time.Time) *DeadLe
 	p := positionOf(it)
 	l := &DeadLetter{Subscription: in.Name(), Reason: reason, Err: it.Err, At: at, Due: it.Due}
 	l.Meta = *p.meta()
-	stored := in.stored(p)
+	stored := p.stored()
 	if e, ok := stored.(encoded); ok {
 		l.read(e, in.likelyType(l.Type()))
 	} else {
@@ -115,12 +115,12 @@ func (m *MQ) ListDeadLetters(ctx context.Context, subscription string, limit int
 	return letters, nil
 }
 
-// storedLetters returns up to limit letters of the named subscription, or for "" of all, from
-// among the bus's oldest so many.
-func (m *MQ) storedLetters(subscription string, limit, oldest int) (found []*backlog.Letter) {
+// storedLetters returns up to limit letters of the named subscription, or for "" of all,
+// and looks at no more than scan.
+func (m *MQ) storedLetters(subscription string, limit, scan int) (found []*backlog.Letter) {
 	wanted := make(map[*backlog.Queue]bool) // spares making a name for each letter
 	for l := range m.letters.All {
-		if oldest--; oldest < 0 || len(found) >= limit {
+		if scan--; scan < 0 || len(found) >= limit {
 			break
 		}
 		want, known := wanted[l.Queue]

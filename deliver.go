@@ -46,17 +46,18 @@ func (d *singles) run(c *backlog.Claim, started *time.Time) error {
 		}
 	}
 	p := payloadOf(span.Payload())
-	values := reader{Subscription: d.Subscription}
+	values := reader{target: &d.target}
 	for more := true; more; more = c.Next() {
 		if ended(d.cfg.ctx) {
 			return errCancelled
 		}
 		at := position{p, c.Index(), span.Attempts() + 1}
-		v, err := values.read(p, at.index)
-		if err != nil {
-			c.Judge(values.unfit(err))
+		v, unfit := values.read(p, at.index)
+		if unfit != nil {
+			c.Judge(*unfit)
 			return nil
 		}
+		var err error
 		if d.plain {
 			err = d.callee.call(d.context(), at.meta(), v)
 		} else {
@@ -72,7 +73,7 @@ func (d *singles) run(c *backlog.Claim, started *time.Time) error {
 // attempt is one call with all that may surround it.
 func (d *singles) attempt(at position, v reflect.Value, started *time.Time) error {
 	*started = d.clock()
-	d.announce(at)
+	d.emitStart(at)
 	ctx := d.attemptContext()
 	defer endAttempt(ctx)
 	err := d.callee.call(ctx, at.meta(), v)
@@ -110,6 +111,15 @@ func (p position) meta() *Meta {
 		meta.Attempt = p.attempt
 	}
 	return meta
+}
+
+// stored returns the value as it was put into the backlog.
+func (p position) stored() any {
+	v := p.payload.value(p.index).Interface()
+	if r, ok := v.(refusedValue); ok {
+		return r.value
+	}
+	return v
 }
 
 // positions lists the messages of a claim of several.

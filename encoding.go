@@ -128,10 +128,13 @@ func (e encoded) decode(t reflect.Type) (reflect.Value, error) {
 	}
 	if as != nil {
 		v := reflect.ValueOf(bytes.Clone(e.body)).Convert(as)
-		if as.AssignableTo(t) {
+		switch {
+		case !as.AssignableTo(t):
+			return wire.Convert(v, t)
+		case t.Kind() == reflect.Interface:
 			return v, nil
 		}
-		return wire.Convert(v, t)
+		return v.Convert(t), nil // which may be declared, like json.RawMessage
 	}
 	if e.codec == nil {
 		return reflect.Value{}, fmt.Errorf("no codec reads the content type %q; give one with WithCodec", e.contentType)
@@ -149,7 +152,7 @@ func (e encoded) decode(t reflect.Type) (reflect.Value, error) {
 	case err != nil:
 		return reflect.Value{}, err
 	case t.Kind() == reflect.Pointer:
-		return into, nil
+		return into.Convert(t), nil
 	case t.Kind() != reflect.Interface:
 		return into.Elem(), nil
 	case into.Elem().IsNil():

@@ -72,13 +72,11 @@ func (m *MQ) emit(observers []func(Event), e *Event) {
 	}
 }
 
-// announce reports a publish, whose value the bus has stored.
-func (m *MQ) announce(meta *Meta, stored any, taken bool) {
-	if v, ok := stored.(variants); ok {
-		stored = v.packed
-	}
+// emitPublish reports a publish, whose value the bus has stored.
+func (m *MQ) emitPublish(meta *Meta, stored any, taken bool) {
 	var e Event
-	if e.Meta, e.Kind, e.value = *meta, EventPublished, stored; !taken {
+	e.Meta, e.Kind, e.value = *meta, EventPublished, stored
+	if !taken {
 		e.Kind = EventUnrouted
 	}
 	m.emit(m.defaults.observers, &e)
@@ -86,7 +84,7 @@ func (m *MQ) announce(meta *Meta, stored any, taken bool) {
 
 // emit completes an event about a message of this backlog, and reports it.
 func (in *inbox) emit(observers []func(Event), at position, e *Event) {
-	e.Meta, e.Subscription, e.value, e.in = *at.payload.meta(at.index), in.Name(), in.stored(at), in
+	e.Meta, e.Subscription, e.value, e.in = *at.payload.meta(at.index), in.Name(), at.stored(), in
 	e.Attempt = at.attempt
 	in.m.emit(observers, e)
 }
@@ -101,8 +99,8 @@ func (s *Subscription) clock() time.Time {
 	return clockStart.Add(time.Since(clockStart)) // Now would read the wall clock too, and cost twice as much
 }
 
-// announce reports that an attempt begins.
-func (s *Subscription) announce(at position) {
+// emitStart reports that an attempt begins.
+func (s *Subscription) emitStart(at position) {
 	if s.cfg.observers != nil {
 		s.in.emit(s.cfg.observers, at, &Event{Kind: EventStarted})
 	}
@@ -111,7 +109,7 @@ func (s *Subscription) announce(at position) {
 // conclude reports how an attempt ended. Dead letters are reported once they are stored.
 func (s *Subscription) conclude(at position, v *backlog.Verdict, started time.Time) {
 	if v.Outcome == backlog.Ack && s.remote {
-		s.in.encoded(at).receipt.Ack()
+		at.encoded().receipt.Ack()
 	}
 	if s.cfg.observers == nil || v.Outcome == backlog.Bury {
 		return

@@ -78,6 +78,10 @@ func (m *MQ) DeleteGroup(ctx context.Context, name string) error {
 
 func errGroupDeleted(name string) error { return fmt.Errorf("mq: the group %q was deleted", name) }
 
+func errCreatedWith(group string, what error) error {
+	return fmt.Errorf("%w: the group %q was created with %w", ErrBadSubscription, group, what)
+}
+
 // group finds or creates the group that cfg names. The caller holds m.mu.
 func (m *MQ) group(patterns []string, cfg *settings) (*inbox, error) {
 	if !m.hub.Running() {
@@ -88,7 +92,7 @@ func (m *MQ) group(patterns []string, cfg *settings) (*inbox, error) {
 		return m.newInbox(cfg.group, patterns, cfg)
 	}
 	if err := in.agrees(patterns, cfg); err != nil {
-		return nil, fmt.Errorf("%w: the group %q was created with %w", ErrBadSubscription, cfg.group, err)
+		return nil, errCreatedWith(cfg.group, err)
 	}
 	return in, nil
 }

@@ -13,7 +13,7 @@ import (
 // A callee is a handler of single messages, whatever its shape.
 type callee interface {
 	valueType() reflect.Type
-	// call passes it v, which is assignable to its value type.
+	// call passes it v, which has its value type or implements it.
 	call(ctx context.Context, meta *Meta, v reflect.Value) error
 	// callBoxed is call as a Handler, which keeps the Meta off the heap.
 	callBoxed(ctx context.Context, msg Message[any]) error
@@ -39,9 +39,12 @@ func (h typedHandler[T]) callBoxed(ctx context.Context, msg Message[any]) error 
 	return h(ctx, Message[T]{msg.Meta, msg.Value.(T)})
 }
 
-// valueAs returns v, which is assignable to T.
+// valueAs returns v, which has the type T or implements it.
 func valueAs[T any](v reflect.Value) T {
-	value, _ := reflect.TypeAssert[T](v)
+	value, ok := reflect.TypeAssert[T](v)
+	if !ok { // a zero in its place would be acknowledged
+		panic(fmt.Sprintf("mq: a %v stands where a %v should", v.Type(), reflect.TypeFor[T]()))
+	}
 	return value
 }
 

@@ -21,7 +21,7 @@ type inbox struct {
 	patterns []string
 	target   atomic.Pointer[target] // of its latest member; nil for a group that has had none
 	skipped  atomic.Uint64
-	picky    bool
+	tailored bool // it has a filter, or shares values
 
 	routed  bool            // under m.mu
 	members []*Subscription // under m.mu
@@ -59,7 +59,7 @@ func (in *inbox) takes(k *kind) bool {
 	}
 }
 
-// takesInterface reports whether the handler takes values of any type that has some methods.
+// takesInterface reports whether the handler names no concrete type.
 func (in *inbox) takesInterface() bool {
 	t := in.target.Load()
 	return t != nil && t.abstract()
@@ -97,7 +97,7 @@ func (m *MQ) newInbox(name string, patterns []string, cfg *settings) (*inbox, er
 	if err := m.checkOrphans(); err != nil && !cfg.queue.KeepNoLetter {
 		return nil, err
 	}
-	in := &inbox{m: m, cfg: cfg, name: name, patterns: patterns, picky: cfg.filter != nil || cfg.sharedValues}
+	in := &inbox{m: m, cfg: cfg, name: name, patterns: patterns, tailored: cfg.filter != nil || cfg.sharedValues}
 	if in.Owner = in; name == "" && (cfg.observers != nil || cfg.middleware != nil) {
 		in.name = generatedName(patterns[0], m.hub.NextID())
 	}
@@ -192,7 +192,7 @@ func (in *inbox) currentMembers() []*Subscription {
 	return slices.Clone(in.members)
 }
 
-// Shelf is for the store of dead letters.
+// Shelf implements letters.Owner.
 func (in *inbox) Shelf() *letters.Shelf[*DeadLetter] { return &in.shelf }
 
 // Stored implements backlog.Owner.
@@ -235,7 +235,7 @@ func (in *inbox) buried(l *backlog.Letter) {
 	} else if show = in.buryOnBroker(l); show == nil {
 		return
 	} else if !in.cfg.queue.KeepNoLetter {
-		defer in.m.letters.Offer(&in.Queue, show)
+		defer in.m.letters.Echo(&in.Queue, show)
 	}
 	in.m.logDeadLetter(in, at.meta(), reasonOf(l), l.Err)
 	if in.cfg.observers != nil {

@@ -53,7 +53,7 @@ func (in *inbox) currentFeed() *relay.Feed {
 }
 
 // encoded returns a message that a driver has delivered.
-func (in *inbox) encoded(at position) encoded { return in.stored(at).(encoded) }
+func (p position) encoded() encoded { return p.stored().(encoded) }
 
 // intake implements relay.Intake.
 type intake struct {
@@ -103,7 +103,7 @@ func (t *intake) unpack(d *driver.Delivery, receipt relay.Receipt) (parcel, bool
 	}
 	wanted, err := in.wants(&p.Meta)
 	if err != nil {
-		p.Value = variants{packed: e, refusals: []refusal{{in, err}}}
+		p.Value = refusedValue{e, err}
 	}
 	return p, wanted || err != nil
 }

@@ -170,3 +170,17 @@ func TestHeadersLeaveTheHeapFlat(t *testing.T) {
 		assert.Equal(t, "2", last.Header("b"))
 	}
 }
+
+func TestABurstKeepsNoOtherTypeOutOfTheRouteCache(t *testing.T) {
+	allocs := func(burst bool) float64 {
+		m := newBus(t)
+		m.subscribe("n", func(int) {}, mq.WithCapacity(plenty, plenty)).Pause()
+		if burst {
+			for i := range 100 {
+				require.NoError(t, numbers.Publish(t.Context(), m.MQ, i))
+			}
+		}
+		return testing.AllocsPerRun(5000, func() { _ = mq.Topic[int64]("n").Publish(context.Background(), m.MQ, 1) })
+	}
+	assert.Equal(t, allocs(false), allocs(true))
+}

@@ -21,7 +21,7 @@ type MQ struct {
 	busSettings
 	publishChain Handler // nil without publish middleware
 	intercepted  bool    // it has publish middleware, telemetry or a driver
-	tailors      bool    // it has a codec or observers
+	tailored     bool    // it has a codec or observers
 
 	remote      *remote // nil without a driver
 	onSubscribe atomic.Pointer[func(name string)]
@@ -87,7 +87,7 @@ func NewMQ(opts ...Option) *MQ {
 		m.startTelemetry()
 	}
 	m.intercepted = m.publishChain != nil || m.telemetry != nil || m.remote != nil
-	m.tailors = m.codec != nil || m.defaults.observers != nil
+	m.tailored = m.codec != nil || m.defaults.observers != nil
 	return m
 }
 

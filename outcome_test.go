@@ -183,3 +183,22 @@ func TestEachAttemptHasAWholeDeadlineAndWaitsForTheLast(t *testing.T) {
 		assert.Equal(t, []time.Duration{0, time.Minute}, starts.all())
 	})
 }
+
+func TestAnAttemptsContextKeepsWhyItEnded(t *testing.T) {
+	inBubble(t, "returned in time", func(t *testing.T) {
+		m := newBus(t)
+		kept := make(chan context.Context, 1)
+		m.subscribe("n", func(ctx context.Context, _ int) { kept <- ctx }, mq.WithTimeout(time.Second))
+		m.publish("n", 1)
+		time.Sleep(time.Minute)
+		assert.Equal(t, context.Canceled, (<-kept).Err())
+	})
+	inBubble(t, "timed out, then shut down", func(t *testing.T) {
+		m := newBus(t)
+		got := make(chan error, 1)
+		m.subscribe("n", func(ctx context.Context, _ int) { time.Sleep(time.Minute); got <- ctx.Err() }, mq.WithTimeout(time.Second))
+		m.publish("n", 1)
+		_ = m.Close()
+		assert.Equal(t, context.DeadlineExceeded, <-got)
+	})
+}

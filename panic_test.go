@@ -3,6 +3,8 @@ package mq_test
 import (
 	"context"
 	"log/slog"
+	"runtime"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -171,5 +173,30 @@ func TestALoggerMayPanicOrUseTheBus(t *testing.T) {
 		m.subscribe("n", rejectAll)
 		m.publish("n", 1)
 		assert.Equal(t, 1, l.only())
+	})
+}
+
+// exitingCodec calls Goexit in place of its next Unmarshal, once armed.
+type exitingCodec struct {
+	mq.Codec
+	armed *atomic.Bool
+}
+
+func (c exitingCodec) Unmarshal(data []byte, v any) error {
+	if c.armed.CompareAndSwap(true, false) {
+		runtime.Goexit()
+	}
+	return c.Codec.Unmarshal(data, v)
+}
+
+func TestGoexitInACodecLeavesALetterStoredAndTheNextOnesMoving(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var armed atomic.Bool
+		m := newBus(t, mq.WithCodec(exitingCodec{mq.JSON, &armed}))
+		channel := m.DeadLetters()
+		m.subscribe("n", func(n int) error { armed.Store(n == 0); return mq.Reject(errBoom) })
+		m.count("n", 2)
+		assert.Equal(t, 1, (<-channel).Value)
+		assert.Equal(t, 0, m.onlyLetter().Value)
 	})
 }

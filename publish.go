@@ -21,10 +21,8 @@ func (m *MQ) Publish(topic string, v any, opts ...PublishOption) error {
 // returns an error that wraps [ErrFull]. Nothing of ctx reaches the handlers.
 func (m *MQ) PublishContext(ctx context.Context, topic string, v any, opts ...PublishOption) error {
 	var meta Meta
-	if meta.Topic = topic; len(opts) > 0 {
-		if err := meta.apply(opts); err != nil {
-			return err
-		}
+	if err := meta.begin(topic, opts); err != nil {
+		return err
 	}
 	return m.publish(ctx, &meta, v)
 }
@@ -63,44 +61,42 @@ func send[T any](ctx context.Context, m *MQ, rt *route, meta *Meta, v *T) error 
 	if !m.hub.Running() && m.hub.Refuses(ctx) {
 		return ErrMQClosed
 	}
-	to, size, err := prepare(m, rt, meta, v)
-	if err != nil {
-		return err
-	}
+	to, size, split, err := prepare(m, rt, meta, v)
 	taken := len(to) > 0
-	if taken && (meta.delay() > 0 || !join(to, meta, v, size)) {
+	switch {
+	case err != nil:
+	case split != nil:
+		return m.sendLots(ctx, lot{rt, split, 1, Message[any]{*meta, *v}})
+	case !taken:
+		err = m.needsRoute(meta)
+	case meta.delay() > 0 || !join(to, meta, v, size):
 		b := newBlock[T](rt.kind, backlog.Forecast(to, size))
 		b.add(meta, v, size)
-		if taken, err = m.offer(ctx, to, &backlog.Offer{Batch: &b.Batch, Total: 1, Due: meta.due()}); err != nil {
-			return err
-		}
+		taken, err = m.admit(ctx, &backlog.Offer{Part: backlog.Part{Batch: &b.Batch, To: to}, Total: 1}, meta)
 	}
-	if !taken {
-		if err := m.needsRoute(meta); err != nil {
-			return err
-		}
+	if err == nil {
+		record(m, rt, 1, meta, v, taken)
 	}
-	if m.count(rt, 1, taken); m.defaults.observers != nil {
-		m.announce(meta, *v, taken)
-	}
-	return nil
+	return err
 }
 
 // prepare completes a message and makes its value the bus's own. It returns the backlogs that take
-// it, and its size in them.
-func prepare[T any](m *MQ, rt *route, meta *Meta, v *T) (to []*backlog.Queue, size int64, err error) {
-	k, n := rt.kind, 0
-	if meta.typeName = &k.name; k.pointer || k.keyed {
+// it and its size in them or, if they want it in different forms, a part for each.
+func prepare[T any](m *MQ, rt *route, meta *Meta, v *T) (to []*backlog.Queue, size int64, split []backlog.Part, err error) {
+	k := rt.kind
+	meta.typeName = &k.name
+	if k.pointer || k.keyed {
 		if err := describe(k, meta, *v); err != nil {
-			return nil, 0, err
+			return nil, 0, nil, err
 		}
 	}
-	if to = rt.to; rt.tailored {
-		to, n, err = m.tailor(rt, meta, any(v).(*any))
-	} else if len(to) > 0 {
-		n, err = snapshot(k, v)
+	valueSize := 0
+	if rt.tailored { // and so boxed
+		to, valueSize, split, err = m.tailor(rt, meta, any(v).(*any))
+	} else if to = rt.to; len(to) > 0 {
+		valueSize, err = snapshot(k, v)
 	}
-	return to, int64(n + meta.size()), err
+	return to, int64(valueSize + meta.size()), split, err
 }
 
 // join adds a message to the block that is open for these backlogs, if there is one with room.
@@ -117,10 +113,20 @@ func join[T any](to []*backlog.Queue, meta *Meta, v *T, size int64) bool {
 	return ok
 }
 
+// admit offers new messages that have the options of meta, and reports whether anybody took them.
+func (m *MQ) admit(ctx context.Context, o *backlog.Offer, meta *Meta) (bool, error) {
+	o.Due = meta.due()
+	taken, err := m.offer(ctx, o)
+	if !taken && err == nil { // their takers have all ended meanwhile
+		err = m.needsRoute(meta)
+	}
+	return taken, err
+}
+
 // offer is the engine's Offer, with the bus's timeout and errors.
-func (m *MQ) offer(ctx context.Context, to []*backlog.Queue, o *backlog.Offer) (bool, error) {
+func (m *MQ) offer(ctx context.Context, o *backlog.Offer) (bool, error) {
 	o.Wait = m.publishTimeout
-	taken, err := m.hub.Offer(ctx, to, o)
+	taken, err := m.hub.Offer(ctx, o)
 	if err == nil {
 		return taken, nil
 	}
@@ -141,12 +147,15 @@ func (m *MQ) needsRoute(meta *Meta) error {
 	return nil
 }
 
-// count records, of n messages along rt, what the backlogs do not.
-func (m *MQ) count(rt *route, n int, taken bool) {
+// record notes, of n accepted messages, what the backlogs do not. With observers, n is 1.
+func record[T any](m *MQ, rt *route, n int, meta *Meta, v *T, taken bool) {
 	for _, in := range rt.skipped {
 		in.skipped.Add(uint64(n))
 	}
 	if !taken {
 		m.unrouted.Add(uint64(n))
+	}
+	if m.defaults.observers != nil {
+		m.emitPublish(meta, *v, taken)
 	}
 }

@@ -55,7 +55,15 @@ func (o *PublishOption) validate() error {
 	return nil
 }
 
-// apply gives a new message its options.
+// begin describes a new message.
+func (m *Meta) begin(topic string, opts []PublishOption) error {
+	m.Topic = topic
+	if len(opts) == 0 {
+		return nil
+	}
+	return m.apply(opts)
+}
+
 func (m *Meta) apply(opts []PublishOption) error {
 	notes, size := 0, 0
 	for i := range opts {

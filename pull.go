@@ -83,6 +83,8 @@ func (s *Subscription) receiveError(err error) error {
 
 // lend turns a loan into deliveries, and starts their leases.
 func (p *Puller[T]) lend(loan *backlog.Loan) []*Delivery[T] {
+	// Last, since a settled message's block is reused; deferred, since users' code may call Goexit.
+	defer loan.Watch(borrower{p.Subscription}, p.cfg.lease)
 	n := loan.Len()
 	store, deliveries := make([]Delivery[T], n), make([]*Delivery[T], 0, n)
 	collect(p.Subscription, &loan.Claim, func(at backlog.Ref, stretch []Message[T]) {
@@ -92,11 +94,9 @@ func (p *Puller[T]) lend(loan *backlog.Loan) []*Delivery[T] {
 			deliveries = append(deliveries, d)
 		}
 	}, func(at backlog.Ref, v backlog.Verdict) { _ = loan.Settle(at, v) }) // a withdrawn message needs no verdict
-	loan.Borrower, loan.Start = borrower{p.Subscription}, time.Now()
-	defer loan.Watch(p.cfg.lease) // only then may the messages be settled, and their blocks reused
 	if p.cfg.observers != nil {
 		for _, d := range deliveries {
-			p.announce(positionIn(loan, d.at))
+			p.emitStart(positionIn(loan, d.at))
 		}
 	}
 	return deliveries
@@ -140,7 +140,7 @@ func settle(loan *backlog.Loan, at backlog.Ref, failure error) error {
 	if failure == nil && b.unwatched() {
 		return loan.Ack(at)
 	}
-	if err := loan.Close(at); err != nil {
+	if err := loan.EndLease(at); err != nil {
 		return err
 	}
 	return b.judge(loan, at, failure)
@@ -160,7 +160,7 @@ func (b borrower) judge(loan *backlog.Loan, ref backlog.Ref, failure error) (err
 	defer func() { err = loan.Settle(ref, v) }() // even if users' code calls Goexit
 	at := positionIn(loan, ref)
 	if failure != nil {
-		v = b.verdict(at.attempt, failure, defaultSettings.backoff)
+		v = b.verdict(at.attempt, failure, defaultSettings.backoff) // stands if the user's backoff calls Goexit
 		v = b.verdict(at.attempt, failure, b.cfg.backoff)
 	}
 	if b.in.m.telemetry != nil {

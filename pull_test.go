@@ -2,6 +2,7 @@ package mq_test
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -240,5 +241,45 @@ func TestAMessageThatWasHandedBackCannotBeSettled(t *testing.T) {
 		assert.ErrorIs(t, held[0].Ack(), mq.ErrLeaseLost)
 		assert.ErrorIs(t, held[2].Extend(time.Hour), mq.ErrLeaseLost)
 		assert.Same(t, mq.ErrMQClosed, errorOf(p.Receive(t.Context(), 1)))
+	})
+}
+
+func TestAMessageDroppedAsItsLeaseEndsIsNotRetried(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newBus(t)
+		var kinds journal[mq.EventKind]
+		p, err := numbers.Pull(m.MQ, mq.WithGroup("g"), mq.WithLease(time.Second), mq.WithObserver(func(e mq.Event) {
+			if e.Value() == 1 {
+				kinds.add(e.Kind)
+			} else if e.Kind == mq.EventRetried {
+				time.Sleep(time.Second)
+			}
+		}))
+		require.NoError(t, err)
+		m.count("n", 2)
+		_, err = p.Receive(t.Context(), 2)
+		require.NoError(t, err)
+		time.Sleep(1500 * ms)
+		require.NoError(t, m.DeleteGroup(t.Context(), "g"))
+		time.Sleep(time.Minute)
+		assert.Equal(t, []mq.EventKind{mq.EventStarted, mq.EventDropped}, kinds.all())
+	})
+}
+
+func TestGoexitInReceiveLeavesTheLeasesRunning(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newBus(t)
+		p, err := numbers.Pull(m.MQ, mq.WithGroup("g"), mq.WithLease(time.Second), mq.WithObserver(func(e mq.Event) {
+			if e.Kind == mq.EventDeadLettered {
+				runtime.Goexit()
+			}
+		}))
+		require.NoError(t, err)
+		m.publish("n", userCreated{})
+		m.publish("n", 1)
+		go func() { _, _ = p.Receive(t.Context(), 2) }()
+		time.Sleep(time.Hour)
+		_, err = p.Receive(within(t, time.Hour), 1)
+		assert.NoError(t, err, "%+v", p.Stats())
 	})
 }

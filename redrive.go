@@ -110,7 +110,7 @@ func (r *redrive) run(ctx context.Context) error {
 	if r.source != nil && r.source.Replace(b, r.due) {
 		return nil
 	}
-	taken, err := r.to.m.offer(ctx, []*backlog.Queue{&r.to.Queue}, &backlog.Offer{Batch: b, Due: r.due})
+	taken, err := r.to.m.offer(ctx, &backlog.Offer{Part: backlog.Part{Batch: b, To: []*backlog.Queue{&r.to.Queue}}, Due: r.due})
 	if err == nil && !taken {
 		err = errNoSubscription(r.to.Name())
 	}

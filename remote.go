@@ -89,7 +89,7 @@ func (r *remote) publish(ctx context.Context, msgs []Message[any]) error {
 	r.published.Add(uint64(len(msgs)))
 	if r.m.defaults.observers != nil {
 		for i := range msgs {
-			r.m.announce(&msgs[i].Meta, bodies[i], true)
+			r.m.emitPublish(&msgs[i].Meta, bodies[i], true)
 		}
 	}
 	return nil

@@ -21,7 +21,7 @@ type filing struct{ queue, ref string }
 // show the letter, or nil if the original will be delivered again instead.
 func (in *inbox) buryOnBroker(l *backlog.Letter) func() *DeadLetter {
 	at := positionOf(l.Item)
-	body, meta := in.encoded(at), at.meta()
+	body, meta := at.encoded(), at.meta()
 	text := fmt.Sprint(l.Err)
 	letter := driver.Letter{
 		Message: wireMessage(meta, body), Ref: rand.Text(), Subscription: in.Name(),

@@ -82,7 +82,7 @@ func (r *remote) existingGroup(patterns []string, cfg *settings) (*inbox, error)
 	default:
 		return in, nil
 	}
-	return nil, fmt.Errorf("%w: the group %q was created with %w", ErrBadSubscription, cfg.group, err)
+	return nil, errCreatedWith(cfg.group, err)
 }
 
 // honours says which of a subscription's options a driver cannot keep to.

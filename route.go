@@ -29,7 +29,7 @@ type route struct {
 
 	tailored bool // there is more to a publish than one copy for all; see tailor
 	boxes    bool // values travel in an interface: they are tailored, or all takers want them so
-	bare     bool // a value needs no box, no copy and no questions, and every match takes it
+	bare     bool // a value needs only to be measured, and every match takes it
 }
 
 // router finds the backlogs that match a topic.
@@ -86,7 +86,7 @@ func (m *MQ) resolve(topic string, t reflect.Type) (*scratchRoute, error) {
 	}
 	s, stamp := scratchRoutes.Get().(*scratchRoute), m.routes.cache.Stamp(topic)
 	s.matches = m.routes.trie.Match(topic, s.matches[:0])
-	s.route = route{kind: k, to: s.to[:0], skipped: s.skipped[:0], tailored: m.tailors}
+	s.route = route{kind: k, to: s.to[:0], skipped: s.skipped[:0], tailored: m.tailored}
 	concrete := false // some taker's handler names a type
 	for _, in := range s.matches {
 		if !in.takes(k) {
@@ -94,7 +94,7 @@ func (m *MQ) resolve(topic string, t reflect.Type) (*scratchRoute, error) {
 			continue
 		}
 		s.to = append(s.to, &in.Queue)
-		s.tailored = s.tailored || in.picky
+		s.tailored = s.tailored || in.tailored
 		concrete = concrete || !in.takesInterface()
 	}
 	slices.SortFunc(s.to, backlog.Compare)
@@ -103,7 +103,7 @@ func (m *MQ) resolve(topic string, t reflect.Type) (*scratchRoute, error) {
 	for i := 0; i < len(s.skipped) && !concrete; i++ { // only catch-all handlers get it, as after a rename
 		m.warnOfSkip(s.skipped[i], topic, k.label(), k.typ)
 	}
-	m.routes.cache.Offer(topic, stamp, len(s.matches), s.own)
+	m.routes.cache.Put(topic, stamp, len(s.matches), s.own)
 	return s, nil
 }
 

@@ -8,39 +8,52 @@ import (
 	"github.com/mq/mq/internal/deepcopy"
 )
 
-// tailor is prepare for a route with filters, shared values, a codec or observers. It picks the
-// takers, and turns *v into what they want.
-func (m *MQ) tailor(rt *route, meta *Meta, v *any) (to []*backlog.Queue, size int, err error) {
+// tailor is prepare for a route with filters, shared values, a codec or observers.
+func (m *MQ) tailor(rt *route, meta *Meta, v *any) (to []*backlog.Queue, size int, split []backlog.Part, err error) {
 	meta.identify()
+	var packedFor, sharedWith []*backlog.Queue
 	var refusals []refusal
-	sharers := 0
+	packs, shares := false, false
 	for i, q := range rt.to {
 		in := inboxOf(q)
-		if wanted, err := in.wants(meta); err != nil {
-			refusals = append(refusals, refusal{in, err})
-		} else if !wanted {
+		wanted, panicked := in.wants(meta)
+		sharer := in.cfg.sharedValues && m.codec == nil && !rt.kind.flat
+		switch {
+		case panicked != nil:
+			refusals = append(refusals, refusal{q, sharer, panicked})
+		case !wanted:
 			continue
+		case sharer:
+			sharedWith = pick(sharedWith, rt.to, i)
+		default:
+			packedFor = pick(packedFor, rt.to, i)
 		}
-		if in.cfg.sharedValues && m.codec == nil && !rt.kind.flat {
-			sharers++
-		}
-		if len(to) == i { // no allocation until one is left out
-			to = rt.to[: i+1 : i+1]
-		} else {
-			to = append(to, q)
-		}
+		packs, shares = packs || !sharer, shares || sharer
 	}
-	original := *v
+
+	original, surface := *v, 0
+	if shares {
+		surface, err = surfaceSize(rt.kind, original)
+	}
+	if err == nil && (packs || !shares && m.tailored) { // a codec checks, and observers see, even what nobody takes
+		size, err = m.pack(rt.kind, v)
+	}
 	switch {
-	case len(to) == 0 && m.codec == nil && m.defaults.observers == nil: // nobody will look at it
-	case len(to) > 0 && sharers == len(to) && refusals == nil:
-		size, err = surfaceSize(rt.kind, original)
-	default:
-		if size, err = m.pack(rt.kind, v); sharers > 0 || refusals != nil {
-			*v = variants{*v, original, refusals}
-		}
+	case err != nil || refusals == nil && !shares:
+		return packedFor, size, nil, err
+	case refusals == nil && !packs:
+		return sharedWith, surface, nil, nil
 	}
-	return to, size, err
+	packed, shared := newParcel(*meta, *v, size), newParcel(*meta, original, surface)
+	return nil, 0, splitUp(packed, shared, packedFor, sharedWith, refusals), nil
+}
+
+// pick adds all[i] to some of those before it. It allocates nothing until one is left out.
+func pick(some, all []*backlog.Queue, i int) []*backlog.Queue {
+	if len(some) == i {
+		return all[: i+1 : i+1]
+	}
+	return append(some, all[i])
 }
 
 // pack makes *v, which is of kind k, the bus's own: it encodes it if there is a codec, or else copies it.
@@ -65,40 +78,39 @@ func surfaceSize(k *kind, v any) (int, error) {
 	return size, nil
 }
 
-// variants stands in the backlogs for a value that is not the same to all of them.
-type variants struct {
-	packed   any
-	original any // for those that share values
-	refusals []refusal
-}
-
-var variantsKind = kindOf(reflect.TypeFor[variants]())
-
-// A refusal is a filter's panic. Nobody can say whether the handler wants the message, so it
-// becomes a dead letter when its turn comes.
-type refusal struct {
-	in  *inbox
-	err error
-}
-
-// formFor returns the value as it is in one backlog, and the panic of its filter, if any.
-func (v variants) formFor(in *inbox) (form any, panicked error) {
-	if form = v.packed; in.cfg.sharedValues && in.m.codec == nil {
-		form = v.original
-	}
-	for _, r := range v.refusals {
-		if r.in == in {
-			return form, r.err
+// splitUp gives each form of a message a batch of its own, so that a backlog keeps alive, and is
+// charged for, only its own.
+func splitUp(packed, shared parcel, packedFor, sharedWith []*backlog.Queue, refusals []refusal) (parts []backlog.Part) {
+	add := func(p parcel, to ...*backlog.Queue) {
+		if len(to) > 0 {
+			parts = append(parts, backlog.Part{Batch: p.batch(), To: to})
 		}
 	}
-	return form, nil
+	add(packed, packedFor...)
+	add(shared, sharedWith...)
+	for _, r := range refusals {
+		p := packed
+		if r.sharer {
+			p = shared
+		}
+		p.Value = refusedValue{p.Value, r.err}
+		add(p, r.queue)
+	}
+	return parts
 }
 
-// stored returns the value of a message in this backlog. It is the bus's own.
-func (in *inbox) stored(at position) any {
-	stored := at.payload.value(at.index).Interface()
-	if v, ok := stored.(variants); ok {
-		stored, _ = v.formFor(in)
-	}
-	return stored
+// A refusal is a filter's panic.
+type refusal struct {
+	queue  *backlog.Queue
+	sharer bool
+	err    error
 }
+
+// refusedValue stands in a backlog for a value whose filter panicked. Nobody can say whether the
+// handler wants it, so it becomes a dead letter when its turn comes.
+type refusedValue struct {
+	value any
+	err   error
+}
+
+var refusedKind = kindOf(reflect.TypeFor[refusedValue]())

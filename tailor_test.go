@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"testing/synctest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -133,4 +134,39 @@ func TestAnyMixOfFiltersSharingAndCodecGivesEachItsOwn(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestACopyingBacklogDoesNotKeepTheOriginalAlive(t *testing.T) {
+	for name, other := range map[string]mq.SubscribeOption{
+		"beside a sharer":           mq.WithSharedValues(),
+		"beside a panicking filter": mq.WithFilter(func(mq.Meta) bool { panic("boom") }),
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			m := newBus(t)
+			m.subscribe("n", func([]byte) {}, other, mq.WithDiscardDeadLetters())
+			slow := m.subscribe("n", func([]byte) {}, mq.WithCapacity(1000, 1<<20))
+			slow.Pause()
+			before := liveHeap()
+			for range 100 {
+				m.publish("n", make([]byte, 1<<20)[:16])
+			}
+			m.settle()
+			grown := liveHeap() - before
+			assert.Less(t, grown, 4<<20, "a backlog of 1 MiB that counts %d bytes", slow.Stats().Bytes)
+		})
+	}
+}
+
+func TestASharerIsNotChargedForAnothersCopy(t *testing.T) {
+	type frame struct{ Pixels []byte }
+	synctest.Test(t, func(t *testing.T) {
+		m := newBus(t)
+		sharer := listen[*frame](m, "n", mq.WithSharedValues(), mq.WithCapacity(100, 64<<10), mq.WithOverflow(mq.DropNewest))
+		sharer.Pause()
+		m.subscribe("n", func(*frame) {})
+		for range 10 {
+			m.publish("n", &frame{make([]byte, 1<<20)})
+		}
+		assert.Zero(t, sharer.Stats().Dropped, "%+v", sharer.Stats())
+	})
 }

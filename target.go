@@ -24,6 +24,7 @@ const (
 	pointedTo                  // *T to T
 	converted
 	decoded
+	refused
 )
 
 func (t *target) abstract() bool { return t.typ.Kind() == reflect.Interface }
@@ -34,6 +35,8 @@ func (t *target) relate(k *kind) relation {
 		return assignable
 	case k == encodedKind:
 		return decoded
+	case k == refusedKind:
+		return refused
 	case t.abstract():
 		if t.typ == anyType || k.typ.Implements(t.typ) {
 			return assignable
@@ -81,57 +84,45 @@ func (t *target) concrete(name string) reflect.Type {
 
 // A reader turns the values in a backlog into a handler's own. It remembers how the last kind got there.
 type reader struct {
-	*Subscription
-	kind     *kind
+	*target
+	last     *kind
 	relation relation
-	refused  bool // the last value, by a filter's panic
 }
 
-// read returns the handler's own value for message i.
-func (r *reader) read(p payload, i int) (v reflect.Value, err error) {
-	t := &r.target
-	if v, r.refused = p.value(i), false; r.kind == nil || r.kind.typ != v.Type() {
-		if v.Type() == variantsKind.typ {
-			form, panicked := valueAs[variants](v).formFor(r.in)
-			if v, r.refused = reflect.ValueOf(form), panicked != nil; r.refused {
-				return v, panicked
-			}
-		}
-		r.kind = kindOf(v.Type())
-		r.relation = t.relate(r.kind)
+// read returns the handler's own value for message i, or else the verdict on it.
+func (r *reader) read(p payload, i int) (reflect.Value, *backlog.Verdict) {
+	v := p.value(i)
+	if r.last == nil || r.last.typ != v.Type() {
+		r.last = kindOf(v.Type())
+		r.relation = r.relate(r.last)
 	}
+	var err error
+	reason := ReasonUnconvertible
 	switch r.relation {
 	case unrelated:
-		return v, t.errOtherEvent(r.kind.label(), r.kind.typ)
+		err = r.errOtherEvent(r.last.label(), r.last.typ)
+	case refused:
+		err, reason = valueAs[refusedValue](v).err, ReasonFilterPanic
 	case decoded:
-		return t.decode(valueAs[encoded](v), p.meta(i).Type())
+		v, err = r.decode(valueAs[encoded](v), p.meta(i).Type())
 	case converted:
-		if v, err = wire.Convert(v, t.typ); err != nil {
-			err = fmt.Errorf("cannot convert %v to %v: %w", r.kind.typ, t.typ, err)
+		if v, err = wire.Convert(v, r.typ); err != nil {
+			err = fmt.Errorf("cannot convert %v to %v: %w", r.last.typ, r.typ, err)
 		}
-		return v, err
-	}
-	if !r.kind.flat && !t.cfg.sharedValues {
-		if v, err = r.kind.plan.CopyValue(v); err != nil {
-			return v, err
+	default:
+		if !r.last.flat && !r.cfg.sharedValues {
+			v, err = r.last.plan.CopyValue(v)
 		}
 	}
-	switch r.relation {
-	case addressed:
-		v = pointerTo(v)
-	case pointedTo:
+	switch {
+	case err != nil:
+		return v, &backlog.Verdict{Outcome: backlog.Bury, Err: err, Reason: string(reason)}
+	case r.relation == addressed:
+		v = pointerTo(v).Convert(r.typ) // which may be a declared pointer type
+	case r.relation == pointedTo:
 		v = v.Elem()
 	}
 	return v, nil
-}
-
-// unfit is the verdict on the message for which read has just failed.
-func (r *reader) unfit(err error) backlog.Verdict {
-	reason := ReasonUnconvertible
-	if r.refused {
-		reason = ReasonFilterPanic
-	}
-	return backlog.Verdict{Outcome: backlog.Bury, Err: err, Reason: string(reason)}
 }
 
 func (t *target) decode(e encoded, name string) (reflect.Value, error) {

@@ -240,3 +240,33 @@ func TestAPublishedSentinelErrorIsStillItself(t *testing.T) {
 	m.settle()
 	assert.ErrorIs(t, errs.only(), errBoom)
 }
+
+// checkArrival publishes v to each kind of consumer of a T.
+func checkArrival[T any](t *testing.T, v any, want T) {
+	onEachBus(t, func(t *testing.T, m *testBus) {
+		plain, typed := listen[T](m, "n"), listen[mq.Message[T]](m, "n")
+		wrapped := listen[T](m, "n", mq.WithMiddleware(func(next mq.Handler) mq.Handler { return next }))
+		puller, err := mq.Topic[T]("n").Pull(m.MQ)
+		require.NoError(t, err)
+		m.publish("n", v)
+		pulled, err := puller.Receive(t.Context(), 1)
+		require.NoError(t, err)
+		require.NoError(t, pulled[0].Ack())
+		assert.Equal(t, []T{want, want, want, want}, []T{pulled[0].Value, plain.only(), typed.only().Value, wrapped.only()})
+	})
+}
+
+func TestADeclaredTypeGetsWhatIsAssignableToIt(t *testing.T) {
+	type (
+		body      []byte
+		text      string
+		counts    map[string]int
+		anonymous = struct{ N int }
+		pointer   *anonymous
+	)
+	checkArrival(t, []byte("tea"), body("tea"))
+	checkArrival(t, "tea", text("tea"))
+	checkArrival(t, map[string]int{"tea": 1}, counts{"tea": 1})
+	checkArrival(t, anonymous{1}, pointer(&anonymous{1}))
+	checkArrival(t, &anonymous{1}, pointer(&anonymous{1}))
+}

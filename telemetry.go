@@ -10,8 +10,8 @@ import (
 	"github.com/mq/mq/internal/backdoor"
 )
 
-// This file is the bus's side of package otelmq. Telemetry comes with an observer, so a bus that has
-// it never takes the direct paths, and those need not ask for it.
+// This file is the bus's side of package otelmq. Telemetry comes with an observer, so no handler of a
+// bus that has it is called by runDirect, which need not ask for it.
 
 type telemetry = backdoor.Telemetry[Meta, Event, Figures]
 

@@ -18,11 +18,8 @@ type Topic[T any] string
 // Publish is [MQ.PublishContext] for a T.
 func (t Topic[T]) Publish(ctx context.Context, m *MQ, v T, opts ...PublishOption) error {
 	var meta Meta
-	meta.Topic = string(t)
-	if len(opts) > 0 {
-		if err := meta.apply(opts); err != nil {
-			return err
-		}
+	if err := meta.begin(string(t), opts); err != nil {
+		return err
 	}
 	if m.intercepted {
 		return m.publish(ctx, &meta, v)
@@ -62,8 +59,8 @@ func (t Topic[T]) Subscribe(m *MQ, h func(context.Context, Message[T]) error, op
 // none is, so under [Block] a batch that is larger than a backlog's capacity fails with [ErrFull].
 // On a driver that holds as far as the driver documents.
 func (t Topic[T]) PublishBatch(ctx context.Context, m *MQ, values []T, opts ...PublishOption) error {
-	meta := Meta{Topic: string(t)}
-	if err := meta.apply(opts); err != nil {
+	var meta Meta
+	if err := meta.begin(string(t), opts); err != nil {
 		return err
 	}
 	if len(values) > 1 && meta.notes.find(idOption, "") != nil {
@@ -82,7 +79,7 @@ func (t Topic[T]) PublishBatch(ctx context.Context, m *MQ, values []T, opts ...P
 			if err != nil {
 				return err
 			}
-			return m.ship(ctx, all)
+			return m.sendLots(ctx, all)
 		}
 	}
 	msgs := make([]Message[any], len(values))

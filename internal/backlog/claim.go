@@ -15,7 +15,7 @@ const (
 
 // A Claim is the messages that a consumer has taken and not yet settled.
 //
-// A consumer with Batching, or one that calls Take, reads them from Spans. Any other gets a run: it
+// A consumer with Batching, or with a Loan, reads them from Spans. Any other gets a run: it
 // starts at First, and calls Next after each message that it acknowledges.
 type Claim struct {
 	q          *Queue
@@ -41,7 +41,7 @@ func (c *Claim) Next() bool { return c.cursor.Add(1) < int64(c.first.To) }
 // Index returns where the run's message in progress is in its payload.
 func (c *Claim) Index() int { return int(c.cursor.Load() &^ trimmed) }
 
-// Spans returns the messages of a batch, or of a Take, oldest first.
+// Spans returns the messages of a batch, or of a loan, oldest first.
 func (c *Claim) Spans() []Span { return c.spans }
 
 // Len returns how many messages Spans held when the claim was taken.

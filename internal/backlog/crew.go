@@ -130,6 +130,7 @@ func (c *crew) queueOf(mark uint64) *Queue {
 }
 
 // pace is called by a publisher that has made room for a batch of that load, and holds no lock.
+// Nothing shows whether a puller is short of a processor, so one always counts as being.
 func (c *crew) pace(load room, pulled bool) {
 	footprint := batchFootprint + int64(load.count)*messageFootprint + load.bytes
 	if (pulled || c.late.Load()) && c.lead.Add(footprint) > maxLead {

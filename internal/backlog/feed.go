@@ -68,8 +68,8 @@ func (c *Consumer) Appetite() int {
 	}
 }
 
-// Draining reports whether a shutdown has begun.
-func (q *Queue) Draining() bool { return !q.hub.Running() }
+// Closing reports whether a shutdown has begun.
+func (q *Queue) Closing() bool { return !q.hub.Running() }
 
 // Feed adds messages that AwaitDemand has asked for, to join the FIFO when due. Once the queue is
 // retired it ignores them.

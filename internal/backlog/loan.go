@@ -32,7 +32,7 @@ type Borrower interface {
 // A Loan is a claim whose messages are settled one by one, each before its lease ends.
 type Loan struct {
 	Claim
-	Borrower Borrower
+	Borrower Borrower // set by Watch
 	Start    time.Time
 
 	// Under the queue's lock. Durations count from Start.
@@ -90,22 +90,25 @@ func (c *Consumer) tryTake(limit int) (*Loan, error) {
 		}
 		return nil, ErrGone
 	}
-	if c.lastLimit = min(limit, q.cfg.Messages); c.paused || !q.hasWork() {
+	c.lastLimit = min(limit, q.cfg.Messages)
+	if c.paused || !q.hasWork() {
 		return nil, nil
 	}
-	l := new(Loan)
-	if l.q, l.loan, l.spans = q, l, l.fewSpans[:0]; !q.take(&l.Claim, c, room{limit, unlimited}) {
+	l := &Loan{Start: time.Now()}
+	l.q, l.loan, l.spans = q, l, l.fewSpans[:0]
+	if !q.take(&l.Claim, c, room{limit, unlimited}) {
 		return nil, nil
 	}
 	l.leases = append(l.fewLeases[:0], make([]lease, l.open)...)
 	return l, nil
 }
 
-// Watch has the open leases end at term, counted from Start, which must be set like Borrower.
-func (l *Loan) Watch(term time.Duration) {
+// Watch has the open leases end at term, counted from Start.
+func (l *Loan) Watch(b Borrower, term time.Duration) {
 	l.q.mu.Lock()
 	defer l.q.mu.Unlock()
-	if l.term, l.firesAt = term, term; l.open > 0 && !l.abandoned {
+	l.Borrower, l.term, l.firesAt = b, term, term
+	if l.open > 0 && !l.abandoned {
 		l.timer = time.AfterFunc(term-time.Since(l.Start), l.expire)
 	}
 }
@@ -141,15 +144,16 @@ func (l *Loan) Extend(at Ref, by time.Duration) error {
 	}
 	now := time.Since(l.Start)
 	end := now + min(by, math.MaxInt64-now)
-	if l.extensions[at.Position] = end; end < l.firesAt {
+	l.extensions[at.Position] = end
+	if end < l.firesAt {
 		l.firesAt = end
 		l.timer.Reset(by)
 	}
 	return nil
 }
 
-// Close ends a message's lease. Unless it fails, the caller has to Settle the message.
-func (l *Loan) Close(at Ref) error {
+// EndLease ends a message's lease. Unless it fails, the caller has to Settle the message.
+func (l *Loan) EndLease(at Ref) error {
 	l.q.mu.Lock()
 	defer l.q.mu.Unlock()
 	err := l.check(at)
@@ -159,14 +163,14 @@ func (l *Loan) Close(at Ref) error {
 	return err
 }
 
-// Ack is Close and Settle in one, for an acknowledgement.
+// Ack is EndLease and Settle in one, for an acknowledgement.
 func (l *Loan) Ack(at Ref) error {
 	l.q.mu.Lock()
 	if err := l.check(at); err != nil {
 		l.q.mu.Unlock()
 		return err
 	}
-	l.settle(at, &Verdict{})
+	l.settleAndUnlock(at, &Verdict{})
 	return nil
 }
 
@@ -178,21 +182,22 @@ func (l *Loan) Settle(at Ref, v Verdict) error {
 		l.q.mu.Unlock()
 		return errWithdrawn
 	}
-	l.settle(at, &v)
+	l.settleAndUnlock(at, &v)
 	return nil
 }
 
-// settle unlocks the queue.
-func (l *Loan) settle(at Ref, v *Verdict) {
+func (l *Loan) settleAndUnlock(at Ref, v *Verdict) {
 	q, s, i := l.q, &l.spans[at.Span], int(at.Index)
 	l.leases[at.Position] |= settled
-	if l.open--; l.open > 0 && v.Outcome == Ack && q.aside == nil && q.line == nil { // nothing can follow from it
+	l.open--
+	if l.open > 0 && v.Outcome == Ack && q.aside == nil && q.line == nil { // nothing can follow from it
 		q.acknowledge(room{1, s.batch.size(i, i+1)})
 		q.mu.Unlock()
 		return
 	}
 	var now time.Time
-	if q.apply(s.one(i), v, &now); l.open == 0 {
+	q.apply(s.one(i), v, &now)
+	if l.open == 0 {
 		l.stopTimer()
 		l.releaseSpans()
 		q.dismiss(&l.Claim)
@@ -202,7 +207,16 @@ func (l *Loan) settle(at Ref, v *Verdict) {
 
 func (l *Loan) expire() {
 	for _, at := range slices.Backward(l.closeLate()) { // deferred, so that Goexit in one call skips none
-		defer l.Borrower.Expired(l, at)
+		defer l.reportExpired(at)
+	}
+}
+
+func (l *Loan) reportExpired(at Ref) {
+	l.q.mu.Lock()
+	abandoned := l.abandoned
+	l.q.mu.Unlock()
+	if !abandoned {
+		l.Borrower.Expired(l, at)
 	}
 }
 

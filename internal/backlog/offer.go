@@ -31,7 +31,7 @@ func (e *FullError) Error() string { return e.Cause.Error() }
 
 // An Offer is new messages on their way into queues.
 type Offer struct {
-	Batch *Batch    // for every queue
+	Part
 	Total int       // distinct messages to count as published
 	Due   time.Time // when they join the FIFO; zero for now
 	Wait  time.Duration
@@ -45,14 +45,10 @@ type Part struct {
 	To    []*Queue
 }
 
-// Combine makes one offer of several parts, and returns it with all their queues.
-func Combine(parts []Part) (to []*Queue, o Offer) {
-	for _, p := range parts {
-		o.Total += len(p.Batch.ends)
-	}
+// Combine makes one offer of several parts.
+func Combine(parts []Part) (o Offer) {
 	if len(parts) == 1 {
-		o.Batch = parts[0].Batch
-		return parts[0].To, o
+		return Offer{Part: parts[0]}
 	}
 	selections := make(map[*Queue][]*Batch)
 	for _, p := range parts {
@@ -60,26 +56,26 @@ func Combine(parts []Part) (to []*Queue, o Offer) {
 			selections[q] = append(selections[q], p.Batch)
 		}
 	}
-	to = slices.SortedFunc(maps.Keys(selections), Compare)
-	for _, q := range to {
+	o.To = slices.SortedFunc(maps.Keys(selections), Compare)
+	for _, q := range o.To {
 		o.selections = append(o.selections, selections[q])
 	}
-	return to, o
+	return o
 }
 
 // attempt is an offer and what has been learnt while placing it.
 type attempt struct {
-	Offer
+	*Offer
 	identified bool
 	caller     *Queue // whose handler is publishing
 	waiter     *waiter
 }
 
-// Offer admits the messages to all of the queues, which are sorted by Compare, or to none. It waits
+// Offer admits the messages to all of the queues or to none. It waits
 // for room, holding none elsewhere, and reports whether any queue was still there to take them.
 // Unless it fails, the batches belong to the queues from then on.
-func (h *Hub) Offer(ctx context.Context, to []*Queue, o *Offer) (bool, error) {
-	a := attempt{Offer: *o}
+func (h *Hub) Offer(ctx context.Context, o *Offer) (bool, error) {
+	a, to := attempt{Offer: o}, o.To
 	var timeout *time.Timer
 	var expired error
 	for {
@@ -88,7 +84,7 @@ func (h *Hub) Offer(ctx context.Context, to []*Queue, o *Offer) (bool, error) {
 		if err == nil && full == nil {
 			a.waiter.leave()
 			taken, load := a.commit(to)
-			pulled := to[0].pullers > 0
+			pulled := to[0].pullers > 0 // one queue tells well enough
 			unlockAll(to)
 			h.crew.pace(load, pulled)
 			return taken, nil

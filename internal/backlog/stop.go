@@ -67,7 +67,7 @@ func (q *Queue) evacuate(calls bool) []Span {
 
 func compareSeq(a, b Span) int { return cmp.Compare(a.seq, b.seq) }
 
-// abandonClaims takes back the claims from Take, and with calls those of handlers too.
+// abandonClaims takes back the loans, and with calls the claims of handlers too.
 func (q *Queue) abandonClaims(calls bool) (all []Span) {
 	for c, next := q.claims, (*Claim)(nil); c != nil; c = next {
 		next = c.next

@@ -42,12 +42,13 @@ func (c *Core) Cancel() {
 	}
 }
 
-// A Timeout is a context as from [context.WithTimeout]. If it has ended for several reasons before
-// anybody asks, Err may give any of them.
+// A Timeout is a context as from [context.WithTimeout], except that one which is first looked at
+// after its deadline blames that, even if its parent ended sooner.
 type Timeout struct {
 	parent   context.Context
 	deadline time.Time
 	core     Core
+	inTime   atomic.Bool // Cancel came before any other end, and before the core was made
 }
 
 // WithTimeout returns a context that ends after d, with its parent, or by Cancel.
@@ -56,9 +57,27 @@ func WithTimeout(parent context.Context, d time.Duration) *Timeout {
 }
 
 // Cancel ends the context.
-func (t *Timeout) Cancel() { t.core.Cancel() }
+func (t *Timeout) Cancel() {
+	if t.dormant() {
+		t.inTime.Store(true)
+	} else {
+		t.core.Get(t.build) // while the reason is still known
+	}
+	t.core.Cancel()
+}
+
+// dormant reports whether the context is alive and has no core.
+func (t *Timeout) dormant() bool {
+	return t.core.made.Load() == nil && !t.core.cancelled.Load() && t.parent.Err() == nil && time.Until(t.deadline) > 0
+}
 
 func (t *Timeout) build() (context.Context, context.CancelFunc) {
+	switch {
+	case t.inTime.Load():
+		return context.WithCancel(context.WithoutCancel(t.parent))
+	case time.Until(t.deadline) <= 0:
+		return context.WithDeadline(context.WithoutCancel(t.parent), t.deadline)
+	}
 	return context.WithDeadline(t.parent, t.deadline)
 }
 
@@ -75,7 +94,7 @@ func (t *Timeout) Done() <-chan struct{} { return t.core.Get(t.build).Done() }
 
 // Err implements context.Context.
 func (t *Timeout) Err() error {
-	if t.core.made.Load() == nil && !t.core.cancelled.Load() && t.parent.Err() == nil && time.Until(t.deadline) > 0 {
+	if t.dormant() {
 		return nil
 	}
 	return t.core.Get(t.build).Err()

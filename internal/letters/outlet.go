@@ -57,7 +57,7 @@ func (s *Store[L]) Channel(q *backlog.Queue) <-chan L {
 			}
 		}
 	}
-	s.startMoving(o)
+	s.serveAndUnlock(o)
 	return o.ch
 }
 
@@ -71,11 +71,11 @@ func (s *Store[L]) HasRoom(q *backlog.Queue) bool {
 // Flush moves what it can of the letters of q into their channel.
 func (s *Store[L]) Flush(q *backlog.Queue) {
 	s.mu.Lock()
-	s.startMoving(s.outletOf(q))
+	s.serveAndUnlock(s.outletOf(q))
 }
 
-// Offer puts a letter that is stored elsewhere into the channel of q, if there is one with room.
-func (s *Store[L]) Offer(q *backlog.Queue, letter func() L) {
+// Echo puts a letter that is stored elsewhere into the channel of q, if there is one with room.
+func (s *Store[L]) Echo(q *backlog.Queue, letter func() L) {
 	s.mu.Lock()
 	o := s.outletOf(q)
 	s.mu.Unlock()
@@ -90,44 +90,60 @@ func (s *Store[L]) Offer(q *backlog.Queue, letter func() L) {
 	}
 }
 
-// startMoving serves o, which may be nil, unless another goroutine does. It releases s.mu.
-func (s *Store[L]) startMoving(o *outlet[L]) {
-	if o == nil || o.moving {
-		s.mu.Unlock()
-		return
+// serveAndUnlock moves letters into o, which may be nil, unless another goroutine does.
+func (s *Store[L]) serveAndUnlock(o *outlet[L]) {
+	defer s.mu.Unlock()
+	if o != nil && !o.moving {
+		o.moving = true
+		s.move(o)
 	}
-	o.moving = true
-	s.move(o)
 }
 
-// move sends the line into the channel, and leaves a pump behind if that is full. It releases s.mu.
+// move sends the line into the channel, and leaves a pump behind if that is full.
 func (s *Store[L]) move(o *outlet[L]) {
-	defer s.mu.Unlock()
+	var moving *record[L]
+	defer func() {
+		if moving != nil && moving.outlet == o { // Show has called Goexit, so the letter can only be listed
+			moving.lineUp(nil)
+		}
+		s.handOver(o)
+	}()
 	for !o.closed && o.line.Len() > 0 {
-		if !o.hasRoom() && !o.pumping {
-			if s.closed {
-				break
-			}
-			o.pumping = true
-			s.pumps.Go(func() { s.mu.Lock(); s.move(o) })
+		if o.pumping && s.closed || !o.pumping && !o.hasRoom() {
 			return
 		}
-		if o.pumping && s.closed {
-			break
-		}
-		s.moveOne(o, o.line.Front().Value.(*record[L]))
+		moving = o.line.Front().Value.(*record[L])
+		s.moveOne(o, moving)
+		moving = nil
 	}
-	o.moving, o.pumping = false, false
-	if o.last {
+}
+
+// handOver ends a move. What it has left in the line goes to a pump, which may wait for room.
+func (s *Store[L]) handOver(o *outlet[L]) {
+	o.pumping = o.line.Len() > 0 && !o.closed && !s.closed
+	o.moving = o.pumping
+	switch {
+	case o.pumping:
+		s.pumps.Go(func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.move(o)
+		})
+	case o.last:
 		s.closeOutlet(o)
 	}
 }
 
+func (s *Store[L]) unlocked(f func()) {
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	f()
+}
+
 // moveOne sends r, unless it leaves the line first. It lets go of s.mu meanwhile.
 func (s *Store[L]) moveOne(o *outlet[L], r *record[L]) {
-	s.mu.Unlock()
-	letter := s.Show(r.Letter) // this may run a user's codec
-	s.mu.Lock()
+	var letter L
+	s.unlocked(func() { letter = s.Show(r.Letter) })
 	if r.outlet != o || o.closed {
 		return
 	}
@@ -140,9 +156,7 @@ func (s *Store[L]) moveOne(o *outlet[L], r *record[L]) {
 	r.lineUp(nil)
 	if !r.Pinned {
 		s.forget(r.Letter)
-		s.mu.Unlock()
-		r.Release()
-		s.mu.Lock()
+		s.unlocked(r.Release)
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // A Store shows letters as values of type L. Queues call it while they are locked, so it never calls
-// them while it is. Their owners must have a method Shelf() *Shelf[L].
+// them while it is. Their owners must implement [Owner].
 type Store[L any] struct {
 	Show func(*backlog.Letter) L // called with no lock held
 
@@ -41,9 +41,10 @@ type contents[L any] struct {
 	ended  bool
 }
 
-func shelfOf[L any](q *backlog.Queue) *Shelf[L] {
-	return q.Owner.(interface{ Shelf() *Shelf[L] }).Shelf()
-}
+// An Owner has the shelf of its queue.
+type Owner[L any] interface{ Shelf() *Shelf[L] }
+
+func shelfOf[L any](q *backlog.Queue) *Shelf[L] { return q.Owner.(Owner[L]).Shelf() }
 
 func (s *Shelf[L]) open() *contents[L] {
 	if s.contents == nil {
@@ -117,7 +118,7 @@ func (s *Store[L]) End(q *backlog.Queue) {
 	if c.ended = true; c.outlet != nil {
 		c.outlet.last = true
 	}
-	s.startMoving(c.outlet)
+	s.serveAndUnlock(c.outlet)
 }
 
 // Orphans returns the letters of the queues that have ended.

@@ -98,7 +98,7 @@ func (s *session) receive() error {
 }
 
 // closing reports whether to finish what the backlog has, and leave the rest to the next process.
-func (s *session) closing() bool { return !s.Queue.Private && s.Backlog.Draining() }
+func (s *session) closing() bool { return !s.Queue.Private && s.Backlog.Closing() }
 
 // admit passes on what matches the patterns, acknowledges what the backlog does not take, and
 // returns the largest size.

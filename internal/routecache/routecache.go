@@ -96,8 +96,8 @@ func (c *Cache[R]) Favour(e *Entry[R]) {
 	}
 }
 
-// Offer may add a route to a topic's, and only then asks for it. All weights together are bounded.
-func (c *Cache[R]) Offer(topic string, stamp Stamp, weight int, route func() R) {
+// Put may add a route to a topic's, and only then asks for it. All weights together are bounded.
+func (c *Cache[R]) Put(topic string, stamp Stamp, weight int, route func() R) {
 	t := c.table.Load()
 	if t == nil {
 		t = c.restart(minBits)
@@ -128,6 +128,9 @@ func (c *Cache[R]) Offer(topic string, stamp Stamp, weight int, route func() R) 
 	e.topic, e.Route = strings.Clone(topic), route()
 	if slot.entry.CompareAndSwap(old, new(e)) {
 		slot.hash.Store(h)
+		if busiest := c.busiest.Load(); busiest != nil && busiest.topic == topic {
+			c.busiest.Store(nil) // or it would hide the new entry
+		}
 		t.weight.Add(growth)
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/mq/mq/internal/routecache"
 )
 
-func offer[R any](c *routecache.Cache[R], topic string, weight int, route R) {
-	c.Offer(topic, c.Stamp(topic), weight, func() R { return route })
+func put[R any](c *routecache.Cache[R], topic string, weight int, route R) {
+	c.Put(topic, c.Stamp(topic), weight, func() R { return route })
 }
 
 func routesOf[R any](c *routecache.Cache[R], topic string) (routes []R) {
@@ -41,7 +41,7 @@ func TestNoRouteOutlivesAChangeThatCouldMatchIt(t *testing.T) {
 		}
 		want := route{topic, changes[first] + changes["*"] + changes["#"]}
 		if e := cache.Get(topic); e == nil {
-			offer(&cache, topic, 1, want)
+			put(&cache, topic, 1, want)
 		} else {
 			require.Equal(t, want, e.Route)
 			cache.Favour(e)
@@ -55,23 +55,23 @@ func TestARouteFoundDuringAChangeIsStale(t *testing.T) {
 	var cache routecache.Cache[int]
 	stamp := cache.Stamp("a.b")
 	cache.Added("a.*")
-	cache.Offer("a.b", stamp, 1, func() int { return 1 })
+	cache.Put("a.b", stamp, 1, func() int { return 1 })
 	assert.Nil(t, cache.Get("a.b"))
-	offer(&cache, "a.b", 1, 2)
+	put(&cache, "a.b", 1, 2)
 	assert.Equal(t, []int{2}, routesOf(&cache, "a.b"))
 }
 
 func TestSiblingsAndWeightsAreBounded(t *testing.T) {
 	var cache routecache.Cache[int]
 	for i := range 100 {
-		offer(&cache, "a", 1, i)
+		put(&cache, "a", 1, i)
 		routes := routesOf(&cache, "a")
 		require.Equal(t, i, routes[0])
 		require.Len(t, routes, 1+i%17)
 	}
 	cache.Removed("a")
 	for i := range 3 {
-		offer(&cache, "a", 500_000, -i)
+		put(&cache, "a", 500_000, -i)
 	}
 	assert.Equal(t, -1, cache.Get("a").Route)
 }
