@@ -160,7 +160,8 @@ func (b *batchCall) withhold(ref backlog.Ref, v backlog.Verdict) {
 }
 
 func (b *batchCall) begin() {
-	if b.started = b.clock(); b.cfg.observers == nil {
+	b.started = b.clock()
+	if b.cfg.observers == nil {
 		return
 	}
 	for i, at := range positions(b.claim) {

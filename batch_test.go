@@ -21,7 +21,8 @@ func listenToBatches(m *testBus, judge func([]mq.Message[int]) error, opts ...mq
 	l := &listener[[]int]{m: m}
 	var err error
 	l.Subscription, err = numbers.SubscribeBatch(m.MQ, func(_ context.Context, msgs []mq.Message[int]) error {
-		if l.add(pluck(msgs, func(msg mq.Message[int]) int { return msg.Value })); judge == nil {
+		l.add(pluck(msgs, func(msg mq.Message[int]) int { return msg.Value }))
+		if judge == nil {
 			return nil
 		}
 		return judge(msgs)

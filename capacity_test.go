@@ -260,7 +260,8 @@ func TestCyclesKeepMovingUnderOutsideLoad(t *testing.T) {
 				var outside sync.WaitGroup
 				for from, to := range next {
 					m.subscribe(from, func(ctx context.Context, left int) error {
-						if time.Sleep(ms); left > 0 {
+						time.Sleep(ms)
+						if left > 0 {
 							return publish(ctx, m, to, left-1)
 						}
 						arrived.Add(1)

@@ -32,7 +32,8 @@ func (d *singles) Handle(c *backlog.Claim) {
 		}
 	}()
 	err := d.run(c, &started)
-	if returned = true; err != nil {
+	returned = true
+	if err != nil {
 		d.fail(c, err, started)
 	}
 }

@@ -65,10 +65,13 @@ func (m *MQ) DeleteGroup(ctx context.Context, name string) error {
 		return ErrMQClosed
 	}
 	in := m.inboxNamed(name)
-	if in != nil && in.isGroup() && in.name == name {
+	switch {
+	case in != nil && in.isGroup() && in.name == name:
 		in.discard(errGroupDeleted(name))
-	} else if in = nil; m.remote == nil {
+	case m.remote == nil:
 		return fmt.Errorf("%w: there is no group %q", ErrNoRoute, name)
+	default:
+		in = nil
 	}
 	if m.remote != nil {
 		return m.remote.deleteGroup(ctx, name, in)

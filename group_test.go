@@ -57,7 +57,8 @@ func TestKeyOrderHoldsWhileMembersComeAndGo(t *testing.T) {
 		member := func() *mq.Subscription {
 			return m.subscribe("n", func(msg mq.Message[int]) error {
 				key := msg.Key[0] - '0'
-				if calls[key].hold(2 * ms); msg.Value%7 == 0 && msg.Attempt == 1 {
+				calls[key].hold(2 * ms)
+				if msg.Value%7 == 0 && msg.Attempt == 1 {
 					return errBoom
 				}
 				done[key].add(msg.Value)

@@ -71,7 +71,7 @@ func (h typedHandler[T]) runDirect(ctx *handlerContext, c *backlog.Claim) (bool,
 		if ended(watched) {
 			return true, errCancelled
 		}
-		_, err := deepcopy.Replace(b.kind.plan, &msg.Value)
+		_, err := deepcopy.Replace(b.kind.plan.Again(), &msg.Value)
 		if err == nil {
 			err = h(ctx, msg)
 		}

@@ -98,7 +98,8 @@ func (m *MQ) newInbox(name string, patterns []string, cfg *settings) (*inbox, er
 		return nil, err
 	}
 	in := &inbox{m: m, cfg: cfg, name: name, patterns: patterns, tailored: cfg.filter != nil || cfg.sharedValues}
-	if in.Owner = in; name == "" && (cfg.observers != nil || cfg.middleware != nil) {
+	in.Owner = in
+	if name == "" && (cfg.observers != nil || cfg.middleware != nil) {
 		in.name = generatedName(patterns[0], m.hub.NextID())
 	}
 	limits := &cfg.queue

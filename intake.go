@@ -28,7 +28,8 @@ func (r *remote) startFeed(in *inbox, q driver.Queue, consumer driver.Consumer) 
 	f := relay.New(r.ctx, relay.Config{
 		Driver: r.driver, Queue: q, Backlog: &in.Queue, MaxBytes: in.cfg.queue.Bytes, Intake: &intake{in: in}, Backoff: reopenBackoff,
 	})
-	if in.feed = f; q.Private {
+	in.feed = f
+	if q.Private {
 		r.private.Store(q.Name, in)
 	}
 	r.feeds.Go(func() {
@@ -74,7 +75,8 @@ func (t *intake) Add(d *driver.Delivery, receipt relay.Receipt, more int) (size 
 	if t.open == nil {
 		t.open = newBlock[any](nil, min(1+more, backlog.MaxBatch))
 	}
-	if t.open.add(&p.Meta, &p.Value, p.size); len(t.open.msgs) == cap(t.open.msgs) {
+	t.open.add(&p.Meta, &p.Value, p.size)
+	if len(t.open.msgs) == cap(t.open.msgs) {
 		t.Flush()
 	}
 	return p.size, true

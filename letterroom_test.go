@@ -23,7 +23,8 @@ func TestALetterThatResumeKeyPutBackIsNotRedrivenAgain(t *testing.T) {
 	m := newBus(t)
 	var calls journal[int]
 	sub := m.subscribe("t", func(n int) error {
-		if calls.add(n); len(calls.all()) == 1 {
+		calls.add(n)
+		if len(calls.all()) == 1 {
 			return mq.Reject(errBoom)
 		}
 		return nil

@@ -105,7 +105,8 @@ func restoreMeta(id, topic, key, typeName string, headers map[string]string) Met
 
 // identify gives a new message its id, for code that sees it before a block does.
 func (m *Meta) identify() {
-	if m.Attempt = 1; m.serial == 0 {
+	m.Attempt = 1
+	if m.serial == 0 {
 		m.serial = serials.Add(1)
 	}
 }

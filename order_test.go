@@ -19,7 +19,8 @@ import (
 // failOnce notes each call, and fails the first attempt at the number 0.
 func failOnce(calls *journal[int]) func(mq.Message[int]) error {
 	return func(msg mq.Message[int]) error {
-		if calls.add(msg.Value); msg.Value == 0 && msg.Attempt == 1 {
+		calls.add(msg.Value)
+		if msg.Value == 0 && msg.Attempt == 1 {
 			return errBoom
 		}
 		return nil

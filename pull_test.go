@@ -154,7 +154,8 @@ func TestAllHoldsNothingBackWhenTheLoopIsLeft(t *testing.T) {
 		p := pull(m)
 		m.count("n", 5)
 		for d := range p.All(t.Context()) {
-			if require.NoError(t, d.Ack()); d.Value == 1 {
+			require.NoError(t, d.Ack())
+			if d.Value == 1 {
 				break
 			}
 		}

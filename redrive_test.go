@@ -26,7 +26,8 @@ func TestRedriveGoesToItsOwnSubscriptionWithAttemptsReset(t *testing.T) {
 			var calls journal[string]
 			var mended atomic.Bool
 			m.subscribe("n", func(msg mq.Message[int]) error {
-				if calls.add(fmt.Sprint(msg.ID(), msg.Key, msg.Header("h"), msg.Attempt)); mended.Load() {
+				calls.add(fmt.Sprint(msg.ID(), msg.Key, msg.Header("h"), msg.Attempt))
+				if mended.Load() {
 					return nil
 				}
 				return errBoom

@@ -261,7 +261,8 @@ func TestRemoteShutdown(t *testing.T) {
 		b.Intercept(memdriver.Receive, func(context.Context) error { time.Sleep(ms); return nil })
 		var got journal[int]
 		m.subscribe("n", func(ctx context.Context, n int) error {
-			if got.add(n); n == 9 {
+			got.add(n)
+			if n == 9 {
 				return nil
 			}
 			return m.PublishContext(ctx, "n", n+1)

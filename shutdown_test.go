@@ -47,7 +47,8 @@ func TestAFollowUpDuringCloseIsHandled(t *testing.T) {
 				var calls journal[int]
 				m.subscribe("n", func(ctx context.Context, n int) {
 					time.Sleep(time.Second)
-					if calls.add(n); n < 3 {
+					calls.add(n)
+					if n < 3 {
 						assert.NoError(t, publish(ctx, m, "n", n+1))
 					}
 				})

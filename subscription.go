@@ -247,7 +247,8 @@ func (s *Subscription) Done() <-chan struct{} {
 	s.in.m.mu.Lock()
 	defer s.in.m.mu.Unlock()
 	if s.done == nil {
-		if s.done = make(chan struct{}); s.finished {
+		s.done = make(chan struct{})
+		if s.finished {
 			close(s.done)
 		}
 	}

@@ -111,7 +111,7 @@ func (r *reader) read(p payload, i int) (reflect.Value, *backlog.Verdict) {
 		}
 	default:
 		if !r.last.flat && !r.cfg.sharedValues {
-			v, err = r.last.plan.CopyValue(v)
+			v, err = r.last.plan.Again().CopyValue(v)
 		}
 	}
 	switch {

@@ -63,7 +63,8 @@ func measure(end func(error), f func() error) (err error) {
 			return
 		}
 		value := recover()
-		if end(&PanicError{Value: value}); value != nil {
+		end(&PanicError{Value: value})
+		if value != nil {
 			panic(value)
 		}
 	}()

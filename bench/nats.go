@@ -89,7 +89,8 @@ func (b *natsBus[T]) publish(topic string, v T) error {
 // isAhead counts a message, and reports whether it is time to wait for the server.
 func (b *natsBus[T]) isAhead(size int) bool {
 	u := &b.unflushed
-	if u.messages, u.bytes = u.messages+1, u.bytes+size; u.messages < buffer && u.bytes < 1<<20 {
+	u.messages, u.bytes = u.messages+1, u.bytes+size
+	if u.messages < buffer && u.bytes < 1<<20 {
 		return false
 	}
 	u.messages, u.bytes = 0, 0

@@ -32,7 +32,8 @@ func BenchmarkAddRemove(b *testing.B) {
 				trie := matcher.New[int]()
 				patterns := make([]string, 2*others)
 				for i := range patterns {
-					if patterns[i] = pattern(i); i < others {
+					patterns[i] = pattern(i)
+					if i < others {
 						trie.Add(patterns[i], i)
 					}
 				}

@@ -142,7 +142,8 @@ func (s *search[V]) gather(nodes []*node[V], dst []V, base int) []V {
 
 func (s *search[V]) borrow() *scratch[V] {
 	if s.scratch == nil {
-		if s.scratch, _ = s.trie.scratch.Get().(*scratch[V]); s.scratch == nil {
+		s.scratch, _ = s.trie.scratch.Get().(*scratch[V])
+		if s.scratch == nil {
 			s.scratch = new(scratch[V])
 		}
 	}

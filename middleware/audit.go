@@ -82,7 +82,8 @@ func audit(report func(context.Context, Record)) mq.Middleware {
 				report(ctx, r)
 			}()
 			err := next(ctx, msg)
-			if r.Outcome = mq.OutcomeOf(err); err != nil {
+			r.Outcome = mq.OutcomeOf(err)
+			if err != nil {
 				r.Error = err.Error()
 			}
 			return err

@@ -74,7 +74,8 @@ func TestAuditLogs(t *testing.T) {
 		var out strings.Builder
 		b := newBus(t, mq.WithMiddleware(middleware.Audit(slog.New(slog.NewTextHandler(&out, nil)))))
 		b.subscribe("t", func(msg mq.Message[string]) error {
-			if time.Sleep(time.Second); msg.Attempt == 1 {
+			time.Sleep(time.Second)
+			if msg.Attempt == 1 {
 				return errBroken
 			}
 			return nil

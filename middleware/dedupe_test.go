@@ -24,7 +24,8 @@ func TestDedupeRemembersTheLastSuccesses(t *testing.T) {
 		window, b := 1+random.IntN(6), newBus(t)
 		var got, want, successes []string
 		b.subscribe("t", func(msg mq.Message[string]) error {
-			if got = append(got, msg.ID()); msg.Value == "fail" {
+			got = append(got, msg.ID())
+			if msg.Value == "fail" {
 				return mq.Reject(errBroken)
 			}
 			return nil
@@ -33,7 +34,8 @@ func TestDedupeRemembersTheLastSuccesses(t *testing.T) {
 			id, value := strconv.Itoa(random.IntN(10)), []string{"fail", "ok", "ok"}[random.IntN(3)]
 			b.publish(value, mq.WithID(id))
 			if !slices.Contains(successes[max(len(successes)-window, 0):], id) {
-				if want = append(want, id); value == "ok" {
+				want = append(want, id)
+				if value == "ok" {
 					successes = append(successes, id)
 				}
 			}
@@ -122,7 +124,8 @@ func TestDedupeOnRealThreads(t *testing.T) {
 	var calls [ids]int // the race detector sees two calls for one id that overlap
 	b.subscribe("t", func(id int) error {
 		calls[id]++
-		if runtime.Gosched(); calls[id] == 1 {
+		runtime.Gosched()
+		if calls[id] == 1 {
 			return errBroken
 		}
 		return nil

@@ -67,7 +67,8 @@ func TestTimes(t *testing.T) {
 		b := newBackend(t)
 		m := b.newBus(mq.WithMaxAttempts(2))
 		subscribe(t, m, paid, func(n int) error {
-			if time.Sleep(3 * time.Second); n == 2 {
+			time.Sleep(3 * time.Second)
+			if n == 2 {
 				return errDeclined
 			}
 			return nil

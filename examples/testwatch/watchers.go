@@ -35,7 +35,8 @@ func (f *failures) handle(e Event) {
 		f.print(e.Package, e.Test)
 		fallthrough
 	case "pass", "skip", "bench":
-		if delete(f.held[e.Package], e.Test); e.Test == "" {
+		delete(f.held[e.Package], e.Test)
+		if e.Test == "" {
 			delete(f.held, e.Package)
 		}
 	}

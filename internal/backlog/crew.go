@@ -51,7 +51,8 @@ func (h *Hub) startSpare() {
 		w.start, w.loop = w.live, w.work
 	}
 	c := &h.crew
-	if w.hub, w.older = h, c.working; w.older != nil {
+	w.hub, w.older = h, c.working
+	if w.older != nil {
 		w.older.newer = w
 	}
 	c.working = w
@@ -134,7 +135,8 @@ func (c *crew) queueOf(mark uint64) *Queue {
 func (c *crew) pace(load room, pulled bool) {
 	footprint := batchFootprint + int64(load.count)*messageFootprint + load.bytes
 	if (pulled || c.late.Load()) && c.lead.Add(footprint) > maxLead {
-		if c.lead.Store(0); courtesy.allows(MaxBatch) {
+		c.lead.Store(0)
+		if courtesy.allows(MaxBatch) {
 			courtesy.yield()
 		}
 	}

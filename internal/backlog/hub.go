@@ -48,7 +48,8 @@ func (h *Hub) Add(q *Queue, cfg *Config) bool {
 	if h.phase.Load() != running {
 		return false
 	}
-	if h.lastID++; h.mark == 0 {
+	h.lastID++
+	if h.mark == 0 {
 		h.mark = marks.Add(1)
 	}
 	q.id, q.hub, q.cfg = h.lastID, h, cfg

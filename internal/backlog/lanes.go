@@ -152,7 +152,8 @@ func (q *Queue) releaseDue(now time.Time) {
 	for a.timers.Len() > 0 && !a.timers.top().due.After(now) {
 		h := a.timers.top()
 		q.unfile(h)
-		if h.due = (time.Time{}); h.delayed {
+		h.due = time.Time{}
+		if h.delayed {
 			q.push(h.Span)
 		} else {
 			q.schedule(h)

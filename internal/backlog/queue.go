@@ -232,7 +232,8 @@ func (q *Queue) release() []Notice {
 		q.hub.busy.Add(1)
 	}
 	if busy := q.isBusy(); busy != q.busy {
-		if q.busy = busy; busy {
+		q.busy = busy
+		if busy {
 			q.hub.busy.Add(1)
 		} else {
 			q.hub.rest()
@@ -267,7 +268,8 @@ func (q *Queue) report(notices []Notice) {
 	stackmark.Run(q.hub.mark, func() {
 		for len(notices) > 0 {
 			n := notices[0]
-			if notices = notices[1:]; n.done != nil {
+			notices = notices[1:]
+			if n.done != nil {
 				n.done()
 			} else {
 				q.Owner.Notify(n)

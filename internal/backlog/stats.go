@@ -111,7 +111,8 @@ func (q *Queue) Pending(limit int) []Pending {
 		addPile(&a.timers)
 		addPile(&a.ready)
 		for l := range a.lanes.Values() {
-			if addPile(&l.waiting); len(all) == limit {
+			addPile(&l.waiting)
+			if len(all) == limit {
 				break
 			}
 		}

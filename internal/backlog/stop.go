@@ -73,7 +73,8 @@ func (q *Queue) abandonClaims(calls bool) (all []Span) {
 		next = c.next
 		if pulled := c.loan != nil; pulled || calls {
 			all = c.appendUnsettled(all)
-			if c.abandoned = true; pulled {
+			c.abandoned = true
+			if pulled {
 				c.loan.stopTimer()
 				q.dismiss(c)
 			}
@@ -109,7 +110,8 @@ func (q *Queue) evacuateWaiting(all []Span) (_, delayed []Span) {
 	for _, p := range a.piles() {
 		for p.Len() > 0 {
 			h := p.top()
-			if q.unhold(h); h.delayed {
+			q.unhold(h)
+			if h.delayed {
 				h.past = &history{due: h.due}
 				delayed = append(delayed, h.Span)
 			} else {

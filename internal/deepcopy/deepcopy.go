@@ -17,9 +17,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"sync"
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/mq/mq/internal/typecache"
 )
 
 const (
@@ -72,26 +73,10 @@ type entry struct {
 	aliased *atomic.Bool
 }
 
-var (
-	plans       sync.Map                  // reflect.Type to *Plan
-	recentPlans [512]atomic.Pointer[Plan] // in front of plans, by a hash of the type
-)
+var plans typecache.Cache[*Plan]
 
 // For returns the plan for values of type t.
-func For(t reflect.Type) *Plan {
-	word := typeWord(t)
-	recent := &recentPlans[uintptr(word)>>5%uintptr(len(recentPlans))]
-	if p := recent.Load(); p != nil && p.value.node.typeWord == word {
-		return p
-	}
-	cached, ok := plans.Load(t)
-	if !ok {
-		cached, _ = plans.LoadOrStore(t, compile(t))
-	}
-	p := cached.(*Plan)
-	recent.Store(p)
-	return p
-}
+func For(t reflect.Type) *Plan { return plans.Get(t, compile) }
 
 // Flat reports whether assigning a value copies it: it holds no lock and refers to nothing
 // mutable but handles.
@@ -187,7 +172,8 @@ func (e *entry) measure(p unsafe.Pointer) error {
 
 // walk takes c over the value at p.
 func (e *entry) walk(c *copier, p unsafe.Pointer) error {
-	if c.level = e.level; c.count(e.size) {
+	c.level = e.level
+	if c.count(e.size) {
 		c.detach(e.node, p)
 	}
 	if c.graph != nil {

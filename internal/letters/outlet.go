@@ -47,7 +47,8 @@ func (s *Store[L]) Channel(q *backlog.Queue) <-chan L {
 	o := c.outlet
 	if o == nil {
 		o = &outlet[L]{ch: make(chan L, channelBuffer), recheck: make(chan struct{}, 1), last: s.closed || c.ended}
-		if c.outlet = o; s.outlets == nil {
+		c.outlet = o
+		if s.outlets == nil {
 			s.outlets = make(map[*outlet[L]]struct{})
 		}
 		s.outlets[o] = struct{}{}
@@ -185,7 +186,8 @@ func (s *Store[L]) Close() {
 	s.mu.Lock()
 	s.closed = true
 	for o := range s.outlets {
-		if o.last = true; o.pumping {
+		o.last = true
+		if o.pumping {
 			o.nudge()
 		} else {
 			s.closeOutlet(o)

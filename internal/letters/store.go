@@ -69,7 +69,8 @@ func (r *record[L]) lineUp(o *outlet[L]) {
 		}
 		old.line.Remove(r.inOutlet)
 	}
-	if r.outlet = o; o != nil {
+	r.outlet = o
+	if o != nil {
 		r.inOutlet = o.line.PushBack(r)
 	}
 }
@@ -115,7 +116,8 @@ func (s *Store[L]) End(q *backlog.Queue) {
 	s.mu.Lock()
 	c := shelfOf[L](q).open()
 	s.orphans.add(c.load)
-	if c.ended = true; c.outlet != nil {
+	c.ended = true
+	if c.outlet != nil {
 		c.outlet.last = true
 	}
 	s.serveAndUnlock(c.outlet)

@@ -105,7 +105,8 @@ func (f *Feed) Run(consumer driver.Consumer, lost func(error)) {
 	defer f.cancel()
 	for failures := 1; ; failures++ {
 		served, err := f.hold(consumer)
-		if consumer = nil; served {
+		consumer = nil
+		if served {
 			failures = 1
 		}
 		switch {
@@ -128,7 +129,8 @@ func (f *Feed) hold(consumer driver.Consumer) (served bool, err error) {
 	if consumer == nil {
 		ctx, cancel := context.WithTimeout(f.ctx, CallTimeout)
 		consumer, err = f.Driver.Open(ctx, f.Queue)
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			return false, err
 		}
 	}

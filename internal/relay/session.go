@@ -111,7 +111,8 @@ func (s *session) admit(deliveries []driver.Delivery) (largest int64) {
 		if !barrier && (d.Queue != "" || len(s.patterns.Match(d.Topic, match[:0])) > 0) {
 			size, taken = s.Intake.Add(d, receipt, len(deliveries)-i-1)
 		}
-		if largest = max(largest, size, int64(len(d.Body))); !taken {
+		largest = max(largest, size, int64(len(d.Body)))
+		if !taken {
 			receipt.Ack()
 		}
 		if barrier {

@@ -25,7 +25,8 @@ func (a *audit) checkTries() {
 			case r.consumer.shape == puller && r.end.time > r.leaseEnd:
 				a.fault("message %d was settled after its lease had ended", t.id)
 			}
-			if due = r.end.time + r.wait; r.verdict == buried {
+			due = r.end.time + r.wait
+			if r.verdict == buried {
 				due, burials = 0, burials+1
 			}
 		}
@@ -71,14 +72,16 @@ func (a *audit) checkFate(t *trail, sum *tally) {
 	case len(t.letters)+t.handBacks+t.drops > 1:
 		a.fault("message %d ended as %d letters, %d hand-backs and %d drops", t.id, len(t.letters), t.handBacks, t.drops)
 	case t.handBacks > 0:
-		if sum.handedBack++; !unsettled && !a.interrupted(t.last().try) {
+		sum.handedBack++
+		if !unsettled && !a.interrupted(t.last().try) {
 			a.fault("message %d was settled, and handed back too", t.id)
 		}
 	case len(t.letters) > 0:
 		sum.lettered++
 		a.checkLetter(t, t.letters[0].reason)
 	case t.drops > 0:
-		if sum.dropped++; !unsettled || !a.mayDrop() {
+		sum.dropped++
+		if !unsettled || !a.mayDrop() {
 			a.fault("message %d was dropped without cause", t.id)
 		}
 	case standing == acknowledged:

@@ -91,7 +91,8 @@ func (a *audit) checkCapacity() {
 		t := &a.trails[i]
 		if rulings := t.firstStay(); len(rulings) > 0 && t.handBacks == 0 {
 			stay := interval{t.sent.end, rulings[len(rulings)-1].end}
-			if stays = append(stays, stay); !t.publish.byHandler {
+			stays = append(stays, stay)
+			if !t.publish.byHandler {
 				outsiders = append(outsiders, stay)
 			}
 		}

@@ -179,7 +179,8 @@ func (d *drawer) keeper(b *backlog) []step {
 
 func (d *drawer) life(c *consumer) (steps []step) {
 	for d.chance(d.churning) {
-		if steps = append(steps, pause{c}); d.chance(10) {
+		steps = append(steps, pause{c})
+		if d.chance(10) {
 			break
 		}
 		steps = append(steps, resume{c})

@@ -157,7 +157,8 @@ func (d *driver) pull(c *consumer, p *mq.Puller[value]) {
 
 func (d *driver) settle(t *try, delivery *mq.Delivery[value]) {
 	var err error
-	if t.end = d.now(); t.outcome == ack {
+	t.end = d.now()
+	if t.outcome == ack {
 		err = delivery.Ack()
 	} else {
 		err = delivery.Nack(t.err())

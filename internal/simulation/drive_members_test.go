@@ -96,7 +96,8 @@ func (d *driver) unsubscribe(c *consumer, sub member) {
 func (d *driver) cancel(c *consumer, sub member) {
 	during := d.timed(sub.cancel)
 	d.record(func(h *history) {
-		if h.consumers[c].stop(during); !c.backlog.group {
+		h.consumers[c].stop(during)
+		if !c.backlog.group {
 			h.lives[c.backlog].close(interval{during.begin, never})
 			h.lives[c.backlog].dropped = true
 		}

@@ -129,7 +129,8 @@ func newHistory(s *scenario, fakeTime bool) *history {
 func (h *history) closing() interval {
 	closing := notYet
 	for _, s := range h.shutdowns {
-		if closing.begin = earlier(closing.begin, s.begin); s.waits {
+		closing.begin = earlier(closing.begin, s.begin)
+		if s.waits {
 			closing.end = earlier(closing.end, s.end)
 		}
 	}

@@ -142,7 +142,8 @@ func (d *decoder) mapping(v reflect.Value, p *plan) error {
 		if err != nil {
 			return atKey(err, key)
 		}
-		if v.SetMapIndex(key, elem); v.Len() == i {
+		v.SetMapIndex(key, elem)
+		if v.Len() == i {
 			return atKey(errDuplicateKey, key)
 		}
 		return nil

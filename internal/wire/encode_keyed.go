@@ -35,7 +35,8 @@ func (e *encoder) structure(v reflect.Value, p, target *plan) error {
 	for _, c := range chosen {
 		var err error
 		f := c.field
-		if e.out.buf = append(e.out.buf, f.key...); f.plain {
+		e.out.buf = append(e.out.buf, f.key...)
+		if f.plain {
 			err = e.value(v.Field(f.index[0]), f.plan, c.target)
 		} else {
 			err = e.field(f.get(v), f, c.target)

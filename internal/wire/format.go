@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"reflect"
 	"sync"
-	"sync/atomic"
 	"time"
+
+	"github.com/mq/mq/internal/typecache"
 )
 
 // A format is what differs between msgpack and JSON.
@@ -22,8 +23,7 @@ type format struct {
 	newWriter       func() writer
 	newReader       func() reader
 
-	plans              sync.Map                  // reflect.Type to *plan
-	recentPlans        [512]atomic.Pointer[plan] // in front of plans, by a hash of the type
+	plans              typecache.Cache[*plan]
 	encoders, decoders sync.Pool
 }
 

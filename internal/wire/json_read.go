@@ -29,7 +29,8 @@ func (r *jsonReader) reset(data []byte) error {
 }
 
 func (r *jsonReader) forget() {
-	if r.input.forget(); cap(r.unescaped) > maxPooled {
+	r.input.forget()
+	if cap(r.unescaped) > maxPooled {
 		r.unescaped = nil
 	}
 }
@@ -62,7 +63,8 @@ func (r *jsonReader) take(c byte) bool {
 }
 
 func (r *jsonReader) end() error {
-	if r.peek(); r.pos < len(r.data) {
+	r.peek()
+	if r.pos < len(r.data) {
 		return fmt.Errorf("%w, after top-level value", r.unexpected())
 	}
 	return nil
@@ -95,7 +97,8 @@ func (r *jsonReader) knownKey(key []byte, _, i int) bool {
 
 func (r *jsonReader) next(t *token) error {
 	if r.afterKey {
-		if r.peek(); !r.take(':') {
+		r.peek()
+		if !r.take(':') {
 			return r.unexpected()
 		}
 		r.afterKey = false
@@ -158,7 +161,8 @@ func (r *jsonReader) digits() bool {
 func (r *jsonReader) string(t *token) (err error) {
 	t.kind, t.start = tokenString, r.pos
 	r.pos++
-	if t.data = r.plainText(); r.take('"') {
+	t.data = r.plainText()
+	if r.take('"') {
 		return nil
 	}
 	text := r.unescaped[:0]

@@ -48,26 +48,10 @@ var (
 )
 
 func (f *format) planOf(t reflect.Type) *plan {
-	recent := &f.recentPlans[reflect.ValueOf(t).Pointer()>>5%uintptr(len(f.recentPlans))]
-	p := recent.Load()
-	if p == nil || p.typ != t {
-		p = f.loadPlan(t)
-		recent.Store(p)
-	}
-	return p
-}
-
-func (f *format) loadPlan(t reflect.Type) *plan {
-	if p, ok := f.plans.Load(t); ok {
-		return p.(*plan)
-	}
-	// Plans of recursive types point at each other, so none is shared until all are complete.
-	c := compiler{format: f, made: map[reflect.Type]*plan{}}
-	root := c.compile(t)
-	for t, p := range c.made {
-		f.plans.LoadOrStore(t, p)
-	}
-	return root
+	return f.plans.Get(t, func(t reflect.Type) *plan {
+		c := compiler{format: f, made: map[reflect.Type]*plan{}}
+		return c.compile(t)
+	})
 }
 
 type compiler struct {
@@ -76,9 +60,6 @@ type compiler struct {
 }
 
 func (c *compiler) compile(t reflect.Type) *plan {
-	if p, ok := c.plans.Load(t); ok {
-		return p.(*plan)
-	}
 	if p, ok := c.made[t]; ok {
 		return p
 	}

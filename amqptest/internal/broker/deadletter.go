@@ -78,7 +78,8 @@ func (q *Queue) obituary(m *Message, reason string) *Message {
 	note := func(prefix string) {
 		headers[prefix+"queue"], headers[prefix+"reason"], headers[prefix+"exchange"] = q.Name, reason, m.Exchange
 	}
-	if note("x-last-death-"); len(m.deaths) == 0 {
+	note("x-last-death-")
+	if len(m.deaths) == 0 {
 		note("x-first-death-")
 	}
 

@@ -38,7 +38,8 @@ func (q *Queue) Get(noAck bool) (*Delivery, error) {
 			"basic.get cannot bypass a quorum queue's single active consumer", q.resource())
 	}
 	q.Touch()
-	if q.expireHead(); q.Len() == 0 {
+	q.expireHead()
+	if q.Len() == 0 {
 		return nil, nil
 	}
 	d := q.checkOut(q.take(), nil, noAck)

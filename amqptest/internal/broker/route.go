@@ -117,7 +117,8 @@ func (r directRouter) add(b *binding) {
 }
 
 func (r directRouter) remove(b *binding) {
-	if delete(r.byKey[b.key], b); len(r.byKey[b.key]) == 0 {
+	delete(r.byKey[b.key], b)
+	if len(r.byKey[b.key]) == 0 {
 		delete(r.byKey, b.key)
 	}
 }

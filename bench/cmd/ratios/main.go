@@ -116,7 +116,8 @@ func run(args []string, first, wide []bench.Row, out io.Writer) error {
 				continue
 			}
 			measured := linesOf(row, cpu, results)
-			if lines = append(lines, measured...); !s.worst {
+			lines = append(lines, measured...)
+			if !s.worst {
 				printLines(out, measured)
 			}
 		}

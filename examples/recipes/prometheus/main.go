@@ -36,7 +36,8 @@ func main() {
 	log.Printf("serving http://%s/metrics until interrupted", listener.Addr())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err = run(ctx, listener)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }

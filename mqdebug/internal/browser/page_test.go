@@ -172,7 +172,8 @@ func anotherOrigin(t *testing.T, browser chromium) {
 	sub := subscribe(t, m, "jobs", func(int) {}, mq.WithName("worker"))
 	debug, posts := mqdebug.Handler(m, mqdebug.WithActions()), new(atomic.Int32)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if debug.ServeHTTP(w, r); r.Method == http.MethodPost {
+		debug.ServeHTTP(w, r)
+		if r.Method == http.MethodPost {
 			posts.Add(1)
 		}
 	}))

@@ -38,7 +38,8 @@ func (sub *Subscriber) catchUp(ctx context.Context, h *hold, id string) error {
 	var fetched int
 	err := h.await(ctx, func() (bool, error) {
 		var unacknowledged int
-		if fetched, unacknowledged = h.size(); fetched >= readAhead || h.has(id) {
+		fetched, unacknowledged = h.size()
+		if fetched >= readAhead || h.has(id) {
 			return true, nil
 		}
 		stored, err := sub.service.stored(ctx, sub.queue)
