@@ -41,7 +41,7 @@ func (d *singles) Handle(c *backlog.Claim) {
 // run calls the handler until the run ends or a call fails.
 func (d *singles) run(c *backlog.Claim, started *time.Time) error {
 	span := c.First()
-	if d.plain && span.Attempts() == 0 && d.cfg.middleware == nil && !d.cfg.sharedValues {
+	if d.plain && span.Attempts() == 0 && d.cfg.middleware == nil {
 		if done, err := d.callee.runDirect(d.context(), c); done {
 			return err
 		}

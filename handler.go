@@ -60,7 +60,8 @@ func (h typedHandler[T]) runDirect(ctx *handlerContext, c *backlog.Claim) (bool,
 		return false, nil
 	}
 	msgs, watched := b.msgs[c.Index():c.First().To], ctx.cfg.ctx
-	if b.kind.flat && watched == nil {
+	copies := !b.kind.flat && !ctx.cfg.sharedValues
+	if !copies && watched == nil {
 		for i := range msgs {
 			if err := h(ctx, msgs[i]); err != nil || !c.Next() {
 				return true, err
@@ -71,7 +72,10 @@ func (h typedHandler[T]) runDirect(ctx *handlerContext, c *backlog.Claim) (bool,
 		if ended(watched) {
 			return true, errCancelled
 		}
-		_, err := deepcopy.Replace(b.kind.plan.Again(), &msg.Value)
+		var err error
+		if copies {
+			_, err = deepcopy.Replace(b.kind.plan.Again(), &msg.Value)
+		}
 		if err == nil {
 			err = h(ctx, msg)
 		}

@@ -21,7 +21,8 @@ type inbox struct {
 	patterns []string
 	target   atomic.Pointer[target] // of its latest member; nil for a group that has had none
 	skipped  atomic.Uint64
-	tailored bool // it has a filter, or shares values
+	filters  bool
+	shares   bool // it takes the publisher's own value
 
 	routed  bool            // under m.mu
 	members []*Subscription // under m.mu
@@ -67,7 +68,7 @@ func (in *inbox) takesInterface() bool {
 
 // wants asks the filter.
 func (in *inbox) wants(meta *Meta) (wanted bool, err error) {
-	if in.cfg.filter == nil {
+	if !in.filters {
 		return true, nil
 	}
 	if err = guard(func() error { wanted = in.cfg.filter(*meta); return nil }); err != nil {
@@ -97,7 +98,7 @@ func (m *MQ) newInbox(name string, patterns []string, cfg *settings) (*inbox, er
 	if err := m.checkOrphans(); err != nil && !cfg.queue.KeepNoLetter {
 		return nil, err
 	}
-	in := &inbox{m: m, cfg: cfg, name: name, patterns: patterns, tailored: cfg.filter != nil || cfg.sharedValues}
+	in := &inbox{m: m, cfg: cfg, name: name, patterns: patterns, filters: cfg.filter != nil, shares: cfg.sharedValues && m.codec == nil}
 	in.Owner = in
 	if name == "" && (cfg.observers != nil || cfg.middleware != nil) {
 		in.name = generatedName(patterns[0], m.hub.NextID())

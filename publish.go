@@ -90,10 +90,13 @@ func prepare[T any](m *MQ, rt *route, meta *Meta, v *T) (to []*backlog.Queue, si
 			return nil, 0, nil, err
 		}
 	}
-	valueSize := 0
-	if rt.tailored { // and so boxed
+	to, valueSize := rt.to, 0
+	switch {
+	case rt.tailored: // and so boxed
 		to, valueSize, split, err = m.tailor(rt, meta, any(v).(*any))
-	} else if to = rt.to; len(to) > 0 {
+	case rt.shared:
+		valueSize, err = surfaceSize(k, *v)
+	case len(to) > 0:
 		valueSize, err = snapshot(k, v)
 	}
 	return to, int64(valueSize + meta.size()), split, err

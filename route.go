@@ -27,7 +27,8 @@ type route struct {
 	to      []*backlog.Queue // in the engine's order
 	skipped []*inbox         // their patterns match, but they take another type
 
-	tailored bool // there is more to a publish than one copy for all; see tailor
+	shared   bool // all take the publisher's own value
+	tailored bool // there is more to a publish than one value for all; see tailor
 	boxes    bool // values travel in an interface: they are tailored, or all takers want them so
 	bare     bool // a value needs only to be measured, and every match takes it
 }
@@ -87,17 +88,21 @@ func (m *MQ) resolve(topic string, t reflect.Type) (*scratchRoute, error) {
 	s, stamp := scratchRoutes.Get().(*scratchRoute), m.routes.cache.Stamp(topic)
 	s.matches = m.routes.trie.Match(topic, s.matches[:0])
 	s.route = route{kind: k, to: s.to[:0], skipped: s.skipped[:0], tailored: m.tailored}
-	concrete := false // some taker's handler names a type
+	concrete, copied := false, k.flat // some taker's handler names a type, and some wants a copy
 	for _, in := range s.matches {
 		if !in.takes(k) {
 			s.skipped = append(s.skipped, in)
 			continue
 		}
 		s.to = append(s.to, &in.Queue)
-		s.tailored = s.tailored || in.tailored
+		s.tailored = s.tailored || in.filters
+		s.shared, copied = s.shared || in.shares && !k.flat, copied || !in.shares
 		concrete = concrete || !in.takesInterface()
 	}
 	slices.SortFunc(s.to, backlog.Compare)
+	if s.shared && copied {
+		s.shared, s.tailored = false, true
+	}
 	s.boxes = s.tailored || len(s.to) > 0 && !concrete
 	s.bare = concrete && !s.boxes && k.flat && !k.pointer && !k.keyed && len(s.skipped) == 0
 	for i := 0; i < len(s.skipped) && !concrete; i++ { // only catch-all handlers get it, as after a rename

@@ -8,7 +8,7 @@ import (
 	"github.com/mq/mq/internal/deepcopy"
 )
 
-// tailor is prepare for a route with filters, shared values, a codec or observers.
+// tailor is prepare for a route with filters, a codec, observers, or takers of which some share values.
 func (m *MQ) tailor(rt *route, meta *Meta, v *any) (to []*backlog.Queue, size int, split []backlog.Part, err error) {
 	meta.identify()
 	var packedFor, sharedWith []*backlog.Queue
@@ -17,7 +17,7 @@ func (m *MQ) tailor(rt *route, meta *Meta, v *any) (to []*backlog.Queue, size in
 	for i, q := range rt.to {
 		in := inboxOf(q)
 		wanted, panicked := in.wants(meta)
-		sharer := in.cfg.sharedValues && m.codec == nil && !rt.kind.flat
+		sharer := in.shares && !rt.kind.flat
 		switch {
 		case panicked != nil:
 			refusals = append(refusals, refusal{q, sharer, panicked})
@@ -67,7 +67,7 @@ func (m *MQ) pack(k *kind, v *any) (size int, err error) {
 }
 
 // surfaceSize measures a value that others may be using, and so does not look into it.
-func surfaceSize(k *kind, v any) (int, error) {
+func surfaceSize[T any](k *kind, v T) (int, error) {
 	size := int(k.base.Size())
 	if k.typ.Kind() == reflect.Slice {
 		size += reflect.ValueOf(v).Len() * int(k.typ.Elem().Size())
