@@ -22,7 +22,7 @@ type inbox struct {
 	target   atomic.Pointer[target] // of its latest member; nil for a group that has had none
 	skipped  atomic.Uint64
 	filters  bool
-	shares   bool // it takes the publisher's own value
+	shares   bool
 
 	routed  bool            // under m.mu
 	members []*Subscription // under m.mu
@@ -65,6 +65,9 @@ func (in *inbox) takesInterface() bool {
 	t := in.target.Load()
 	return t != nil && t.abstract()
 }
+
+// sharesValuesOf reports whether the backlog takes the publisher's own value where a copy would differ.
+func (in *inbox) sharesValuesOf(k *kind) bool { return in.shares && !k.flat }
 
 // wants asks the filter.
 func (in *inbox) wants(meta *Meta) (wanted bool, err error) {

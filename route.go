@@ -33,6 +33,30 @@ type route struct {
 	bare     bool // a value needs only to be measured, and every match takes it
 }
 
+// plan sorts the matches into takers and skipped, and works out what they need of a publish. It
+// reports whether some taker's handler names a concrete type.
+func (rt *route) plan(matches []*inbox) (concrete bool) {
+	k, sharers := rt.kind, 0
+	for _, in := range matches {
+		if !in.takes(k) {
+			rt.skipped = append(rt.skipped, in)
+			continue
+		}
+		rt.to = append(rt.to, &in.Queue)
+		rt.tailored = rt.tailored || in.filters
+		concrete = concrete || !in.takesInterface()
+		if in.sharesValuesOf(k) {
+			sharers++
+		}
+	}
+	slices.SortFunc(rt.to, backlog.Compare)
+	rt.shared = sharers > 0 && sharers == len(rt.to)
+	rt.tailored = rt.tailored || sharers > 0 && !rt.shared
+	rt.boxes = rt.tailored || len(rt.to) > 0 && !concrete
+	rt.bare = concrete && !rt.boxes && k.flat && !k.pointer && !k.keyed && len(rt.skipped) == 0
+	return concrete
+}
+
 // router finds the backlogs that match a topic.
 type router struct {
 	trie  *matcher.Trie[*inbox]
@@ -88,25 +112,10 @@ func (m *MQ) resolve(topic string, t reflect.Type) (*scratchRoute, error) {
 	s, stamp := scratchRoutes.Get().(*scratchRoute), m.routes.cache.Stamp(topic)
 	s.matches = m.routes.trie.Match(topic, s.matches[:0])
 	s.route = route{kind: k, to: s.to[:0], skipped: s.skipped[:0], tailored: m.tailored}
-	concrete, copied := false, k.flat // some taker's handler names a type, and some wants a copy
-	for _, in := range s.matches {
-		if !in.takes(k) {
-			s.skipped = append(s.skipped, in)
-			continue
+	if concrete := s.plan(s.matches); !concrete { // only catch-all handlers get it, as after a rename
+		for _, in := range s.skipped {
+			m.warnOfSkip(in, topic, k.label(), k.typ)
 		}
-		s.to = append(s.to, &in.Queue)
-		s.tailored = s.tailored || in.filters
-		s.shared, copied = s.shared || in.shares && !k.flat, copied || !in.shares
-		concrete = concrete || !in.takesInterface()
-	}
-	slices.SortFunc(s.to, backlog.Compare)
-	if s.shared && copied {
-		s.shared, s.tailored = false, true
-	}
-	s.boxes = s.tailored || len(s.to) > 0 && !concrete
-	s.bare = concrete && !s.boxes && k.flat && !k.pointer && !k.keyed && len(s.skipped) == 0
-	for i := 0; i < len(s.skipped) && !concrete; i++ { // only catch-all handlers get it, as after a rename
-		m.warnOfSkip(s.skipped[i], topic, k.label(), k.typ)
 	}
 	m.routes.cache.Put(topic, stamp, len(s.matches), s.own)
 	return s, nil

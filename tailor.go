@@ -17,7 +17,7 @@ func (m *MQ) tailor(rt *route, meta *Meta, v *any) (to []*backlog.Queue, size in
 	for i, q := range rt.to {
 		in := inboxOf(q)
 		wanted, panicked := in.wants(meta)
-		sharer := in.shares && !rt.kind.flat
+		sharer := in.sharesValuesOf(rt.kind)
 		switch {
 		case panicked != nil:
 			refusals = append(refusals, refusal{q, sharer, panicked})
