@@ -100,7 +100,8 @@ func survive(w *world, sent []properties) {
 	var got tape[properties]
 	m := w.bus()
 	w.subscribe(m, "t", func(msg mq.Message[int]) error {
-		if got.add(propertiesOf(msg.Meta)); got.len() <= len(sent) {
+		got.add(propertiesOf(msg.Meta))
+		if got.len() <= len(sent) {
 			return mq.Reject(nil)
 		}
 		return nil

@@ -202,7 +202,8 @@ func batches(w *world) {
 	var sizes tape[int]
 	m := w.bus()
 	member, err := steps.SubscribeBatch(m, func(_ context.Context, msgs []mq.Message[step]) error {
-		if sizes.add(len(msgs)); sizes.len() == 2 {
+		sizes.add(len(msgs))
+		if sizes.len() == 2 {
 			return errAgain
 		}
 		for _, msg := range msgs {

@@ -26,7 +26,8 @@ func slowHandler(w *world) {
 	var started tape[int]
 	for range 2 {
 		w.subscribe(w.bus(), "t", func(n int) {
-			if started.add(n); n == 0 {
+			started.add(n)
+			if n == 0 {
 				time.Sleep(w.Lease * 5 / 2)
 			}
 		}, mq.WithGroup("g"))
@@ -118,7 +119,8 @@ func abruptShutdown(w *world) {
 	var before, after tape[int]
 	m := w.bus()
 	w.subscribe(m, "t", func(ctx context.Context, n int) error {
-		if before.add(n); n == 5 {
+		before.add(n)
+		if n == 5 {
 			<-ctx.Done()
 		}
 		return ctx.Err()

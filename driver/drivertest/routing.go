@@ -113,7 +113,8 @@ func deletedGroup(w *world) {
 	var got tape[int]
 	admin := w.bus()
 	member := w.subscribe(w.bus(), "t", func(n int) error {
-		if got.add(n); n == 0 {
+		got.add(n)
+		if n == 0 {
 			return mq.Reject(nil)
 		}
 		return mq.Defer(patience)

@@ -53,7 +53,8 @@ func (w *world) expect(c driver.Consumer, ids ...string) (got []driver.Delivery)
 		require.NoError(w, err, "after receiving %q", gotIDs)
 		ctx, cancel := context.WithTimeout(whole, 500*time.Millisecond)
 		deliveries, err := c.Receive(ctx, len(ids)-len(got))
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			require.ErrorIs(w, err, context.DeadlineExceeded)
 		}
 		for _, d := range deliveries {

@@ -211,7 +211,8 @@ func (c *consumer) gulp(number int, p *partition) error {
 	defer signal(c.changed)
 	c.mu.Lock()
 	wanted := c.reads(number, p) && c.ready.bytes < maxUnread
-	if p.gulping = false; wanted {
+	p.gulping = false
+	if wanted {
 		err = p.request(c.share(), bytes, 0)
 	}
 	ended, overdue := p.ended, p.overdue

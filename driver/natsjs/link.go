@@ -52,7 +52,8 @@ func dial(ctx context.Context, s *settings) (*link, error) {
 	ctx, cancel := within(ctx, l.life)
 	defer cancel()
 	if err = l.prepare(ctx); err != nil {
-		if err = l.explain(err); l.lost() {
+		err = l.explain(err)
+		if l.lost() {
 			err = errLinkLost
 		}
 		l.close()

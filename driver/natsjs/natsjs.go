@@ -98,7 +98,8 @@ func (d *client) redial() *link {
 			}
 		}
 		d.mu.Lock()
-		if d.outage = err; err == nil {
+		d.outage = err
+		if err == nil {
 			close(d.relinked)
 			d.link, d.relinked = l, make(chan struct{})
 		}

@@ -70,7 +70,8 @@ func (b *broker) start() (err error) {
 	if b.Server, err = server.NewServer(b.options.Clone()); err != nil {
 		return err
 	}
-	if b.Start(); !b.ReadyForConnections(patience) {
+	b.Start()
+	if !b.ReadyForConnections(patience) {
 		return errors.New("the server did not start")
 	}
 	b.options.Port = b.Addr().(*net.TCPAddr).Port

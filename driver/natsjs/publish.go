@@ -98,7 +98,8 @@ func (l *link) store(ctx context.Context, msgs []nats.Msg) error {
 		case errors.Is(err, nats.ErrNoResponders) && (atomic || accepted == 0): // the stream has no leader, or is gone
 			brief, cancel := context.WithTimeout(ctx, time.Second) // without a leader there is no answer
 			_, err := l.ensureMessages(brief)
-			if cancel(); err != nil && !passing(err) && ctx.Err() == nil {
+			cancel()
+			if err != nil && !passing(err) && ctx.Err() == nil {
 				return err
 			}
 		case !errors.Is(err, errNoAnswer) && !hasCode(err, codeTooManyBatches) && !hasCode(err, codeBatchAbandoned):

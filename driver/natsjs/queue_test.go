@@ -45,7 +45,8 @@ func receive(t *testing.T, c driver.Consumer, n int) (got []driver.Delivery) {
 		require.NoError(t, err)
 		ctx, cancel := context.WithTimeout(whole, again)
 		more, err := c.Receive(ctx, n-len(got))
-		if cancel(); err != nil {
+		cancel()
+		if err != nil {
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 		}
 		got = append(got, more...)
@@ -230,7 +231,8 @@ func TestABusyPartitionMovesInOrder(t *testing.T) {
 	for range keys * each {
 		v := next(t, got)
 		require.Equal(t, expected[v[1]], v[2], "key %d", v[1])
-		if expected[v[1]]++; v[0] == 1 && !moved {
+		expected[v[1]]++
+		if v[0] == 1 && !moved {
 			moved = true
 			close(joined)
 		}

@@ -36,7 +36,8 @@ func (c *consumer) Ack(ctx context.Context, receipts []driver.Receipt) error {
 	for _, receipt := range receipts {
 		if h, ok := c.held[receipt]; ok {
 			delete(c.held, receipt)
-			if h.from.unacked--; c.member != nil {
+			h.from.unacked--
+			if c.member != nil {
 				c.member.noteAck(h.from, receipt)
 			}
 		}

@@ -75,7 +75,8 @@ func (c *consumer) findSeat(n int) (*seat, error) {
 			return nil, err
 		}
 		s, d := &seat{number: number, ch: ch}, declarer{ch: ch}
-		if d.exclusiveQueue(c.group.seat(number), true); d.err == nil {
+		d.exclusiveQueue(c.group.seat(number), true)
+		if d.err == nil {
 			s.gone, d.err = ch.Consume(c.group.seat(number), "", true, true, false, false, nil)
 		}
 		switch {

@@ -81,7 +81,8 @@ func (t *transactor) commit(conn *connection) error {
 	for returns := t.returns; ; {
 		select {
 		case _, open := <-returns: // they all come before the commit's answer
-			if unrouted = driver.ErrNoQueue; !open {
+			unrouted = driver.ErrNoQueue
+			if !open {
 				unrouted, returns = amqp.ErrClosed, nil
 			}
 		case err := <-committed:

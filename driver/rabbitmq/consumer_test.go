@@ -43,7 +43,8 @@ func (s site) receiveFor(c driver.Consumer, d time.Duration) (got []driver.Deliv
 	defer cancel()
 	for {
 		more, err := c.Receive(ctx, 1000)
-		if got = append(got, more...); err != nil {
+		got = append(got, more...)
+		if err != nil {
 			require.ErrorIs(s, err, context.DeadlineExceeded)
 			return got
 		}

@@ -95,7 +95,8 @@ func (h *hold) give(limit int) ([]driver.Delivery, error) {
 		}
 		given, size = append(given, d), size+len(d.Body)
 	}
-	if h.given += len(given); h.next > len(h.ready)/2 {
+	h.given += len(given)
+	if h.next > len(h.ready)/2 {
 		h.ready, h.next = slices.Delete(h.ready, 0, h.next), 0
 	}
 	return given, nil
@@ -126,7 +127,8 @@ func (h *hold) refill() error {
 }
 
 func (h *hold) gather(tags []uint64) error {
-	if h.given -= len(tags); h.draining() {
+	h.given -= len(tags)
+	if h.draining() {
 		h.drainFrom = time.Now()
 	}
 	// A tap whose prefetch is to change is first left to fill.
@@ -181,11 +183,13 @@ func (h *hold) take(d *amqp.Delivery) error {
 	if d.Exchange == h.direct {
 		delivery.Queue = h.queue.Name
 	}
-	if h.stash.put(&delivery); returns == 0 {
+	h.stash.put(&delivery)
+	if returns == 0 {
 		h.ready = append(h.ready, delivery)
 		return nil
 	}
-	if h.returned = append(h.returned, ranked[driver.Delivery]{delivery, returns}); h.tap.full() {
+	h.returned = append(h.returned, ranked[driver.Delivery]{delivery, returns})
+	if h.tap.full() {
 		return h.tap.extend(max(h.prefetch(), sweepPrefetch))
 	}
 	return nil

@@ -139,7 +139,8 @@ func (p *publisher) send(ctx context.Context, e *envelope) error {
 	case !taken:
 		return errNacked
 	case e.mandatory:
-		if <-p.caughtUp; returned.Load() {
+		<-p.caughtUp
+		if returned.Load() {
 			return driver.ErrNoQueue
 		}
 	}

@@ -34,7 +34,8 @@ func (c *client) retry(ctx context.Context, attempt func() error) error {
 			return nil
 		}
 		if ctx.Err() == nil || !errors.Is(err, ctx.Err()) {
-			if fault = err; !isPassing(err) {
+			fault = err
+			if !isPassing(err) {
 				return err
 			}
 		} else if fault == nil {

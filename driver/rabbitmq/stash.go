@@ -109,7 +109,8 @@ func (s *stash) release(at extent) {
 	if at.file.bodies--; at.file.bodies > 0 {
 		return
 	}
-	if at.file.close(); at.file == s.current {
+	at.file.close()
+	if at.file == s.current {
 		s.current = nil
 	}
 }
@@ -164,7 +165,8 @@ func (at extent) read() (body []byte, err error) {
 }
 
 func (f *spillFile) close() {
-	if f.file.Close(); f.named {
+	f.file.Close()
+	if f.named {
 		os.Remove(f.file.Name())
 	}
 }

@@ -26,7 +26,8 @@ func TestAStashKeepsItsLimitAndEveryBody(t *testing.T) {
 		bodies[r] = bytes.Repeat([]byte{byte(r)}, random.IntN(limit/2))
 		d := driver.Delivery{Message: driver.Message{Body: bodies[r]}, Receipt: r}
 		s.put(&d)
-		if held = append(held, d); s.spilled[r].file != nil {
+		held = append(held, d)
+		if s.spilled[r].file != nil {
 			files[s.spilled[r].file] = true
 		}
 		inMemory := 0

@@ -97,7 +97,8 @@ func (t *tap) extend(wanted int) error {
 func (t *tap) ack(tags ...uint64) error {
 	slices.Sort(tags)
 	for _, tag := range tags {
-		if delete(t.unacked, tag); tag > t.since {
+		delete(t.unacked, tag)
+		if tag > t.since {
 			t.held--
 		}
 	}

@@ -40,7 +40,8 @@ func (c *claims) fetch(ctx context.Context, limit int) ([]driver.Delivery, error
 	if c.claiming != nil {
 		select {
 		case err := <-c.claiming.done:
-			if c.claiming = nil; err != nil {
+			c.claiming = nil
+			if err != nil {
 				c.claimed = nil
 				return nil, err
 			}

@@ -100,7 +100,8 @@ func (tx *commit) apply(batch []*change) error {
 	for _, c := range batch {
 		err := c.apply(tx)
 		r, refused := errors.AsType[refusal](err)
-		if c.refused = r.error; err != nil && !refused {
+		c.refused = r.error
+		if err != nil && !refused {
 			return err
 		}
 	}
@@ -182,7 +183,8 @@ func (tx *commit) add(r row) {
 
 func (tx *commit) flush() error {
 	ready, held := tx.ready, tx.held
-	if tx.ready, tx.held = nil, nil; tx.behind {
+	tx.ready, tx.held = nil, nil
+	if tx.behind {
 		tx.writer.spilled = len(held)
 	}
 	gather(ready)

@@ -83,7 +83,8 @@ func (p *partitions) count(ctx context.Context, s *statements) (census, error) {
 	if err == nil && rank < 0 {
 		err = p.lost(ctx, s)
 	}
-	if c.share = n / (others + 1); rank < n%(others+1) {
+	c.share = n / (others + 1)
+	if rank < n%(others+1) {
 		c.share++
 	}
 	return c, err
@@ -238,7 +239,8 @@ func (p *partitions) ack(ctx context.Context, receipts []driver.Receipt) error {
 	now := time.Now()
 	for _, r := range receipts {
 		l := &p.lanes[partitionOf(r)]
-		if l.unacked--; l.draining {
+		l.unacked--
+		if l.draining {
 			l.progress = now
 			p.bell.ring()
 		}

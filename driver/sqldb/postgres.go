@@ -133,7 +133,8 @@ const insertReady = `INSERT INTO {messages} (queue, lane, record) SELECT unnest(
 func insertPostgres(ctx context.Context, s *statements, rows []row, held bool) (err error) {
 	for len(rows) > 0 && err == nil {
 		var c columns
-		if c, rows = cutColumns(rows); held {
+		c, rows = cutColumns(rows)
+		if held {
 			_, err = s.exec(ctx, `INSERT INTO {pending} (queue, lane, record, due)
 				SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::bigint[])`, c.queues, c.lanes, c.records, c.dues)
 		} else {

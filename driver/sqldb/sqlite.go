@@ -147,7 +147,8 @@ func insertSQLite(ctx context.Context, s *statements, rows []row, held bool) err
 			query = sqliteInserts[size].held
 		}
 		for _, r := range rows[:1<<size] {
-			if args = append(args, r.queue, r.lane, r.record); held {
+			args = append(args, r.queue, r.lane, r.record)
+			if held {
 				args = append(args, r.due)
 			}
 		}

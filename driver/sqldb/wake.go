@@ -52,7 +52,8 @@ func (r *roster) remove(h *hold) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.ids, h.id)
-	if delete(r.byQueue[h.queue.id], h); len(r.byQueue[h.queue.id]) == 0 {
+	delete(r.byQueue[h.queue.id], h)
+	if len(r.byQueue[h.queue.id]) == 0 {
 		delete(r.byQueue, h.queue.id)
 	}
 }

@@ -98,7 +98,8 @@ func (db *DB) writeIdempotent(ctx context.Context, c change) error {
 }
 
 func (db *DB) submit(ctx context.Context, c *change) error {
-	if c.done = make(chan error, 1); c.ctx == nil {
+	c.done = make(chan error, 1)
+	if c.ctx == nil {
 		c.ctx = ctx
 	}
 	select {

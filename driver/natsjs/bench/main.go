@@ -14,7 +14,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/mq/mq/driver/drivertest/driverbench"
+	"github.com/mq/mq/driver/internal/driverbench"
 	"github.com/mq/mq/driver/natsjs"
 )
 

@@ -99,7 +99,8 @@ func (b *bare) subscribe(handle func(order)) error {
 			for d := range deliveries {
 				var o order
 				err := msgpack.Unmarshal(d.Body, &o)
-				if handle(o); err == nil && (!alone || d.DeliveryTag%128 == 0) {
+				handle(o)
+				if err == nil && (!alone || d.DeliveryTag%128 == 0) {
 					err = d.Ack(alone)
 				}
 				if err != nil {

@@ -15,7 +15,7 @@ import (
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/mq/mq/driver/drivertest/driverbench"
+	"github.com/mq/mq/driver/internal/driverbench"
 	"github.com/mq/mq/driver/rabbitmq"
 )
 

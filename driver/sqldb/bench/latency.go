@@ -137,7 +137,8 @@ func (l *latencies) timeWakes(ctx context.Context, url string, n int) (err error
 				time.Sleep(rand.N(20 * time.Millisecond)) // so that it falls anywhere between two polls
 				start = time.Now()
 				err := publisher.Publish(ctx, []driver.Message{{ID: "id", Topic: topic}})
-				if l.commit = append(l.commit, time.Since(start)); err != nil {
+				l.commit = append(l.commit, time.Since(start))
+				if err != nil {
 					cancel()
 				}
 				return err

@@ -20,7 +20,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/mq/mq/driver/drivertest/driverbench"
+	"github.com/mq/mq/driver/internal/driverbench"
 	"github.com/mq/mq/driver/sqldb"
 )
 

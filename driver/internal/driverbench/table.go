@@ -94,7 +94,8 @@ func (r Row) medianRates(contenders []Contender, rounds int) (medians []float64,
 			r.contender = contenders[i].Name
 			ctx, cancel := context.WithTimeout(context.Background(), patience)
 			took, err := contenders[i].Run(ctx, r)
-			if cancel(); err != nil {
+			cancel()
+			if err != nil {
 				return nil, fmt.Errorf("%s: %w", r.contender, err)
 			}
 			rates[i] = append(rates[i], float64(r.Messages)/took.Seconds())
