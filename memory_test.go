@@ -67,6 +67,23 @@ func TestTheTypedDoorAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestMessagesThatShareNoBlockAllocateNothing(t *testing.T) {
+	m := newBus(t)
+	topics := []mq.Topic[int]{"n.a", "n.b"} // each breaks the other's block
+	listenQuietly := func(context.Context, mq.Message[int]) error { return nil }
+	for _, pattern := range append(topics, "n.*") {
+		_, err := pattern.Subscribe(m.MQ, listenQuietly, roomFor(1000))
+		require.NoError(t, err)
+	}
+	sent := 0
+	assert.Zero(t, testing.AllocsPerRun(20_000, func() {
+		sent++
+		if err := topics[sent%2].Publish(context.Background(), m.MQ, sent); err != nil {
+			t.Fatal(err)
+		}
+	}))
+}
+
 func TestAnIdleSubscriptionTakesUnder1KiB(t *testing.T) {
 	for name, messages := range map[string]int{"new": 0, "after a message": 1, "after a few": 3, "after a burst": 40} {
 		t.Run(name, func(t *testing.T) {
@@ -183,4 +200,25 @@ func TestABurstKeepsNoOtherTypeOutOfTheRouteCache(t *testing.T) {
 		return testing.AllocsPerRun(5000, func() { _ = mq.Topic[int64]("n").Publish(context.Background(), m.MQ, 1) })
 	}
 	assert.Equal(t, allocs(false), allocs(true))
+}
+
+func TestACopyingBacklogDoesNotKeepTheOriginalAlive(t *testing.T) {
+	for name, other := range map[string]mq.SubscribeOption{
+		"beside a sharer":           mq.WithSharedValues(),
+		"beside a panicking filter": mq.WithFilter(func(mq.Meta) bool { panic("boom") }),
+	} {
+		inBubble(t, name, func(t *testing.T) {
+			m := newBus(t)
+			m.subscribe("n", func([]byte) {}, other, mq.WithDiscardDeadLetters())
+			slow := m.subscribe("n", func([]byte) {}, mq.WithCapacity(1000, 1<<20))
+			slow.Pause()
+			before := liveHeap()
+			for range 100 {
+				m.publish("n", make([]byte, 1<<20)[:16])
+			}
+			m.settle()
+			grown := liveHeap() - before
+			assert.Less(t, grown, 4<<20, "a backlog of 1 MiB that counts %d bytes", slow.Stats().Bytes)
+		})
+	}
 }

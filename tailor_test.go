@@ -136,27 +136,6 @@ func TestAnyMixOfFiltersSharingAndCodecGivesEachItsOwn(t *testing.T) {
 	}
 }
 
-func TestACopyingBacklogDoesNotKeepTheOriginalAlive(t *testing.T) {
-	for name, other := range map[string]mq.SubscribeOption{
-		"beside a sharer":           mq.WithSharedValues(),
-		"beside a panicking filter": mq.WithFilter(func(mq.Meta) bool { panic("boom") }),
-	} {
-		inBubble(t, name, func(t *testing.T) {
-			m := newBus(t)
-			m.subscribe("n", func([]byte) {}, other, mq.WithDiscardDeadLetters())
-			slow := m.subscribe("n", func([]byte) {}, mq.WithCapacity(1000, 1<<20))
-			slow.Pause()
-			before := liveHeap()
-			for range 100 {
-				m.publish("n", make([]byte, 1<<20)[:16])
-			}
-			m.settle()
-			grown := liveHeap() - before
-			assert.Less(t, grown, 4<<20, "a backlog of 1 MiB that counts %d bytes", slow.Stats().Bytes)
-		})
-	}
-}
-
 func TestASharerIsNotChargedForAnothersCopy(t *testing.T) {
 	type frame struct{ Pixels []byte }
 	synctest.Test(t, func(t *testing.T) {

@@ -37,6 +37,11 @@ type Offer struct {
 	Wait  time.Duration
 
 	selections [][]*Batch // in place of Batch: for each queue, its own
+
+	// What has been learnt while placing it:
+	identified bool
+	caller     *Queue // whose handler is publishing
+	waiter     *waiter
 }
 
 // A Part is a batch and the queues that it is for, which are sorted by Compare.
@@ -63,54 +68,46 @@ func Combine(parts []Part) (o Offer) {
 	return o
 }
 
-// attempt is an offer and what has been learnt while placing it.
-type attempt struct {
-	*Offer
-	identified bool
-	caller     *Queue // whose handler is publishing
-	waiter     *waiter
-}
-
-// Offer admits the messages to all of the queues or to none. It waits
-// for room, holding none elsewhere, and reports whether any queue was still there to take them.
-// Unless it fails, the batches belong to the queues from then on.
+// Offer admits the messages to all of the queues or to none. It waits for room, holding none
+// elsewhere, and reports whether any queue was still there to take them. Unless it fails, the
+// batches belong to the queues from then on.
 func (h *Hub) Offer(ctx context.Context, o *Offer) (bool, error) {
-	a, to := attempt{Offer: o}, o.To
+	to := o.To
 	var timeout *time.Timer
 	var expired error
 	for {
 		lockAll(to)
-		full, err := a.check(h, to)
+		full, err := o.check(h)
 		if err == nil && full == nil {
-			a.waiter.leave()
-			taken, load := a.commit(to)
+			o.waiter.leave()
+			taken, load := o.commit()
 			pulled := to[0].pullers > 0 // one queue tells well enough
 			unlockAll(to)
 			h.crew.pace(load, pulled)
 			return taken, nil
 		}
-		if !a.identified { // a handler may be let in where others are not
+		if !o.identified { // a handler may be let in where others are not
 			unlockAll(to)
-			a.caller, a.identified = h.Caller(ctx), true
+			o.caller, o.identified = h.Caller(ctx), true
 			continue
 		}
 		if err == nil {
-			err = a.giveUp(full, expired)
+			err = o.giveUp(full, expired)
 		}
 		if err != nil {
-			a.waiter.leave()
+			o.waiter.leave()
 			unlockAll(to)
 			return false, err
 		}
-		if a.waiter == nil {
-			a.waiter = newWaiter(h, a.caller != nil)
+		if o.waiter == nil {
+			o.waiter = newWaiter(h, o.caller != nil)
 			timeout = time.NewTimer(o.Wait)
 			defer timeout.Stop()
 		}
-		a.waiter.join(full.q, full.need)
+		o.waiter.join(full.q, full.need)
 		unlockAll(to)
 		select {
-		case <-a.waiter.call:
+		case <-o.waiter.call:
 		case <-timeout.C:
 			expired = errTimeout
 		case <-ctx.Done():
@@ -153,18 +150,18 @@ func (o *Offer) need(i int) room {
 }
 
 // check returns the first queue that keeps the offer waiting, if any.
-func (a *attempt) check(h *Hub, to []*Queue) (*shortage, error) {
-	if phase := h.phase.Load(); phase == closed || phase == draining && a.caller == nil {
+func (o *Offer) check(h *Hub) (*shortage, error) {
+	if phase := h.phase.Load(); phase == closed || phase == draining && o.caller == nil {
 		return nil, ErrClosed
 	}
-	for i, q := range to {
+	for i, q := range o.To {
 		q.closeTail()
-		need := a.need(i)
-		if q.state != accepting || q.admits(need, a.caller != nil, a.waiter) {
+		need := o.need(i)
+		if q.state != accepting || q.admits(need, o.caller != nil, o.waiter) {
 			continue
 		}
 		q.trim()
-		if q.cfg.Overflow == Block && !q.admits(need, a.caller != nil, a.waiter) {
+		if q.cfg.Overflow == Block && !q.admits(need, o.caller != nil, o.waiter) {
 			return &shortage{q, need}, nil
 		}
 	}
@@ -172,13 +169,13 @@ func (a *attempt) check(h *Hub, to []*Queue) (*shortage, error) {
 }
 
 // giveUp returns an error if there is no point in waiting any longer.
-func (a *attempt) giveUp(s *shortage, expired error) error {
-	cause := s.q.hopeless(s.need, a.caller != nil)
+func (o *Offer) giveUp(s *shortage, expired error) error {
+	cause := s.q.hopeless(s.need, o.caller != nil)
 	switch {
 	case cause != nil:
-	case a.caller == s.q:
+	case o.caller == s.q:
 		cause = errOwnQueue
-	case a.Wait == 0:
+	case o.Wait == 0:
 		cause = errNoWait
 	case expired != nil:
 		cause = expired
@@ -190,8 +187,9 @@ func (a *attempt) giveUp(s *shortage, expired error) error {
 
 // commit places the offer in every queue, and leaves its batch open if it can. It also returns
 // the load that this may come to.
-func (a *attempt) commit(to []*Queue) (taken bool, load room) {
-	load = a.need(0)
+func (o *Offer) commit() (taken bool, load room) {
+	to := o.To
+	load = o.need(0)
 	spare := room{MaxBatch, MaxBatchBytes}
 	var route uint32 // a hash of to
 	for i, q := range to {
@@ -201,22 +199,22 @@ func (a *attempt) commit(to []*Queue) (taken bool, load room) {
 			continue
 		}
 		if !taken {
-			q.counts.Published += uint64(a.Total)
+			q.counts.Published += uint64(o.Total)
 			taken = true
 		}
-		if a.selections != nil {
-			for _, b := range a.selections[i] {
-				q.place(b, a.Due)
+		if o.selections != nil {
+			for _, b := range o.selections[i] {
+				q.place(b, o.Due)
 			}
-		} else if !q.place(a.Batch, a.Due) {
+		} else if !q.place(o.Batch, o.Due) {
 			spare.count = 0
 		}
 		free := q.spare()
 		spare = room{min(spare.count, free.count), min(spare.bytes, free.bytes)}
 	}
-	if a.selections == nil && a.Due.IsZero() {
-		to[0].learn(route, len(a.Batch.ends))
-		if b := a.Batch; spare.count > 0 && len(b.ends) < cap(b.ends) {
+	if o.selections == nil && o.Due.IsZero() {
+		to[0].learn(route, len(o.Batch.ends))
+		if b := o.Batch; spare.count > 0 && len(b.ends) < cap(b.ends) {
 			for _, q := range to {
 				q.tail.Store(b)
 			}
