@@ -22,19 +22,19 @@ func (d *decoder) structure(v reflect.Value, p *plan) error {
 	if err := d.enter(); err != nil {
 		return err
 	}
-	length, keys := int(d.token.bits), 0
-	for ; keys < len(p.fields) && d.r.knownKey(p.fields[keys].key, length, keys); keys++ {
-		if err := d.field(v, p.fields[keys]); err != nil {
-			return inField(err, p.fields[keys])
+	length, inOrder := int(d.token.bits), 0
+	for ; inOrder < len(p.fields) && d.r.knownKey(p.fields[inOrder].key, length, inOrder); inOrder++ {
+		if err := d.field(v, p.fields[inOrder]); err != nil {
+			return inField(err, p.fields[inOrder])
 		}
 	}
-	base, common, expected := len(d.marks), keys > 0, keys
+	base, common, expected := len(d.marks), inOrder > 0, inOrder
 	var marks []mark
-	err := d.membersFrom(keys, tokenMap, length, func(int) error {
-		if marks == nil {
-			marks = d.pushMarks(len(p.fields), keys)
+	hasOthers := false
+	err := d.membersFrom(inOrder, tokenMap, length, func(int) error {
+		if !hasOthers {
+			hasOthers, marks = true, d.pushMarks(len(p.fields), inOrder)
 		}
-		keys++
 		f, match := d.match(p, expected)
 		if f == nil || match < marks[f.slot] {
 			return d.skipEntry()
@@ -53,7 +53,7 @@ func (d *decoder) structure(v reflect.Value, p *plan) error {
 		return nil
 	})
 	d.marks = d.marks[:base]
-	if err == nil && keys > 0 && !common && !p.empty() {
+	if err == nil && hasOthers && !common && !p.empty() {
 		return noFieldInCommon(p)
 	}
 	return err

@@ -28,6 +28,7 @@ type assorted struct {
 var fuzzTargets = []reflect.Type{
 	reflect.TypeFor[any](), reflect.TypeFor[Order](), reflect.TypeFor[assorted](),
 	reflect.TypeFor[[][]float32](), reflect.TypeFor[map[any][]byte](), reflect.TypeFor[uint32](),
+	reflect.TypeFor[struct{}](),
 }
 
 // fuzzDecoder checks that no input panics the decoder, and that what it accepts is well-formed to

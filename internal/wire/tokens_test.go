@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"reflect"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +22,7 @@ import (
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
 	"github.com/mq/mq/internal/deepcopy"
+	"github.com/mq/mq/internal/wire"
 )
 
 // edges returns values on both sides of each length or number at which msgpack changes its form.
@@ -176,6 +179,18 @@ func TestKeysAfterThoseInOrder(t *testing.T) {
 	var got outer
 	require.NoError(t, msgpackCodec.unmarshal([]byte("\x82\xa1P\x81\xa1A\x01\xa1B\x02"), &got))
 	assert.Equal(t, outer{pair{A: 1}, 2}, got)
+}
+
+func TestAStructWithoutFieldsIgnoresEveryKey(t *testing.T) {
+	extra := map[string]int{"a": 1, "b": 2, "c": 3}
+	emptyPools := func() { runtime.GC(); runtime.GC() } // a new decoder has no marks yet
+	eachCodec(t, func(t *testing.T, c codec) {
+		emptyPools()
+		assert.Zero(t, mustRecode[struct{}](t, c, extra))
+	})
+	emptyPools()
+	_, err := wire.Convert(reflect.ValueOf(extra), reflect.TypeFor[struct{}]())
+	assert.NoError(t, err)
 }
 
 func TestStringsOutliveLaterDecoding(t *testing.T) {
