@@ -49,7 +49,7 @@ type node struct {
 	typ                   reflect.Type
 	kind                  reflect.Kind
 	typeWord, pointerWord unsafe.Pointer // of the type, and of a pointer to it
-	small                 cloner         // if the type is
+	small                 cloner         // nil unless the type has a stand-in
 	scratch               sync.Pool      // of *mapEntry, for a map
 }
 

@@ -81,6 +81,15 @@ func TestSpareCapacityIsNotShared(t *testing.T) {
 	assert.Equal(t, []int{1, 2, 3}, backing)
 }
 
+// Processors such as MIPS fault if these bytes are read as words.
+func TestArrayAtAnOddAddress(t *testing.T) {
+	backing := []byte("0123456789abcdefghijklmn")
+	for start := range 8 {
+		id := (*[16]byte)(backing[start:])
+		assert.Equal(t, id, copyOf(t, id))
+	}
+}
+
 func TestStandardValues(t *testing.T) {
 	type value struct {
 		at     time.Time

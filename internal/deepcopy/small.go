@@ -18,9 +18,9 @@ const (
 // A cloner returns a new variable that is assigned the one at src.
 type cloner func(src unsafe.Pointer) unsafe.Pointer
 
-// smallCloner returns nil unless t is a small number of whole words.
+// smallCloner returns nil unless t is a small number of words, and is aligned as they are.
 func smallCloner(t reflect.Type) cloner {
-	if t.Size() > smallWords*wordSize || t.Size()%wordSize != 0 {
+	if t.Size() > smallWords*wordSize || uintptr(t.Align()) < wordSize {
 		return nil
 	}
 	return past0[struct{}](pointerWords(t))
