@@ -5,8 +5,6 @@ import (
 	"fmt"
 
 	amqp "github.com/rabbitmq/amqp091-go"
-
-	"github.com/mq/mq/driver"
 )
 
 // maxTransactions is how many batches a connection commits side by side.
@@ -60,7 +58,7 @@ func (c *client) commit(ctx context.Context, conn *connection, envelopes []envel
 		}
 	}
 	committing := t
-	_, err = await(ctx, c, func() (any, error) { return nil, committing.commit(conn) }, nil)
+	_, err = await(ctx, c, func() (any, error) { return nil, committing.commit(conn, c.namespace) }, nil)
 	return err
 }
 
@@ -74,16 +72,17 @@ func (c *client) newTransactor(conn *connection) (*transactor, error) {
 	return &transactor{ch, ch.NotifyClose(make(chan *amqp.Error, 1)), ch.NotifyReturn(make(chan amqp.Return))}, d.err
 }
 
-func (t *transactor) commit(conn *connection) error {
+func (t *transactor) commit(conn *connection, n namespace) error {
 	committed := make(chan error)
 	go func() { committed <- t.TxCommit() }()
 	var unrouted error
 	for returns := t.returns; ; {
 		select {
-		case _, open := <-returns: // they all come before the commit's answer
-			unrouted = driver.ErrNoQueue
+		case r, open := <-returns: // they all come before the commit's answer
 			if !open {
 				unrouted, returns = amqp.ErrClosed, nil
+			} else if unrouted == nil {
+				unrouted = n.unrouted(&r)
 			}
 		case err := <-committed:
 			if err != nil {

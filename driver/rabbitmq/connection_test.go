@@ -78,6 +78,7 @@ func TestBadSettingsAreRefusedBeforeDialling(t *testing.T) {
 
 func TestOldBrokersAreRefused(t *testing.T) {
 	assert.ErrorIs(t, checkVersion(amqp.Table{"version": "3.13.7"}), errors.ErrUnsupported)
+	assert.NoError(t, checkVersion(amqp.Table{"version": "4.0.0"}))
 	assert.NoError(t, checkVersion(amqp.Table{"version": "10.0.1"}))
 }
 

@@ -73,7 +73,7 @@ func TestPrefetchGrowsOnlyOnDemand(t *testing.T) {
 
 // Small messages earn a deep prefetch, which the broker then spends on large ones.
 func TestLargeMessagesBehindSmallOnesStayOutOfMemory(t *testing.T) {
-	const small, large, size, limit = 100, 40, 64 << 10, 256 << 10
+	const small, large, size, limit = 100, 40, 64 << 10, 260 << 10
 	onBothBrokers(t, func(t *testing.T, url string) {
 		s := newSite(t, url)
 		d := s.driver()

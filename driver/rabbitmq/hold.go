@@ -93,7 +93,7 @@ func (h *hold) give(limit int) ([]driver.Delivery, error) {
 		if err := h.stash.take(&d); err != nil {
 			return nil, err
 		}
-		given, size = append(given, d), size+len(d.Body)
+		given, size = append(given, d), size+sizeOf(&d.Message)
 	}
 	h.given += len(given)
 	if h.next > len(h.ready)/2 {
@@ -160,7 +160,7 @@ func (h *hold) reconsider(wanted bool) {
 
 // take makes a delivery ready, once its place in the order is known.
 func (h *hold) take(d *amqp.Delivery) error {
-	h.tap.note(d)
+	delivery := driver.Delivery{Message: h.tap.note(d), Receipt: receipt(h.index, d.DeliveryTag)}
 	returns := timesReturned(d)
 	if h.queue.Unordered || h.queue.Private {
 		returns = 0
@@ -179,7 +179,6 @@ func (h *hold) take(d *amqp.Delivery) error {
 		return h.tap.ack(d.DeliveryTag)
 	}
 
-	delivery := driver.Delivery{Message: message(d), Receipt: receipt(h.index, d.DeliveryTag)}
 	if d.Exchange == h.direct {
 		delivery.Queue = h.queue.Name
 	}

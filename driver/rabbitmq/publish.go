@@ -60,10 +60,11 @@ func (c *client) send(ctx context.Context, spare int, envelopes ...envelope) err
 // messages, so the broker confirms many with one write to disk.
 type publisher struct {
 	*amqp.Channel
-	conn *connection
+	conn      *connection
+	namespace namespace
 
 	tickets  atomic.Uint64
-	returned sync.Map      // ticket → *atomic.Bool, for each mandatory message on its way
+	returned sync.Map      // ticket → *atomic.Pointer[amqp.Return], for each mandatory message on its way
 	caughtUp chan struct{} // gives a value whenever all returns so far are recorded, or is closed
 	closed   chan struct{}
 	cause    error // set before closed is
@@ -86,7 +87,7 @@ func (c *client) newPublisher(conn *connection) (*publisher, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &publisher{Channel: ch, conn: conn, caughtUp: make(chan struct{}), closed: make(chan struct{})}
+	p := &publisher{Channel: ch, conn: conn, namespace: c.namespace, caughtUp: make(chan struct{}), closed: make(chan struct{})}
 	// Unbuffered, so that a return has been taken by the time that its confirm, which follows, is.
 	returns, closes := ch.NotifyReturn(make(chan amqp.Return)), ch.NotifyClose(make(chan *amqp.Error, 1))
 	c.spawn(func() {
@@ -108,8 +109,8 @@ func (p *publisher) recordReturns(returns <-chan amqp.Return) {
 			if !open {
 				return
 			}
-			if flag, awaited := p.returned.Load(text(r.Headers[headerReturn])); awaited {
-				flag.(*atomic.Bool).Store(true)
+			if slot, awaited := p.returned.Load(text(r.Headers[headerReturn])); awaited {
+				slot.(*atomic.Pointer[amqp.Return]).Store(new(r))
 			}
 		}
 	}
@@ -120,10 +121,10 @@ func (p *publisher) send(ctx context.Context, e *envelope) error {
 	if err := p.conn.socket.awaitRoom(ctx); err != nil {
 		return err
 	}
-	var returned *atomic.Bool
+	var returned *atomic.Pointer[amqp.Return]
 	if e.mandatory {
 		ticket := strconv.FormatUint(p.tickets.Add(1), 10)
-		e.Headers[headerReturn], returned = ticket, new(atomic.Bool)
+		e.Headers[headerReturn], returned = ticket, new(atomic.Pointer[amqp.Return])
 		p.returned.Store(ticket, returned)
 		defer p.returned.Delete(ticket)
 	}
@@ -140,8 +141,8 @@ func (p *publisher) send(ctx context.Context, e *envelope) error {
 		return errNacked
 	case e.mandatory:
 		<-p.caughtUp
-		if returned.Load() {
-			return driver.ErrNoQueue
+		if r := returned.Load(); r != nil {
+			return p.namespace.unrouted(r)
 		}
 	}
 	return nil

@@ -36,6 +36,24 @@ func inBubble(t *testing.T, test func(site, *amqptest.Server, driver.Driver)) {
 	})
 }
 
+func TestAnUnroutedMessageIsNamed(t *testing.T) {
+	onBothBrokers(t, func(t *testing.T, url string) {
+		s := newSite(t, url)
+		d := s.driver()
+		for want, m := range map[string]driver.Message{
+			`no such queue for the topic "a.x"`: {Topic: "a.x", Mandatory: true},
+			`no such queue for the topic "a.*"`: {Topic: "a.*", Mandatory: true},
+			`no such queue: "g"`:                {Topic: "a.x", Queue: "g"},
+		} {
+			for _, msgs := range [][]driver.Message{{m}, {{Topic: "t"}, m, {Topic: "later", Mandatory: true}}} {
+				err := d.Publish(s.ctx, msgs)
+				assert.ErrorIs(t, err, driver.ErrNoQueue)
+				assert.ErrorContains(t, err, want)
+			}
+		}
+	})
+}
+
 func TestATooLargeMessageDisturbsNoOther(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, url string) {
 		s := newSite(t, url)

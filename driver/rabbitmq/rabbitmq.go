@@ -1,4 +1,5 @@
-// Package rabbitmq runs the bus on RabbitMQ 4.2 or later, with no plugin.
+// Package rabbitmq runs the bus on RabbitMQ, with no plugin. It is tested on 4.2.5, and refuses
+// versions before 4.
 //
 //	d, err := rabbitmq.Open(ctx, "amqps://app:secret@broker.example.com/", rabbitmq.WithNamespace("shop"))
 //	if err != nil {

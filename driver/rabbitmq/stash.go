@@ -1,9 +1,11 @@
 package rabbitmq
 
 import (
+	"bytes"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/rand"
+	"encoding/gob"
 	"fmt"
 	"os"
 	"sync"
@@ -11,7 +13,7 @@ import (
 	"github.com/mq/mq/driver"
 )
 
-// stashBytes is how many bytes of bodies a consumer keeps in memory for the bus to take.
+// stashBytes is how many bytes of messages a consumer keeps in memory for the bus to take.
 const stashBytes = 64 << 20
 
 // A stash bounds the memory of the deliveries that the bus has yet to take, by keeping the excess in
@@ -27,7 +29,7 @@ type stash struct {
 	current  *spillFile // nil unless it takes more
 }
 
-// An extent is where a body is.
+// An extent is where a message is.
 type extent struct {
 	file         *spillFile
 	offset, size int
@@ -37,13 +39,13 @@ func newStash(limit int, s *socket) *stash {
 	return &stash{limit: limit, socket: s, spilled: make(map[driver.Receipt]extent)}
 }
 
-// put may take d's body away, until take.
+// put may take d's message away, until take.
 func (s *stash) put(d *driver.Delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Without a disk, memory is the only place that loses nothing.
-	if s.inMemory+len(d.Body) <= s.limit || len(d.Body) == 0 || s.spill(d) != nil {
-		s.inMemory += len(d.Body)
+	if size := sizeOf(&d.Message); s.inMemory+size <= s.limit || s.spill(d) != nil {
+		s.inMemory += size
 	}
 }
 
@@ -54,12 +56,12 @@ func (s *stash) spill(d *driver.Delivery) (err error) {
 			return err
 		}
 	}
-	at, err := s.current.add(d.Body)
+	at, err := s.current.add(d.Message)
 	if err != nil {
 		s.release(at)
 		return err
 	}
-	s.spilled[d.Receipt], d.Body = at, nil
+	s.spilled[d.Receipt], d.Message = at, driver.Message{}
 	if s.current.size >= s.limit { // so that the disk is freed as the bus goes on
 		s.current = nil
 	}
@@ -72,7 +74,7 @@ func (s *stash) take(d *driver.Delivery) (err error) {
 	defer s.mu.Unlock()
 	if at, spilled := s.remove(d); spilled {
 		defer s.release(at)
-		d.Body, err = at.read()
+		d.Message, err = at.read()
 	}
 	return err
 }
@@ -99,14 +101,14 @@ func (s *stash) close() {
 }
 
 func (s *stash) remove(d *driver.Delivery) (at extent, spilled bool) {
-	s.inMemory -= len(d.Body)
+	s.inMemory -= sizeOf(&d.Message)
 	at, spilled = s.spilled[d.Receipt]
 	delete(s.spilled, d.Receipt)
 	return at, spilled
 }
 
 func (s *stash) release(at extent) {
-	if at.file.bodies--; at.file.bodies > 0 {
+	if at.file.messages--; at.file.messages > 0 {
 		return
 	}
 	at.file.close()
@@ -117,10 +119,10 @@ func (s *stash) release(at extent) {
 
 // A spillFile is a temporary file, under a key that never leaves the process.
 type spillFile struct {
-	file         *os.File
-	named        bool // the system removes no open file
-	cipher       cipher.AEAD
-	size, bodies int
+	file           *os.File
+	named          bool // the system removes no open file
+	cipher         cipher.AEAD
+	size, messages int
 }
 
 func newSpillFile() (*spillFile, error) {
@@ -142,10 +144,20 @@ func newSpillFile() (*spillFile, error) {
 }
 
 // add returns an extent that must be released, even with an error.
-func (f *spillFile) add(body []byte) (extent, error) {
-	sealed := f.cipher.Seal(nil, nil, body, nil)
-	at := extent{f, f.size, len(sealed)}
-	f.bodies++
+func (f *spillFile) add(m driver.Message) (extent, error) {
+	f.messages++
+	at := extent{file: f, offset: f.size}
+	// The body follows as it is, since gob would copy it twice more.
+	var plain bytes.Buffer
+	body := m.Body
+	m.Body = nil
+	if err := gob.NewEncoder(&plain).Encode(m); err != nil {
+		return at, err
+	}
+	plain.Grow(len(body) + f.cipher.Overhead())
+	plain.Write(body)
+	sealed := f.cipher.Seal(plain.Bytes()[:0], nil, plain.Bytes(), nil)
+	at.size = len(sealed)
 	_, err := f.file.WriteAt(sealed, int64(at.offset))
 	if err == nil {
 		f.size += at.size
@@ -153,15 +165,20 @@ func (f *spillFile) add(body []byte) (extent, error) {
 	return at, err
 }
 
-func (at extent) read() (body []byte, err error) {
-	body = make([]byte, at.size)
-	if _, err = at.file.file.ReadAt(body, int64(at.offset)); err == nil {
-		body, err = at.file.cipher.Open(body[:0], nil, body, nil)
+func (at extent) read() (m driver.Message, err error) {
+	stored := make([]byte, at.size)
+	if _, err = at.file.file.ReadAt(stored, int64(at.offset)); err == nil {
+		stored, err = at.file.cipher.Open(stored[:0], nil, stored, nil)
+	}
+	plain := bytes.NewBuffer(stored)
+	if err == nil {
+		err = gob.NewDecoder(plain).Decode(&m)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading a body back from its temporary file: %w", err)
+		return m, fmt.Errorf("reading a message back from its temporary file: %w", err)
 	}
-	return body, nil
+	m.Body = plain.Bytes()
+	return m, nil
 }
 
 func (f *spillFile) close() {

@@ -7,7 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -66,7 +68,20 @@ func TestASpilledBodyIsEncryptedAndChecked(t *testing.T) {
 	assert.NotContains(t, string(stored), "secret")
 	_, err = file.WriteAt([]byte{^stored[0]}, 0)
 	require.NoError(t, err)
-	assert.ErrorContains(t, s.take(&d), "reading a body back")
+	assert.ErrorContains(t, s.take(&d), "reading a message back")
+}
+
+func TestAStashSpillsAllOfAMessage(t *testing.T) {
+	m := driver.Message{
+		ID: "\xff", Topic: "t", Key: "k", Type: "y", ContentType: "c", Queue: "q", Due: time.Unix(1, 2).UTC(),
+		Headers: map[string]string{"h": strings.Repeat("x", 100), "": "\x00"}, Body: []byte("body"),
+	}
+	s, d := newStash(100, newSocket(nil)), driver.Delivery{Message: m, Receipt: 7}
+	s.put(&d)
+	require.Equal(t, driver.Delivery{Receipt: 7}, d)
+	require.NoError(t, s.take(&d))
+	assert.Equal(t, driver.Delivery{Message: m, Receipt: 7}, d)
+	assert.Zero(t, s.inMemory)
 }
 
 func TestAStashWithoutADiskLosesNothing(t *testing.T) {

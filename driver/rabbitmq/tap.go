@@ -8,6 +8,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/mq/mq/driver"
 )
 
 // A tap consumes one queue on a channel of its own. It is for one goroutine, which reads deliveries
@@ -56,11 +58,14 @@ func (t *tap) consume(generation, prefetch int) (<-chan amqp.Delivery, error) {
 	return deliveries, orNoQueue(err)
 }
 
-func (t *tap) note(d *amqp.Delivery) {
+// note books a delivery, and returns its message.
+func (t *tap) note(d *amqp.Delivery) driver.Message {
+	m := message(d)
 	t.held++
 	t.latest = d.DeliveryTag
 	t.unacked[d.DeliveryTag] = struct{}{}
-	t.sizes.note(len(d.Body))
+	t.sizes.note(sizeOf(&m))
+	return m
 }
 
 // full reports whether the broker will send nothing more until something is acknowledged.

@@ -1,6 +1,7 @@
 package rabbitmq
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -78,6 +79,14 @@ func (n namespace) addressed(to string, m *driver.Message) envelope {
 	e := envelope{exchange: n.direct(), key: to, mandatory: true, Publishing: publishing(m)}
 	e.Headers[headerTopic] = m.Topic
 	return e
+}
+
+// unrouted is the error of an envelope that the broker has returned.
+func (n namespace) unrouted(r *amqp.Return) error {
+	if r.Exchange == n.direct() {
+		return fmt.Errorf("%w: %q", driver.ErrNoQueue, r.RoutingKey)
+	}
+	return fmt.Errorf("%w for the topic %q", driver.ErrNoQueue, cmp.Or(text(r.Headers[headerTopic]), r.RoutingKey))
 }
 
 func publishing(m *driver.Message) amqp.Publishing {
