@@ -16,11 +16,12 @@ type arrivals struct {
 type arrival struct {
 	driver.Delivery
 	from *partition
+	size int // on the wire, with the headers
 }
 
-func (a *arrivals) add(from *partition, d *driver.Delivery) {
-	a.all = append(a.all, arrival{*d, from})
-	a.bytes += len(d.Body)
+func (a *arrivals) add(from *partition, d *driver.Delivery, size int) {
+	a.all = append(a.all, arrival{*d, from, size})
+	a.bytes += size
 	from.unread++
 }
 
@@ -29,8 +30,8 @@ func (a *arrivals) take(limit int) []driver.Delivery {
 	taken := make([]driver.Delivery, 0, min(limit, len(a.all)-a.next))
 	for bytes := 0; len(taken) < cap(taken) && bytes < gulpBytes; a.next++ {
 		first := &a.all[a.next]
-		taken, bytes = append(taken, first.Delivery), bytes+len(first.Body)
-		a.bytes -= len(first.Body)
+		taken, bytes = append(taken, first.Delivery), bytes+first.size
+		a.bytes -= first.size
 		first.from.unread--
 		*first = arrival{}
 	}

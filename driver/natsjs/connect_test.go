@@ -128,7 +128,9 @@ func TestRefusals(t *testing.T) {
 	b.stop()
 	b.options.JetStream = false
 	require.NoError(t, b.start())
-	assert.ErrorIs(t, refused(t, b.ClientURL()), jetstream.ErrJetStreamNotEnabled)
+	err = refused(t, b.ClientURL())
+	assert.ErrorIs(t, err, jetstream.ErrJetStreamNotEnabled)
+	assert.ErrorContains(t, err, "; start nats-server with -js")
 }
 
 func TestOpenWaitsForTheServer(t *testing.T) {

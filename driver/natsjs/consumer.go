@@ -181,7 +181,7 @@ func (c *consumer) take(limit int) []driver.Delivery {
 		switch {
 		case p.unread > 0 || p.gulping || p.open(now) || !c.reads(number, p):
 		case !p.behind:
-			c.check(p.request(c.share(), max(sipBytes/len(c.partitions), minSipBytes), 2*c.tick))
+			c.check(p.request(c.share(), max(sipBytes/len(c.partitions), minSipBytes), 2*c.tick, false))
 		case c.ready.bytes < maxUnread:
 			p.gulping = true
 			c.running.Go(func() { c.check(c.gulp(number, p)) })
@@ -213,7 +213,7 @@ func (c *consumer) gulp(number int, p *partition) error {
 	wanted := c.reads(number, p) && c.ready.bytes < maxUnread
 	p.gulping = false
 	if wanted {
-		err = p.request(c.share(), bytes, 0)
+		err = p.request(c.share(), bytes, gulpWait, true)
 	}
 	ended, overdue := p.ended, p.overdue
 	c.mu.Unlock()
@@ -264,7 +264,7 @@ func (c *consumer) admit(p *partition, msg *nats.Msg, sequence uint64, receipt d
 	if d.ID == "" {
 		d.ID = c.link.ns.messageStream() + "-" + strconv.FormatUint(sequence, 10)
 	}
-	c.ready.add(p, &d)
+	c.ready.add(p, &d, msg.Size())
 	if c.kind != private {
 		c.held[receipt] = holding{p, msg.Reply}
 		p.unacked++

@@ -19,6 +19,8 @@ const (
 	minSipBytes = 64 << 10  // for one of them
 	gulpBytes   = 4 << 20
 	maxGulping  = 32 << 20 // for a link
+	// gulpWait ends the turn of a gulp that the server holds back, as at a consumer's max_ack_pending.
+	gulpWait = 250 * time.Millisecond
 )
 
 // awaitGulp returns how many bytes a gulp may ask for, once it is its turn.
@@ -54,12 +56,12 @@ func (l *link) pullSubject(consumer string) string {
 // open reports whether a request is under way. One can vanish, when a cluster changes leaders.
 func (p *puller) open(now time.Time) bool { return p.reply != "" && now.Before(p.overdue) }
 
-// request ends at once, with what there is, if wait is 0.
-func (p *puller) request(messages, bytes int, wait time.Duration) error {
+// request stays open for up to wait. A prompt one ends as soon as it has brought what there is.
+func (p *puller) request(messages, bytes int, wait time.Duration, prompt bool) error {
 	p.requests++
 	p.reply, p.messages, p.bytes = p.inbox+strconv.Itoa(p.requests), messages, bytes
 	p.overdue, p.ended = time.Now().Add(wait+p.link.lease), make(chan struct{}, 1)
-	body := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"no_wait":%t}`, messages, bytes, wait, wait == 0)
+	body := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"no_wait":%t}`, messages, bytes, wait, prompt)
 	return p.link.send(&nats.Msg{Subject: p.subject, Reply: p.reply, Data: body})
 }
 

@@ -355,3 +355,58 @@ func TestAFullStream(t *testing.T) {
 	assert.Equal(t, []string{"0", "1", "2"}, ids(got), "nothing was dropped to make room")
 	assert.Empty(t, got[2].Headers)
 }
+
+// At an operator's limit on unacknowledged messages, the server keeps even a no_wait request open.
+func TestAThrottledQueueHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, server.Options{MaxPayload: 32 << 20}) // so that there is one turn
+	d, js, q := open(t, b.ClientURL(), natsjs.WithLease(time.Hour)), b.client(t), queue("throttled")
+	q.Unordered = true
+	throttled, other := hold(t, d, q), hold(t, d, queue("other"))
+	tuned, err := js.Consumer(soon(t), "mq_messages", "throttled_0")
+	require.NoError(t, err)
+	config := tuned.CachedInfo().Config
+	config.MaxAckPending = 1
+	_, err = js.UpdateConsumer(soon(t), "mq_messages", config)
+	require.NoError(t, err)
+	require.NoError(t, d.Publish(soon(t), numbered(3, 1<<20)))
+
+	first := receive(t, throttled, 1)
+	receive(t, other, 3)
+	require.NoError(t, throttled.Ack(soon(t), []driver.Receipt{first[0].Receipt}))
+	assert.Equal(t, []string{"1"}, ids(receive(t, throttled, 1)))
+}
+
+func TestHeadersCountAsReadAhead(t *testing.T) {
+	t.Parallel()
+	const size, bound, total = 60 << 10, 56 << 20, 80 << 20
+	b := startBroker(t, server.Options{})
+	d, q := open(t, b.ClientURL(), natsjs.WithLease(time.Hour)), queue("q")
+	q.Partitions = 32
+	c, msgs := hold(t, d, q), numbered(total/size, 0)
+	for i := range msgs {
+		msgs[i].Headers = map[string]string{"h": strings.Repeat("x", size)}
+	}
+	for batch := range slices.Chunk(msgs, 100) {
+		require.NoError(t, d.Publish(soon(t), batch))
+	}
+	sent := func() int {
+		stats, err := b.Varz(nil)
+		require.NoError(t, err)
+		return int(stats.OutBytes)
+	}
+	received := 0
+	for before := 0; sent() > before+size || received < 2*q.Partitions; time.Sleep(20 * poll) {
+		before = sent()
+		for range q.Partitions {
+			received += len(receive(t, c, 1))
+		}
+	}
+	assert.Less(t, sent()-received*size, bound)
+}
+
+func TestAnUnroutedMessageIsNamed(t *testing.T) {
+	t.Parallel()
+	d := open(t, startBroker(t, server.Options{}).ClientURL())
+	assert.ErrorContains(t, d.Publish(soon(t), []driver.Message{{Topic: "a.x", Mandatory: true}}), `no such queue for the topic "a.x"`)
+}

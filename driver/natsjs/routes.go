@@ -36,7 +36,7 @@ func (l *link) checkRoutes(ctx context.Context, msgs []driver.Message) (err erro
 				}
 			}
 			if !slices.ContainsFunc(routes.Match(m.Topic, nil), func(r route) bool { return m.Shard()%r.of == r.partition }) {
-				return fmt.Errorf("%w takes the topic %q", driver.ErrNoQueue, m.Topic)
+				return fmt.Errorf("%w for the topic %q", driver.ErrNoQueue, m.Topic)
 			}
 		}
 	}

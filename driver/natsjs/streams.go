@@ -22,8 +22,8 @@ func (l *link) ensureStream(ctx context.Context, config jetstream.StreamConfig) 
 		}
 	}
 	switch {
-	case errors.Is(err, nats.ErrNoResponders):
-		return nil, jetstream.ErrJetStreamNotEnabled
+	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled):
+		return nil, fmt.Errorf("%w; start nats-server with -js", jetstream.ErrJetStreamNotEnabled)
 	case err != nil:
 		return nil, fmt.Errorf("stream %s: %w", config.Name, err)
 	case stream.CachedInfo().Config.Retention != config.Retention:

@@ -114,7 +114,7 @@ func (t *takeover) pull(ctx context.Context, p *puller, sub *nats.Subscription, 
 		defer done()
 		bytes = gulp
 	}
-	if err := p.request(n, bytes, recallWait); err != nil {
+	if err := p.request(n, bytes, recallWait, false); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithDeadline(ctx, p.overdue)
