@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,7 +20,8 @@ var seamCases = []testCase{
 	{"Seam/AcksInAnyOrder", acksInAnyOrder},
 	{"Seam/InterruptedReceive", interruptedReceive},
 	{"Seam/ReceiveIsBoundedInBytes", boundedReceive},
-	{"Seam/ReadAheadIsBoundedInBytes", boundedReadAhead},
+	{"Seam/ReadAheadIsBoundedInBytes", readAheadOfBodies},
+	{"Seam/ReadAheadCountsHeaders", readAheadOfHeaders},
 	{"Seam/AddressedMessages", addressedMessages},
 	{"Seam/Letters", storedLetters},
 	{"Seam/LargestMessageCanBeBuried", largestLetter},
@@ -134,21 +136,32 @@ func boundedReceive(w *world) {
 	assert.NoError(w, c.Close(w.ctx()))
 }
 
-// boundedReadAhead has a small message come first, which says nothing of those behind it.
-func boundedReadAhead(w *world) {
-	const wanted, bound, total = 2 << 20, 32 << 20, 48 << 20
+func readAheadOfBodies(w *world) {
+	size := min(512<<10, cmp.Or(w.MaxBody/2, 512<<10))
+	boundedReadAhead(w, driver.Message{Topic: "t", Body: make([]byte, size)}, size)
+}
+
+func readAheadOfHeaders(w *world) {
+	const size = 60 << 10
+	boundedReadAhead(w, driver.Message{Topic: "t", Headers: map[string]string{"h": strings.Repeat("x", size)}}, size)
+}
+
+// boundedReadAhead has a small message come first, which says nothing of the large ones behind it.
+func boundedReadAhead(w *world, large driver.Message, size int) {
+	const wanted, bound, total = 5 << 20, 32 << 20, 48 << 20
 	url, proxy := w.proxiedURL()
 	if proxy == nil {
 		w.Skip("there is no connection to watch")
 	}
-	size, q := min(512<<10, cmp.Or(w.MaxBody/2, total)), plainQueue
+	q := plainQueue
 	q.Window = q.Capacity
 	d, watched := w.driver(), w.connect(url)
 	defer watched.Close()
 	require.NoError(w, w.open(d, q).Close(w.ctx()))
 	w.fill(d, "small")
-	for range total / size {
-		require.NoError(w, d.Publish(w.ctx(), []driver.Message{{ID: "large", Topic: "t", Body: make([]byte, size)}}))
+	large.ID = "large"
+	for batch := range slices.Chunk(slices.Repeat([]driver.Message{large}, total/size), 8) {
+		require.NoError(w, d.Publish(w.ctx(), batch))
 	}
 
 	c, received := w.open(watched, q), 0
@@ -156,7 +169,7 @@ func boundedReadAhead(w *world) {
 		got, err := c.Receive(w.ctx(), limit)
 		require.NoError(w, err)
 		for i := range got {
-			received += len(got[i].Body)
+			received += len(got[i].Body) + len(got[i].Headers["h"])
 		}
 	}
 	for served := int64(0); served != proxy.served.Load(); time.Sleep(200 * time.Millisecond) {
