@@ -76,8 +76,11 @@ func (c *claims) begin(ctx context.Context, limit int) error {
 		if err := c.check(tx.ctx, tx.statements, `{locked}`); err != nil {
 			return err
 		}
-		c.claimed, err = tx.query(tx.ctx, `UPDATE {messages} SET lane = $3 WHERE {picked}`+waiting+` LIMIT $4{/picked} RETURNING seq, record`,
-			c.queue.id, floor, claimLane(c.id), count).deliveries(nil, 0, new(math.MaxInt))
+		// The bytes are counted again, since a rival may have taken the messages that were measured.
+		const picked = `SELECT {row} AS address, seq, length(record) AS size ` + waiting + ` LIMIT $4 {free}`
+		const fitting = `SELECT address FROM (SELECT address, sum(size) OVER (ORDER BY seq) - size AS earlier FROM (` + picked + `) picked) m WHERE earlier < $5`
+		c.claimed, err = tx.query(tx.ctx, `UPDATE {messages} SET lane = $3 WHERE {among}`+fitting+`{/among} RETURNING seq, record`,
+			c.queue.id, floor, claimLane(c.id), count, fetchBytes).deliveries(nil, 0, new(math.MaxInt))
 		slices.SortFunc(c.claimed, func(a, b driver.Delivery) int { return cmp.Compare(a.Receipt, b.Receipt) })
 		return err
 	}}

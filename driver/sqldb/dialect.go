@@ -16,7 +16,9 @@ import (
 //	{locked}                ends a SELECT whose rows stay locked until the commit
 //	{in}$1{/in}             tests for membership in a list
 //	{each}$1{/each}         a list as a table of key, from 0, and value
-//	{picked}FROM…{/picked}  tests for the rows that a query picks, of those that no one has locked
+//	{row}                   is a row's address
+//	{among}SELECT…{/among}  tests for the rows whose addresses a query gives
+//	{free}                  ends a query that locks its rows, and skips those that another has locked
 type dialect struct {
 	macros *strings.Replacer
 	list   func([]int64) any // the argument for {in} and {each}

@@ -23,7 +23,9 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 	for address, want := range map[string]string{
 		"mq.db":                           `must begin with "sqlite:"`,
 		"sqlite:":                         "the path of a file",
-		"sqlite::memory:":                 "the path of a file",
+		"sqlite::memory:":                 "no database in memory: leave out WithDriver, or use a temporary file",
+		"sqlite://:memory:?cache=shared":  "no database in memory",
+		"sqlite:file::memory:":            "no database in memory",
 		"sqlite:" + dir + "/a.db?mode=ro": "no parameters",
 		"sqlite:" + dir + "/100%.db":      "%25",
 		"sqlite:" + dir + "/missing/a.db": "no such file or directory",

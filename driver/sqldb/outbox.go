@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
+	"regexp"
 	"strconv"
 )
 
@@ -12,6 +14,8 @@ type txKey struct{}
 // InTx returns a context under which a publish is part of tx: its messages are delivered if tx
 // commits, and never if it rolls back. The transaction is the caller's own, on a connection of its
 // own to the same database, and as durable as that connection makes it. After an error, roll it back.
+//
+// Only a bus on this driver looks at tx. Any other publishes at once, even if tx rolls back.
 //
 // On SQLite a transaction that has written holds up every other writer, so keep it short, and do
 // not wait inside it for a publish that is not part of it.
@@ -32,8 +36,14 @@ func (c callerTx) exec(ctx context.Context, d *dialect, query string, args ...an
 		return errors.New("InTx was given a nil transaction")
 	}
 	_, err := c.tx.ExecContext(ctx, d.macros.Replace(query), args...)
+	if err != nil && missingTable.MatchString(err.Error()) {
+		return fmt.Errorf("%w; the transaction must be on the driver's database", err)
+	}
 	return err
 }
+
+// missingTable matches what SQLite and PostgreSQL say, since the type of the error is not known.
+var missingTable = regexp.MustCompile(`no such table|(relation|schema) ".*" does not exist|SQLSTATE (42P01|3F000)`)
 
 // publishIn leaves the rows pending, and takes no lock that another publisher would wait for. It
 // reads the routes outside the transaction, whose snapshot may be older than a queue.

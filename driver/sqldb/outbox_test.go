@@ -1,6 +1,7 @@
 package sqldb
 
 import (
+	"net/url"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -30,6 +31,45 @@ func TestOutboxDeliversOnlyWhatCommits(t *testing.T) {
 		s.publish(s.ctx, db, "c")
 		s.expect(c, "c")
 	})
+}
+
+func TestATransactionOnAnotherDatabaseIsNamed(t *testing.T) {
+	onBoth(t, func(s *site) {
+		const advice = "the transaction must be on the driver's database"
+		db, other := s.open(), newSite(s.T, sqliteURL(s))
+		s.consumer(db, plainQueue)
+		ctx := InTx(s.ctx, other.begin())
+		assert.ErrorContains(s, db.Publish(ctx, messages("a")), advice)
+		assert.ErrorContains(s, db.Forget(ctx, []driver.Letter{{Ref: "R"}}), advice)
+
+		ended := s.begin()
+		require.NoError(s, ended.Rollback())
+		err := db.Publish(InTx(s.ctx, ended), messages("b"))
+		require.Error(s, err)
+		assert.NotContains(s, err.Error(), advice)
+	})
+}
+
+func TestATransactionOnAnotherPostgresDatabaseIsNamed(t *testing.T) {
+	s := newSite(t, postgresURL(t))
+	db := s.open()
+	s.consumer(db, plainQueue)
+	other, err := url.Parse(s.url)
+	require.NoError(t, err)
+	other.Path = "template1"
+	tx := newSite(t, other.String()).begin()
+	assert.ErrorContains(t, db.Publish(InTx(s.ctx, tx), messages("a")), "the transaction must be on the driver's database")
+}
+
+func TestABusOnNoDatabaseIgnoresTheTransaction(t *testing.T) {
+	s, m, got := newSite(t, sqliteURL(t)), mq.NewMQ(), make(chan int, 1)
+	_, err := m.Subscribe("t", func(n int) { got <- n })
+	require.NoError(t, err)
+	tx := s.begin()
+	require.NoError(t, mq.Topic[int]("t").Publish(InTx(s.ctx, tx), m, 1))
+	require.NoError(t, tx.Rollback())
+	require.NoError(t, m.Shutdown(s.ctx))
+	assert.Len(t, got, 1)
 }
 
 func TestNoPublishOvertakesACommittedOutbox(t *testing.T) {

@@ -170,7 +170,7 @@ func TestNoStatementScansTheMessages(t *testing.T) {
 
 func (s *site) plan(db *DB, query string) (steps []string) {
 	var step string
-	rows, err := db.pool.Query(`EXPLAIN QUERY PLAN `+db.dialect.macros.Replace(query), slices.Repeat([]any{1}, 4)...)
+	rows, err := db.pool.Query(`EXPLAIN QUERY PLAN `+db.dialect.macros.Replace(query), slices.Repeat([]any{1}, 5)...)
 	assert.NoError(s, result{rows, err}.each(func() error { steps = append(steps, step); return nil }, new(int), new(int), new(int), &step))
 	return steps
 }
@@ -190,4 +190,23 @@ func TestCatalogue(t *testing.T) {
 		require.NoError(s, err)
 		assert.Equal(s, map[string]string{oddText: oddText, "": ""}, entries)
 	})
+}
+
+// A claim is sized by the first messages that wait, and those may go to a rival.
+func TestAClaimOfOtherMessagesThanItSawIsBoundedInBytes(t *testing.T) {
+	const small, large, size = 12, 12, 1 << 20
+	s := newSite(t, postgresURL(t))
+	db, rival := s.open(), s.begin()
+	c, msgs := s.consumer(db, unorderedQueue), messages(numbered(small+large)...)
+	for i := small; i < len(msgs); i++ {
+		msgs[i].Body = make([]byte, size)
+	}
+	require.NoError(t, db.Publish(s.ctx, msgs))
+	_, err := rival.Exec(db.dialect.macros.Replace(`SELECT FROM {messages} ORDER BY seq LIMIT $1 FOR UPDATE`), small)
+	require.NoError(t, err)
+
+	got, err := c.Receive(s.ctx, small)
+	require.NoError(t, err)
+	require.Equal(t, fetchBytes/size, len(got)) //nolint:testifylint // Len would print the bodies
+	s.expect(c, numbered(small + large)[small+len(got):]...)
 }

@@ -35,7 +35,10 @@ var (
 
 func openSQLite(ctx context.Context, address string, s *settings) (*sql.DB, *dialect, error) {
 	path, err := url.PathUnescape(strings.TrimPrefix(address, "//"))
-	if err != nil || path == "" || path == ":memory:" || strings.Contains(address, "?") {
+	if name, _, _ := strings.Cut(path, "?"); strings.TrimPrefix(name, "file:") == ":memory:" {
+		return nil, nil, errors.New("there is no database in memory: leave out WithDriver, or use a temporary file")
+	}
+	if err != nil || path == "" || strings.Contains(address, "?") {
 		return nil, nil, errors.New(`"sqlite:" takes the path of a file and no parameters; write ? as %3F and % as %25`)
 	}
 	if path, err = filepath.Abs(path); err != nil {
@@ -105,7 +108,9 @@ func sqliteDialect(prefix string) *dialect {
 			"{locked}", "", // a transaction locks the whole file
 			"{in}", "IN (SELECT value FROM json_each(", "{/in}", "))",
 			"{each}", "json_each(", "{/each}", ")",
-			"{picked}", "rowid IN (SELECT rowid ", "{/picked}", ")",
+			"{row}", "rowid",
+			"{among}", "rowid IN (", "{/among}", ")",
+			"{free}", "",
 		),
 		list: func(numbers []int64) any {
 			text, _ := json.Marshal(numbers) // numbers always encode

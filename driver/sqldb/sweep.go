@@ -25,8 +25,8 @@ func (tx *commit) drop(queue int64) (purged bool, err error) {
 // purge removes some rows of a deleted queue, and reports whether those were the last.
 func (tx *commit) purge(queue int64) (bool, error) {
 	for _, query := range []string{
-		`DELETE FROM {messages} WHERE {picked}FROM {messages} WHERE queue = $1 LIMIT $2{/picked}`,
-		`DELETE FROM {pending} WHERE {picked}FROM {pending} WHERE queue = $1 LIMIT $2{/picked}`,
+		`DELETE FROM {messages} WHERE {among}SELECT {row} FROM {messages} WHERE queue = $1 LIMIT $2 {free}{/among}`,
+		`DELETE FROM {pending} WHERE {among}SELECT {row} FROM {pending} WHERE queue = $1 LIMIT $2 {free}{/among}`,
 	} {
 		if n, err := tx.exec(tx.ctx, query, queue, chore); err != nil || n == chore {
 			return false, err
