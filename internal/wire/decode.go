@@ -32,7 +32,7 @@ func (f *format) read(data []byte, depth int, walk func(*decoder) error) error {
 		d = &decoder{format: f, r: f.newReader()}
 	}
 	defer d.release()
-	d.budget = budget{depth: depth, room: maxDecoded}
+	d.budget = budget{depth: depth, room: maxDecoded, spent: errDecodesTooBig}
 	if err := d.r.reset(data); err != nil {
 		return err
 	}

@@ -41,7 +41,7 @@ func (f *format) encoder() *encoder {
 		w := f.newWriter()
 		e = &encoder{format: f, w: w, out: w.output()}
 	}
-	e.budget, e.hops, e.visiting, e.chosen = budget{room: deepcopy.MaxSize}, 0, nil, e.chosen[:0]
+	e.budget, e.hops, e.visiting, e.chosen = budget{room: deepcopy.MaxSize, spent: deepcopy.ErrTooBig}, 0, nil, e.chosen[:0]
 	return e
 }
 

@@ -1,6 +1,10 @@
 package wire
 
-import "github.com/mq/mq/internal/deepcopy"
+import (
+	"fmt"
+
+	"github.com/mq/mq/internal/deepcopy"
+)
 
 const (
 	// maxDecoded bounds the memory of a decoded value. It exceeds the limit on what is encoded,
@@ -10,11 +14,14 @@ const (
 	maxHops = 4 * deepcopy.MaxDepth
 )
 
+var errDecodesTooBig = fmt.Errorf("%w: more than %d MiB once decoded", deepcopy.ErrTooLarge, maxDecoded>>20)
+
 // A budget is what one walk over a value may still use. An error ends the walk, so nothing is
 // given back on the way out of one.
 type budget struct {
-	depth int // arrays, maps and structs that are open
-	room  int // bytes of memory left
+	depth int   // arrays, maps and structs that are open
+	room  int   // bytes of memory left
+	spent error // for when there is none
 }
 
 // enter opens a level, which the caller closes with leave.
@@ -31,7 +38,7 @@ func (b *budget) leave() { b.depth-- }
 func (b *budget) spend(n, size int) error {
 	cost := uint64(n) * uint64(max(size, 1))
 	if n > b.room || size > maxDecoded && n > 0 || cost > uint64(b.room) {
-		return deepcopy.ErrTooBig
+		return b.spent
 	}
 	b.room -= int(cost)
 	return nil

@@ -82,6 +82,7 @@ func TestSizeLimit(t *testing.T) {
 	assert.ErrorIs(t, err, deepcopy.ErrTooLarge)
 	_, err = recode[[]struct{ Pad [1 << 20]byte }](t, msgpackCodec, make([]struct{}, 1000))
 	assert.ErrorIs(t, err, deepcopy.ErrTooLarge, "a small input that would decode into a gigabyte")
+	assert.ErrorContains(t, err, "256 MiB once decoded")
 }
 
 func TestClaimedLengthsAllocateNothing(t *testing.T) {
