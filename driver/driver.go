@@ -128,6 +128,15 @@ type Message struct {
 	Mandatory bool
 }
 
+// Size returns the bytes of the body and of all the texts, which may be the larger part.
+func (m *Message) Size() int {
+	size := len(m.ID) + len(m.Topic) + len(m.Key) + len(m.Type) + len(m.ContentType) + len(m.Queue) + len(m.Body)
+	for name, value := range m.Headers {
+		size += len(name) + len(value)
+	}
+	return size
+}
+
 // Shards is how many shards keys are hashed into, and so the most partitions of a queue.
 const Shards = 64
 

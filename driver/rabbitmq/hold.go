@@ -93,7 +93,7 @@ func (h *hold) give(limit int) ([]driver.Delivery, error) {
 		if err := h.stash.take(&d); err != nil {
 			return nil, err
 		}
-		given, size = append(given, d), size+sizeOf(&d.Message)
+		given, size = append(given, d), size+d.Size()
 	}
 	h.given += len(given)
 	if h.next > len(h.ready)/2 {

@@ -1,7 +1,5 @@
 package rabbitmq
 
-import "github.com/mq/mq/driver"
-
 const (
 	// firstPrefetch is small because nothing is known yet of the size of the messages. Each later one
 	// is at most prefetchGrowth times the one before, so a few small messages let no large backlog in.
@@ -20,15 +18,6 @@ const (
 	// gaugeSpan is about how many of the latest messages make up a gauge's mean.
 	gaugeSpan = 256
 )
-
-// sizeOf counts more than the body, since the rest of a message may take over 100 KiB.
-func sizeOf(m *driver.Message) int {
-	size := len(m.ID) + len(m.Topic) + len(m.Key) + len(m.Type) + len(m.ContentType) + len(m.Body)
-	for name, value := range m.Headers {
-		size += len(name) + len(value)
-	}
-	return size
-}
 
 // A gauge turns a number of bytes into one of messages, which is all that the broker counts.
 type gauge struct {

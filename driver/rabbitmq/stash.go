@@ -44,7 +44,7 @@ func (s *stash) put(d *driver.Delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Without a disk, memory is the only place that loses nothing.
-	if size := sizeOf(&d.Message); s.inMemory+size <= s.limit || s.spill(d) != nil {
+	if size := d.Size(); s.inMemory+size <= s.limit || s.spill(d) != nil {
 		s.inMemory += size
 	}
 }
@@ -101,7 +101,7 @@ func (s *stash) close() {
 }
 
 func (s *stash) remove(d *driver.Delivery) (at extent, spilled bool) {
-	s.inMemory -= sizeOf(&d.Message)
+	s.inMemory -= d.Size()
 	at, spilled = s.spilled[d.Receipt]
 	delete(s.spilled, d.Receipt)
 	return at, spilled

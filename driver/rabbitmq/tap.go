@@ -64,7 +64,7 @@ func (t *tap) note(d *amqp.Delivery) driver.Message {
 	t.held++
 	t.latest = d.DeliveryTag
 	t.unacked[d.DeliveryTag] = struct{}{}
-	t.sizes.note(sizeOf(&m))
+	t.sizes.note(m.Size())
 	return m
 }
 

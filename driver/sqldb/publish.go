@@ -27,7 +27,7 @@ func (db *DB) Publish(ctx context.Context, msgs []driver.Message) error {
 	envelopes, size := make([]envelope, len(msgs)), 0
 	for i := range msgs {
 		m := &msgs[i]
-		if sizeOf(m) > maxMessage {
+		if m.Size() > maxMessage {
 			return failed("publishing", fmt.Errorf("%w of %d bytes", driver.ErrTooLarge, maxMessage))
 		}
 		e := envelope{topic: m.Topic, queue: m.Queue, mandatory: m.Mandatory, shard: m.Shard(), record: encodeRecord(m)}

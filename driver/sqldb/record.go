@@ -48,15 +48,7 @@ func encodeRecord(m *driver.Message) []byte {
 			texts = append(texts, name, m.Headers[name])
 		}
 	}
-	return append(appendTexts(make([]byte, 0, sizeOf(m)+2*len(texts)), texts), m.Body...)
-}
-
-func sizeOf(m *driver.Message) int {
-	size := len(m.ID) + len(m.Topic) + len(m.Key) + len(m.Type) + len(m.ContentType) + len(m.Queue) + len(m.Body)
-	for name, value := range m.Headers {
-		size += len(name) + len(value)
-	}
-	return size
+	return append(appendTexts(make([]byte, 0, m.Size()+2*len(texts)), texts), m.Body...)
 }
 
 // decodeRecord returns a message whose body is part of record.
