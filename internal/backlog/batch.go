@@ -78,8 +78,9 @@ func Join(to []*Queue, size int64) *Batch {
 func (b *Batch) Leave() { b.mu.Unlock() }
 
 // Forecast guesses how many messages of the given size a new batch for these queues will collect.
+// For many queues it guesses high, since room in a batch costs less than locking them all again.
 func Forecast(to []*Queue, size int64) int {
-	n := int64(to[0].forecast.Load())
+	n := int64(max(int(to[0].forecast.Load()), min(len(to)/16, MaxBatch)))
 	if n*size > MaxBatchBytes {
 		n = MaxBatchBytes / size
 	}
