@@ -70,15 +70,24 @@ func (w *worker) serve() {
 			w.consumer.Handler.Handle(&w.Claim)
 		}
 		q.mu.Lock()
+		stepsBack := false
 		if w.handled {
 			w.handled = false
 			q.settle(&w.Claim)
+			stepsBack = q.shouldStepBack()
 		}
-		if w.serving = w.seek(); !w.serving {
+		w.serving = !stepsBack && w.seek()
+		if !w.serving {
 			q.workers--
 		}
 		w.stopSeeking()
 	}
+}
+
+// shouldStepBack reports whether a queue that has had a turn should go to the end of the line. That
+// is when all it has left is an open batch, which meanwhile goes on filling for all its queues.
+func (q *Queue) shouldStepBack() bool {
+	return q.fifo.n == 1 && q.tail.Load() != nil && q.hub.crew.late.Load() && q.notices == nil && !q.hasReady()
 }
 
 // seek looks for a claim. It may unlock the queue meanwhile.
