@@ -75,8 +75,8 @@ func trafficRows() []Row {
 	}
 }
 
-// crowdRows come last, the largest at the end: the runtime keeps a record of every goroutine that
-// a peer has had, and each later collection visits them all.
+// crowdRows come last, the largest at the end, for go test: the runtime keeps a record of every
+// goroutine that a peer has had, and each later collection visits them all.
 func crowdRows() []Row {
 	return []Row{
 		crowdRow("topics", 1, topicEach),

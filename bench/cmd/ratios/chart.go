@@ -78,7 +78,7 @@ func newChart(caption string, lines []line) chart {
 	for i, l := range lines {
 		from, to := s.x(min(l.score(), 1)), s.x(max(l.score(), 1))
 		b := bar{
-			Row: l.row, Baseline: l.baseline.name, Ratio: figure(l.score()), Verdict: "unjudged",
+			Row: l.row, Baseline: l.baseline.Name, Ratio: figure(l.score()), Verdict: "unjudged",
 			X: from, Y: plotTop + barPitch*i, Width: max(to-from, 1), Target: s.x(l.Most),
 		}
 		if severalCPUs {

@@ -1,12 +1,14 @@
 // Ratios runs the benchmarks and prints a Markdown table of medians, ratios and targets.
 //
 // The contenders of a row take turns, round after round, so a spell of noise falls on them alike.
+// Each row has a process of its own.
 //
 //	go run ./bench/cmd/ratios -rows 'typed|keys' -cpu 1 -rounds 9
 //	go run ./bench/cmd/ratios -table wide -cpu 1 -worst -chart ratios.svg
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -23,7 +25,7 @@ import (
 )
 
 func main() {
-	if err := run(os.Args[1:], bench.Rows(), bench.WideRows(), os.Stdout); err != nil {
+	if err := run(os.Args[1:], bench.Rows(), bench.WideRows(), measureApart, os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "ratios:", err)
 		os.Exit(1)
 	}
@@ -38,6 +40,7 @@ type settings struct {
 	table     string
 	worst     bool
 	chart     string
+	samples   bool
 }
 
 func parse(args []string) (*settings, error) {
@@ -50,6 +53,7 @@ func parse(args []string) (*settings, error) {
 	flags.StringVar(&s.table, "table", "both", "which table to run: first, wide or both")
 	flags.BoolVar(&s.worst, "worst", false, "print the lines at the end, the furthest from its target first")
 	flags.StringVar(&s.chart, "chart", "", "also draw the ratios into this SVG `file`")
+	flags.BoolVar(&s.samples, "samples", false, "print only the samples of the first row at the first -cpu, as JSON")
 	cpus := flags.String("cpu", "1,2", "comma-separated `list` of GOMAXPROCS values")
 	if err := flags.Parse(args); err != nil {
 		return nil, err
@@ -91,7 +95,7 @@ func (s *settings) choose(first, wide []bench.Row) ([]bench.Row, error) {
 	return rows, nil
 }
 
-func run(args []string, first, wide []bench.Row, out io.Writer) error {
+func run(args []string, first, wide []bench.Row, measure measurer, out io.Writer) error {
 	s, err := parse(args)
 	if err != nil {
 		return err
@@ -99,6 +103,13 @@ func run(args []string, first, wide []bench.Row, out io.Writer) error {
 	rows, err := s.choose(first, wide)
 	if err != nil {
 		return err
+	}
+	if s.samples {
+		results, err := measureHere(s, rows[0], s.cpus[0])
+		if err != nil {
+			return err
+		}
+		return json.NewEncoder(out).Encode(results)
 	}
 
 	caption := fmt.Sprintf("%s %s/%s, medians of %d rounds of %v",
@@ -110,7 +121,7 @@ func run(args []string, first, wide []bench.Row, out io.Writer) error {
 	)
 	for _, row := range rows {
 		for _, cpu := range s.cpus {
-			results, err := s.measure(row, cpu)
+			results, err := measure(s, row, cpu)
 			if err != nil {
 				failures = errors.Join(failures, err)
 				continue
@@ -130,27 +141,4 @@ func run(args []string, first, wide []bench.Row, out io.Writer) error {
 		failures = errors.Join(failures, saveChart(s.chart, caption, lines))
 	}
 	return failures
-}
-
-// measure returns a result for each of the row's contenders, in their order.
-func (s *settings) measure(row bench.Row, cpu int) ([]result, error) {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cpu))
-	contenders := row.Contenders()
-	results := make([]result, len(contenders))
-	for round := range s.rounds {
-		for turn := range contenders {
-			i := (round + turn) % len(contenders) // nobody always goes first
-			r := &results[i]
-			benchtime := s.benchtime.String()
-			if round > 0 { // the first round found out how many iterations fill the time
-				benchtime = fmt.Sprintf("%dx", r.samples[0].Iterations)
-			}
-			sample, err := contenders[i].Measure(benchtime)
-			if err != nil {
-				return nil, fmt.Errorf("%s/%s at -cpu %d: %w", row.Name, contenders[i].Name, cpu, err)
-			}
-			r.name, r.samples = contenders[i].Name, append(r.samples, sample)
-		}
-	}
-	return results, nil
 }

@@ -2,7 +2,10 @@ package main
 
 import (
 	"errors"
+	"log"
+	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
@@ -36,9 +39,19 @@ func testRows() []bench.Row {
 	}
 }
 
+// TestMain lets the test binary stand in for the command, when measureApart starts it.
+func TestMain(m *testing.M) {
+	if !slices.Contains(os.Args, "-samples") {
+		os.Exit(m.Run())
+	}
+	if err := run(os.Args[1:], testRows(), nil, nil, os.Stdout); err != nil {
+		log.Fatal(err)
+	}
+}
+
 func TestTableGoesOnPastAFailure(t *testing.T) {
 	var out strings.Builder
-	err := run([]string{"-rounds=2", "-benchtime=1ns"}, testRows(), nil, &out)
+	err := run([]string{"-rounds=2", "-benchtime=1ns"}, testRows(), nil, measureApart, &out)
 	require.ErrorContains(t, err, "faulty/mq at -cpu 1: lost one")
 
 	_, lines, _ := strings.Cut(out.String(), tableHeader)
@@ -67,7 +80,7 @@ func TestChoiceAndOrderOfRows(t *testing.T) {
 		"-worst":       {"lost", "lenient", "won"},
 	} {
 		var out strings.Builder
-		require.NoError(t, run([]string{"-rounds=1", "-benchtime=1ns", "-cpu=1", arg}, first, wide, &out))
+		require.NoError(t, run([]string{"-rounds=1", "-benchtime=1ns", "-cpu=1", arg}, first, wide, measureHere, &out))
 		_, lines, _ := strings.Cut(out.String(), tableHeader)
 		var names []string
 		for line := range strings.Lines(lines) {
@@ -80,7 +93,7 @@ func TestChoiceAndOrderOfRows(t *testing.T) {
 func TestMedian(t *testing.T) {
 	var r result
 	for _, step := range [][2]float64{{9, 9}, {1, 5}, {2, 2}, {4, 3}} {
-		r.samples = append(r.samples, bench.Sample{Metrics: map[bench.Metric]float64{bench.Time: step[0]}})
+		r.Samples = append(r.Samples, bench.Sample{Metrics: map[bench.Metric]float64{bench.Time: step[0]}})
 		assert.Equal(t, step[1], r.median(bench.Time))
 	}
 }
@@ -93,6 +106,6 @@ func TestBadArguments(t *testing.T) {
 		"-table=all": `"all" is not first, wide or both`,
 		"sound":      "choose rows with -rows",
 	} {
-		assert.ErrorContains(t, run([]string{arg}, testRows(), nil, new(strings.Builder)), want)
+		assert.ErrorContains(t, run([]string{arg}, testRows(), nil, measureHere, new(strings.Builder)), want)
 	}
 }

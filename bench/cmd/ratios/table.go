@@ -14,13 +14,13 @@ import (
 
 // A result is one contender's samples, one from each round.
 type result struct {
-	name    string
-	samples []bench.Sample
+	Name    string
+	Samples []bench.Sample
 }
 
 func (r result) median(metric bench.Metric) float64 {
-	values := make([]float64, len(r.samples))
-	for i, sample := range r.samples {
+	values := make([]float64, len(r.Samples))
+	for i, sample := range r.Samples {
 		values[i] = sample.Metrics[metric]
 	}
 	slices.Sort(values)
@@ -48,7 +48,7 @@ func linesOf(row bench.Row, cpu int, results []result) []line {
 		best := slices.MinFunc(results[1:1+len(row.Baselines)], func(a, b result) int {
 			return cmp.Compare(a.median(target.Metric), b.median(target.Metric))
 		})
-		others := slices.DeleteFunc(slices.Clone(results[1:]), func(r result) bool { return r.name == best.name })
+		others := slices.DeleteFunc(slices.Clone(results[1:]), func(r result) bool { return r.Name == best.Name })
 		lines = append(lines, line{target, row.Name, cpu, row.Parallel == (cpu > 1), results[0], best, others})
 	}
 	return lines
@@ -77,7 +77,7 @@ func (l line) cells() []string {
 	} else if l.judged {
 		met = "**no**"
 	}
-	named := func(r result) string { return r.name + " " + figure(r.median(l.Metric)) }
+	named := func(r result) string { return r.Name + " " + figure(r.median(l.Metric)) }
 	var others []string
 	for _, r := range l.others {
 		others = append(others, named(r))
