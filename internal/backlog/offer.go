@@ -39,6 +39,7 @@ type Offer struct {
 	selections [][]*Batch // in place of Batch: for each queue, its own
 
 	// What has been learnt while placing it:
+	lingered   bool
 	identified bool
 	caller     *Queue // whose handler is publishing
 	waiter     *waiter
@@ -85,6 +86,12 @@ func (h *Hub) Offer(ctx context.Context, o *Offer) (bool, error) {
 			unlockAll(to)
 			h.crew.pace(load, pulled)
 			return taken, nil
+		}
+		if err == nil && !o.lingered && o.Wait > 0 {
+			unlockAll(to)
+			o.lingered = true
+			full.q.linger()
+			continue
 		}
 		if !o.identified { // a handler may be let in where others are not
 			unlockAll(to)
