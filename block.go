@@ -107,8 +107,7 @@ func (b *block[T]) Recycle() {
 	}
 }
 
-// A parcel is a message in the form in which backlogs keep it, and its size there. It is for those
-// that do not come straight from a publisher.
+// A parcel is a message in the form in which backlogs keep it, and its size there.
 type parcel struct {
 	Message[any]
 	size int64

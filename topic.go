@@ -35,7 +35,7 @@ func (t Topic[T]) Publish(ctx context.Context, m *MQ, v T, opts ...PublishOption
 			if size, err := deepcopy.Replace(rt.kind.plan, &v); err != nil || join(rt.to, &meta, &v, int64(size+len(meta.Key))) {
 				return err
 			}
-			if backlog.Forecast(rt.to, 0) > 1 { // a burst
+			if backlog.Forecast(rt.to, 0) > 1 { // a burst, or a wide fan-out
 				m.routes.cache.Favour(first)
 			}
 		}
