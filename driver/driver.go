@@ -24,6 +24,10 @@ var (
 	ErrConflict = errors.New("the queue exists with other settings")
 	// ErrTooLarge says that a message is over the broker's limit.
 	ErrTooLarge = errors.New("the message is over the broker's limit")
+	// ErrRefused says that the broker turns a request down for a reason that will not pass by itself,
+	// such as a missing permission or an argument that it does not take. From Open or a consumer, it
+	// ends the subscription.
+	ErrRefused = errors.New("the broker refuses")
 )
 
 // Driver is a connection to one namespace of a broker. It reconnects by itself, and its calls wait
@@ -57,11 +61,29 @@ type Driver interface {
 	Close() error
 }
 
+// A Redriver is a [Driver] that puts a dead letter back once, however many processes ask at the same
+// time. On any other driver the bus calls Publish and then Forget, so two such calls both send it.
+type Redriver interface {
+	// Redrive sends the Message of each letter to its Queue, as Publish would, and removes the letter,
+	// of which only Ref and Subscription are set besides. All the letters are for one queue. It leaves
+	// out those that are not stored, or that another call is sending, and returns their Refs. After
+	// an error or a crash a letter may be both sent and stored, but never neither.
+	Redrive(ctx context.Context, letters []Letter) (leftOut []string, err error)
+}
+
+// A Transactor is a [Driver] whose Publish joins the transaction in its context, as sqldb.InTx asks.
+// A bus on any other driver refuses such a publish, which could outlive a rollback.
+type Transactor interface {
+	// JoinsTransactions only marks the type.
+	JoinsTransactions()
+}
+
 // Consumer is one process's hold on a queue. The bus calls each method from one goroutine at a time.
 //
 // An error from any of them, other than a context's, means that the hold may be lost. The bus then
 // forgets what it was given, calls Close, and opens the queue again, unless the error wraps
-// [ErrNoQueue], which says that the queue has been deleted.
+// [ErrNoQueue], which says that the queue has been deleted, or [ErrRefused]. If a private queue may
+// have missed messages, its consumer must fail too, so that the bus can log it.
 type Consumer interface {
 	// Receive waits for messages and returns up to limit of them. It may return ones that the
 	// patterns do not match, but none twice. It goes on delivering however many are unacknowledged,
@@ -157,6 +179,10 @@ type Receipt uint64
 type Delivery struct {
 	Message
 	Receipt Receipt
+	// Routed is set if the message belongs to the queue whatever its topic, as when the broker has
+	// matched it or an operator has put it there. A driver that asks for more than the patterns match
+	// leaves it unset, and the bus acknowledges the excess unhandled.
+	Routed bool
 }
 
 // Letter is a dead letter. Its Message.Queue is the queue that it came from.
