@@ -1,6 +1,12 @@
 package amqptest
 
-import "sync"
+import (
+	"cmp"
+	"regexp"
+	"sync"
+
+	"github.com/mq/mq/amqptest/internal/protocol"
+)
 
 // DropConnections cuts every connection without a closing handshake, as a network failure
 // would. Unacknowledged messages are requeued, and exclusive queues deleted.
@@ -20,4 +26,12 @@ func (s *Server) NackNextPublishes(n int) { s.host.Nack(n) }
 func (s *Server) BlockPublishers() (unblock func()) {
 	s.host.Block()
 	return sync.OnceFunc(s.host.Unblock)
+}
+
+// SetPermissions limits what clients may do from now on, as rabbitmqctl set_permissions does. Each
+// argument is a regular expression for the names of exchanges and queues, where "" matches none.
+// A request that is not permitted closes its channel with code 403. It panics on a bad expression.
+func (s *Server) SetPermissions(configure, write, read string) {
+	compile := func(names string) *regexp.Regexp { return regexp.MustCompile(cmp.Or(names, "^$")) }
+	s.host.SetPermissions(protocol.Permissions{Configure: compile(configure), Write: compile(write), Read: compile(read)})
 }

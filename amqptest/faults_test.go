@@ -113,3 +113,34 @@ func TestABlockedPublisherCanBeDropped(t *testing.T) {
 		assert.Empty(t, srv.Published())
 	})
 }
+
+func TestSetPermissions(t *testing.T) {
+	inBubble(t, func(t *testing.T, srv *amqptest.Server, c client) {
+		c.declare("open", nil)
+		c.declare("shut", nil)
+		srv.SetPermissions("^open$", "^open$", "^(open|amq.topic)$")
+		for want, request := range map[string]func(client) error{
+			"configure access to queue 'shut'": func(c client) error { _, err := c.QueueDelete("shut", false, false, false); return err },
+			"configure access to exchange 'x'": func(c client) error { return c.ExchangeDeclare("x", "topic", true, false, false, false, nil) },
+			"write access to queue 'shut'":     func(c client) error { return c.QueueBind("shut", "", "amq.topic", false, nil) },
+			"read access to exchange 'amq.direct'": func(c client) error {
+				require.NoError(t, c.QueueBind("open", "", "amq.topic", false, nil))
+				return c.QueueBind("open", "", "amq.direct", false, nil)
+			},
+			"read access to queue 'shut'": func(c client) error {
+				_, err := c.QueueDeclarePassive("shut", true, false, false, false, nil)
+				require.NoError(t, err)
+				_, _, err = c.Get("shut", true)
+				return err
+			},
+			"write access to exchange 'amq.default'": func(c client) error {
+				closed := c.NotifyClose(make(chan *amqp.Error, 1))
+				c.send("open", "m")
+				return <-closed
+			},
+		} {
+			assert.ErrorContains(t, request(open(t, c.conn)), "ACCESS_REFUSED - "+want+" in vhost '/' refused for user 'guest'")
+		}
+		assert.Empty(t, look(t, srv, "open").Ready)
+	})
+}

@@ -1,5 +1,5 @@
-// Package amqptest runs an AMQP 0-9-1 server inside a test, and behaves as RabbitMQ 4.2 does.
-// Code under test keeps its own client:
+// Package amqptest runs an AMQP 0-9-1 server inside a test, and behaves as RabbitMQ 4.2 does, or
+// 4.3 on request. Code under test keeps its own client:
 //
 //	srv := amqptest.NewServer(t)
 //	conn, err := amqp.Dial(srv.URL)
@@ -50,9 +50,9 @@ type Server struct {
 //
 // Inside a [testing/synctest] bubble it opens no port, because waiting on a socket would keep
 // the bubble's clock from moving. Clients there connect through [Server.Dial].
-func NewServer(t testing.TB) *Server {
+func NewServer(t testing.TB, opts ...Option) *Server {
 	t.Helper()
-	s := newServer(math.MaxInt)
+	s := newServer(math.MaxInt, opts)
 	t.Cleanup(s.Close)
 	if !inBubble() {
 		if err := s.listen(anyPort); err != nil {
@@ -64,8 +64,8 @@ func NewServer(t testing.TB) *Server {
 
 // Listen starts a server that runs until [Server.Close]. The address is a loopback IP address
 // or localhost, with a port: "127.0.0.1:5672", or "localhost:0" for any free one.
-func Listen(address string) (*Server, error) {
-	s := newServer(listenHistory)
+func Listen(address string, opts ...Option) (*Server, error) {
+	s := newServer(listenHistory, opts)
 	if err := s.listen(address); err != nil {
 		return nil, err
 	}
@@ -82,8 +82,12 @@ func (s *Server) Close() {
 	s.goroutines.Wait()
 }
 
-func newServer(historyLimit int) *Server {
-	s := &Server{URL: urlOf(anyPort), broker: broker.New(), history: history{limit: historyLimit}}
+func newServer(historyLimit int, opts []Option) *Server {
+	var set settings
+	for _, opt := range opts {
+		opt(&set)
+	}
+	s := &Server{URL: urlOf(anyPort), broker: broker.New(set.release), history: history{limit: historyLimit}}
 	s.host = protocol.NewHost(s.broker, s.history.add)
 	return s
 }

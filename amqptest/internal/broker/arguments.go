@@ -36,6 +36,9 @@ const (
 	argSingleActive       = "x-single-active-consumer"
 	argDeliveryLimit      = "x-delivery-limit"
 	argConsumerTimeout    = "x-consumer-timeout"
+	argDelayedRetryType   = "x-delayed-retry-type"
+	argQueueVersion       = "x-queue-version"
+	argMasterLocator      = "x-queue-master-locator"
 
 	dropHead         = "drop-head"
 	rejectPublish    = "reject-publish"
@@ -47,12 +50,29 @@ const (
 	defaultConsumerTimeout = 30 * time.Minute
 )
 
-// queueArguments are all that RabbitMQ checks and compares. Like it, we let others pass.
-var queueArguments = []struct {
+// A queueArgument is one that RabbitMQ checks and compares. Like it, we let others pass.
+type queueArgument struct {
 	name  string
 	only  QueueType // empty if any type takes it
 	check func(any) error
-}{
+}
+
+func (r Release) queueArguments() []queueArgument {
+	if r < V43 {
+		return queueArguments42
+	}
+	return queueArguments43
+}
+
+var queueArguments43 = slices.Concat(queueArguments42, []queueArgument{
+	{argConsumerTimeout, Quorum, isBetween(0, unlimited)},
+	{"x-consumer-disconnected-timeout", Quorum, isBetween(0, unlimited)},
+	{argDelayedRetryType, Quorum, isName},
+	{"x-delayed-retry-min", Quorum, isInteger},
+	{"x-delayed-retry-max", Quorum, isInteger},
+})
+
+var queueArguments42 = []queueArgument{
 	{argExpires, "", isBetween(1, maxMillis)},
 	{argMessageTTL, "", isBetween(0, maxMillis)},
 	{argDeadLetterExchange, "", isName},
@@ -67,8 +87,8 @@ var queueArguments = []struct {
 
 	// These say how and where messages are stored, which no client can observe.
 	{"x-queue-mode", Classic, isOneOf("default", "lazy")},
-	{"x-queue-version", Classic, isBetween(1, 2)},
-	{"x-queue-master-locator", Classic, isName},
+	{argQueueVersion, Classic, isBetween(1, 2)},
+	{argMasterLocator, Classic, isName},
 	{"x-queue-leader-locator", "", isOneOf("client-local", "balanced", "random", "least-leaders", "min-masters")},
 	{"x-quorum-initial-group-size", Quorum, isBetween(1, unlimited)},
 	{"x-max-in-memory-length", Quorum, isBetween(0, unlimited)},
@@ -89,6 +109,7 @@ type settings struct {
 	maxLength, maxBytes int64
 	overflow            string
 	maxPriority         uint8
+	strictPriority      bool // of a quorum queue
 	singleActive        bool
 	deliveryLimit       int64
 
@@ -102,7 +123,7 @@ func (s *QueueSpec) queueType() QueueType {
 }
 
 // check refuses a new queue that RabbitMQ would refuse, or that we cannot imitate.
-func (s *QueueSpec) check() error {
+func (s *QueueSpec) check(release Release) error {
 	r, typ := s.resource(), s.queueType()
 	if typ == stream {
 		return wire.NotImplemented.Errorf("amqptest does not implement x-queue-type 'stream'")
@@ -110,7 +131,7 @@ func (s *QueueSpec) check() error {
 	if err := r.checkArgument(s.Arguments, argQueueType, isOneOf(string(Classic), string(Quorum))); err != nil {
 		return err
 	}
-	for _, arg := range queueArguments {
+	for _, arg := range release.queueArguments() {
 		if _, present := s.Arguments[arg.name]; present && arg.only != "" && arg.only != typ {
 			return r.wrongQueueType(arg.name, typ)
 		}
@@ -122,9 +143,9 @@ func (s *QueueSpec) check() error {
 		return r.invalidArgument(argDeadLetterKey, errors.New("it needs "+argDeadLetterExchange))
 	}
 	if typ == Quorum {
-		return s.checkQuorum()
+		return cmp.Or(s.checkQuorum(), release.checkQueue(s))
 	}
-	return nil
+	return release.checkQueue(s)
 }
 
 func (s *QueueSpec) checkQuorum() error {
@@ -149,7 +170,7 @@ func (q *Queue) checkSame(spec QueueSpec) error {
 	}
 	r := q.resource()
 	err := cmp.Or(r.checkSame("durable", spec.Durable, q.Durable), r.checkSame("auto_delete", spec.AutoDelete, q.AutoDelete))
-	for _, arg := range queueArguments {
+	for _, arg := range q.broker.Release.queueArguments() {
 		if err == nil && (arg.only == "" || arg.only == q.Type) {
 			err = r.checkSame(arg.name, spec.Arguments[arg.name], q.Arguments[arg.name])
 		}
@@ -158,7 +179,7 @@ func (q *Queue) checkSame(spec QueueSpec) error {
 }
 
 // settings interprets arguments that have passed check.
-func (s *QueueSpec) settings() settings {
+func (s *QueueSpec) settings(release Release) settings {
 	integer := func(name string, fallback int64) int64 {
 		if n, ok := wire.Integer(s.Arguments[name]); ok {
 			return n
@@ -193,7 +214,11 @@ func (s *QueueSpec) settings() settings {
 	if highest := integer(argMaxPriority, -1); highest >= 0 {
 		set.maxPriority = uint8(max(highest, 1))
 	}
+	if set.Type == Classic && release >= V43 {
+		set.consumerTimeout = forever
+	}
 	if set.Type == Quorum {
+		set.strictPriority = release >= V43
 		if limit := integer(argDeliveryLimit, defaultDeliveryLimit); limit >= 0 {
 			set.deliveryLimit = limit
 		}

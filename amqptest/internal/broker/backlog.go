@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"container/heap"
 	"slices"
 	"time"
@@ -12,6 +13,7 @@ import (
 type entry struct {
 	message  *Message
 	arrival  uint64
+	lastPut  uint64    // numbers its latest arrival or return
 	expires  time.Time // zero for never
 	returns  int64     // how often it was requeued
 	failures int64     // how often a quorum queue saw it rejected or abandoned
@@ -32,47 +34,63 @@ type backlog interface {
 }
 
 func newBacklog(s settings) backlog {
-	if s.Type == Quorum {
+	switch {
+	case s.strictPriority:
+		return &heapBacklog{compare: compareStrictly}
+	case s.Type == Quorum:
 		return &quorumBacklog{}
 	}
-	return &classicBacklog{maxPriority: s.maxPriority}
+	// In a classic queue a requeued message regains its place.
+	return &heapBacklog{compare: func(x, y *entry) int {
+		return cmp.Or(cmp.Compare(min(y.priority(), s.maxPriority), min(x.priority(), s.maxPriority)), cmp.Compare(x.arrival, y.arrival))
+	}}
 }
 
-// classicBacklog is a heap by priority and then arrival, so a requeued message regains its place.
-type classicBacklog struct {
-	entries     []*entry
-	maxPriority uint8
-}
-
-func (b *classicBacklog) push(e *entry) { heap.Push(b, e) }
-func (b *classicBacklog) peek() *entry  { return b.entries[0] }
-func (b *classicBacklog) pop() *entry   { return heap.Pop(b).(*entry) }
-
-func (b *classicBacklog) clone() backlog {
-	return &classicBacklog{slices.Clone(b.entries), b.maxPriority}
-}
-
-func (b *classicBacklog) Len() int      { return len(b.entries) }
-func (b *classicBacklog) Swap(i, j int) { b.entries[i], b.entries[j] = b.entries[j], b.entries[i] }
-func (b *classicBacklog) Push(e any)    { b.entries = append(b.entries, e.(*entry)) }
-
-func (b *classicBacklog) Less(i, j int) bool {
-	x, y := b.entries[i], b.entries[j]
-	if px, py := min(x.priority(), b.maxPriority), min(y.priority(), b.maxPriority); px != py {
-		return px > py
+// compareStrictly is the order of a quorum queue in 4.3: requeued messages as they came back, and
+// then the rest by priority and arrival.
+func compareStrictly(x, y *entry) int {
+	const highest = 31
+	rank := func(e *entry) int {
+		switch {
+		case e.returns > 0:
+			return highest + 1
+		case e.message.Priority == nil:
+			return highestNormalPriority
+		}
+		return min(int(e.priority()), highest)
 	}
-	return x.arrival < y.arrival
+	return cmp.Or(rank(y)-rank(x), cmp.Compare(x.lastPut, y.lastPut))
 }
 
-func (b *classicBacklog) Pop() any {
+// heapBacklog serves first the entry that compares lowest.
+type heapBacklog struct {
+	entries []*entry
+	compare func(x, y *entry) int
+}
+
+func (b *heapBacklog) push(e *entry) { heap.Push(b, e) }
+func (b *heapBacklog) peek() *entry  { return b.entries[0] }
+func (b *heapBacklog) pop() *entry   { return heap.Pop(b).(*entry) }
+
+func (b *heapBacklog) clone() backlog {
+	return &heapBacklog{slices.Clone(b.entries), b.compare}
+}
+
+func (b *heapBacklog) Len() int      { return len(b.entries) }
+func (b *heapBacklog) Swap(i, j int) { b.entries[i], b.entries[j] = b.entries[j], b.entries[i] }
+func (b *heapBacklog) Push(e any)    { b.entries = append(b.entries, e.(*entry)) }
+
+func (b *heapBacklog) Less(i, j int) bool { return b.compare(b.entries[i], b.entries[j]) < 0 }
+
+func (b *heapBacklog) Pop() any {
 	last := len(b.entries) - 1
 	e := b.entries[last]
 	b.entries = slices.Delete(b.entries, last, last+1)
 	return e
 }
 
-// quorumBacklog serves requeued messages first, in the order they came back. Of the rest, those
-// of high priority go first, except that every third turn is for the oldest of all.
+// quorumBacklog is that of 4.2. It serves requeued messages first, in the order they came back. Of
+// the rest, those of high priority go first, except that every third turn is for the oldest of all.
 type quorumBacklog struct {
 	returned, high, normal []*entry
 	turns                  int

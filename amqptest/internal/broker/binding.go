@@ -42,7 +42,7 @@ func (b *Broker) Bind(spec BindingSpec, by *Owner) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(bound.to.checkAccess(by), bound.source.router.check(bound)); err != nil {
+	if err := cmp.Or(bound.to.checkAccess(by), bound.source.router.check(bound), b.Release.checkBinding(bound)); err != nil {
 		return err
 	}
 	if bound.source.outbound[bound.bindingID] == nil {

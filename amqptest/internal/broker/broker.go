@@ -19,6 +19,9 @@ const VirtualHost = "/"
 
 // Broker holds the exchanges and queues.
 type Broker struct {
+	// Release never changes.
+	Release Release
+
 	mu        sync.Mutex
 	followUps []func()
 
@@ -28,8 +31,8 @@ type Broker struct {
 }
 
 // New returns a broker with RabbitMQ's built-in exchanges.
-func New() *Broker {
-	return &Broker{exchanges: builtInExchanges(), queues: map[string]*Queue{}, replyQueues: map[string]*Queue{}}
+func New(release Release) *Broker {
+	return &Broker{Release: release, exchanges: builtInExchanges(), queues: map[string]*Queue{}, replyQueues: map[string]*Queue{}}
 }
 
 // Do runs f alone, and then all that follows from it, such as deliveries and dead letters.

@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/mq/mq/amqptest/internal/wire"
 )
@@ -37,6 +38,7 @@ type Consumer struct {
 	ConsumerSpec
 	queue    *Queue
 	priority int64
+	timeout  time.Duration // for each acknowledgement
 	unacked  int
 	parked   bool // it was found busy, and left the rotation
 }
@@ -46,7 +48,10 @@ func (q *Queue) Consume(spec ConsumerSpec) (*Consumer, error) {
 	if err := q.checkConsumer(spec); err != nil {
 		return nil, err
 	}
-	c := &Consumer{ConsumerSpec: spec, queue: q}
+	c := &Consumer{ConsumerSpec: spec, queue: q, timeout: q.consumerTimeout}
+	if millis, ok := wire.Integer(spec.Arguments[argConsumerTimeout]); ok && q.broker.Release >= V43 {
+		c.timeout = time.Duration(min(millis, maxMillis)) * time.Millisecond
+	}
 	c.priority, _ = wire.Integer(spec.Arguments[argConsumerPriority])
 	if q.Type == Quorum {
 		c.Prefetch = cmp.Or(c.Prefetch, quorumPrefetch)
@@ -67,6 +72,14 @@ func (q *Queue) checkConsumer(spec ConsumerSpec) error {
 	for _, name := range []string{"x-stream-offset", "x-stream-filter", "x-stream-match-unfiltered"} {
 		if _, present := spec.Arguments[name]; present {
 			return r.wrongQueueType(name, q.Type)
+		}
+	}
+	if _, present := spec.Arguments[argConsumerTimeout]; present && q.broker.Release >= V43 {
+		if q.Type != Quorum {
+			return r.wrongQueueType(argConsumerTimeout, q.Type)
+		}
+		if err := r.checkArgument(spec.Arguments, argConsumerTimeout, isBetween(0, unlimited)); err != nil {
+			return err
 		}
 	}
 	shared := len(q.consumers) > 0

@@ -18,6 +18,7 @@ type Delivery struct {
 	entry    *entry
 	consumer *Consumer // nil after basic.get
 	sent     time.Time
+	expired  bool // the queue has taken it back, so settling it does nothing
 }
 
 // Outcome is how a client settles a delivery.
@@ -28,7 +29,7 @@ const (
 	Ack Outcome = iota
 	Requeue
 	Reject
-	Abandon // requeued because the channel closed
+	Abandon // requeued as a failure: the channel closed, or in 4.3 the client rejected it
 )
 
 func (q *Queue) checkOut(e *entry, c *Consumer, noAck bool) *Delivery {
@@ -49,10 +50,17 @@ func (d *Delivery) countUnacked(change int) {
 
 // Message returns the message as the client is to see it.
 func (d *Delivery) Message() *Message {
-	if d.queue.Type == Quorum && d.Redelivered() {
+	if d.queue.Type != Quorum || !d.Redelivered() {
+		return d.entry.message
+	}
+	if d.queue.broker.Release < V43 {
 		return d.entry.message.withHeaders(wire.Table{"x-delivery-count": d.count()})
 	}
-	return d.entry.message
+	counts := wire.Table{"x-acquired-count": d.count()}
+	if failures := d.entry.message.failures + d.entry.failures; failures > 0 {
+		counts["x-delivery-count"] = failures
+	}
+	return d.entry.message.withHeaders(counts)
 }
 
 // count is the number of earlier deliveries. A quorum queue reports those that failed in other
@@ -70,9 +78,29 @@ func (d *Delivery) Redelivered() bool { return d.count() > 0 }
 // Pushed reports whether it went to a consumer, as opposed to basic.get.
 func (d *Delivery) Pushed() bool { return d.consumer != nil }
 
-// Overdue reports whether the client has kept the delivery past the queue's timeout.
-func (d *Delivery) Overdue() (timeout time.Duration, overdue bool) {
-	return d.queue.consumerTimeout, time.Since(d.sent) > d.queue.consumerTimeout
+// Consumer returns the consumer that it went to, or nil.
+func (d *Delivery) Consumer() *Consumer { return d.consumer }
+
+// Timeout returns how long the client may keep the delivery.
+func (d *Delivery) Timeout() time.Duration {
+	if d.consumer != nil {
+		return d.consumer.timeout
+	}
+	return d.queue.consumerTimeout
+}
+
+// Deadline returns when the timeout ends, if it is running.
+func (d *Delivery) Deadline() (at time.Time, running bool) {
+	if d.expired || d.Timeout() == forever {
+		return at, false
+	}
+	return d.sent.Add(d.Timeout()), true
+}
+
+// Expire requeues a delivery that the client has kept for too long, and may still settle.
+func (d *Delivery) Expire() {
+	d.settle(Requeue)
+	d.expired = true
 }
 
 // Settle ends deliveries, given oldest first. Of those that it sent to a consumer, a priority
@@ -94,6 +122,9 @@ func Settle(deliveries []*Delivery, outcome Outcome) {
 }
 
 func (d *Delivery) settle(outcome Outcome) {
+	if d.expired {
+		return
+	}
 	q, e := d.queue, d.entry
 	d.countUnacked(-1)
 	if q.stopped {
@@ -107,7 +138,12 @@ func (d *Delivery) settle(outcome Outcome) {
 	case Reject:
 		q.deadLetter(e, reasonRejected)
 	case Requeue, Abandon:
-		if e.returns++; e.returns > q.deliveryLimit {
+		e.returns++
+		counted := e.returns
+		if q.broker.Release >= V43 {
+			counted = e.failures
+		}
+		if counted > q.deliveryLimit {
 			q.deadLetter(e, reasonDeliveryLimit)
 		} else {
 			q.put(e)

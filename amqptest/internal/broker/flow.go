@@ -63,8 +63,7 @@ func (q *Queue) offer(m *Message) bool {
 }
 
 func (q *Queue) enqueue(m *Message) {
-	q.arrivals++
-	e := &entry{message: m, arrival: q.arrivals}
+	e := &entry{message: m, arrival: q.puts}
 	if ttl := min(m.ttl, q.messageTTL); ttl != forever {
 		e.expires = time.Now().Add(ttl)
 	}
@@ -77,6 +76,8 @@ func (q *Queue) enqueue(m *Message) {
 }
 
 func (q *Queue) put(e *entry) {
+	e.lastPut = q.puts
+	q.puts++
 	q.ready.push(e)
 	q.readyBytes += e.size()
 }

@@ -36,7 +36,7 @@ type Queue struct {
 
 	ready      backlog
 	readyBytes int64
-	arrivals   uint64 // numbers the entries
+	puts       uint64 // numbers the entries
 	unacked    int
 	full       bool // a quorum queue is refusing publishes
 	held       heldLetters
@@ -51,7 +51,7 @@ type Queue struct {
 }
 
 func (b *Broker) newQueue(spec QueueSpec) *Queue {
-	q := &Queue{QueueSpec: spec, settings: spec.settings(), broker: b}
+	q := &Queue{QueueSpec: spec, settings: spec.settings(b.Release), broker: b}
 	q.destination = destination{queue: q, inbound: bindingSet{}}
 	q.ready = newBacklog(q.settings)
 	q.headExpiry, q.idleExpiry, q.heldRetry = b.NewAlarm(q.run), b.NewAlarm(q.remove), b.NewAlarm(q.retryHeld)
@@ -73,7 +73,7 @@ func (b *Broker) DeclareQueue(spec QueueSpec) (*Queue, error) {
 		}
 		spec.Name = UniqueName("amq.gen-")
 	}
-	if err := spec.check(); err != nil {
+	if err := spec.check(b.Release); err != nil {
 		return nil, err
 	}
 

@@ -1,13 +1,15 @@
 package protocol
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/mq/mq/amqptest/internal/broker"
 	"github.com/mq/mq/amqptest/internal/wire"
 )
 
-// ackCheckInterval is how often RabbitMQ looks for a delivery that is overdue.
+// ackCheckInterval is how often RabbitMQ 4.2 looks for a delivery that is overdue.
 const ackCheckInterval = time.Minute
 
 // unacked holds the deliveries that the client has yet to settle.
@@ -67,20 +69,63 @@ func (u *unacked) remove(tag uint64) *broker.Delivery {
 // await expects the client to settle d.
 func (ch *channel) await(d *broker.Delivery) {
 	ch.unacked.add(d)
-	ch.ackTimeout.RingWithin(ackCheckInterval)
+	if ch.broker.Release < broker.V43 {
+		ch.ackTimeout.RingWithin(ackCheckInterval)
+	} else if at, running := d.Deadline(); running {
+		ch.ackTimeout.RingBy(at)
+	}
 }
 
 func (ch *channel) checkAckTimeout() {
+	if ch.broker.Release >= broker.V43 {
+		ch.expireDeliveries()
+		return
+	}
 	d := ch.unacked.oldest()
 	if d == nil {
 		return
 	}
-	if timeout, overdue := d.Overdue(); overdue {
-		ch.fail(wire.PreconditionFailed.Errorf("delivery acknowledgement on channel %d timed out. Timeout value used: %d ms",
-			ch.id, timeout.Milliseconds()), nil)
+	if at, running := d.Deadline(); running && time.Now().After(at) {
+		ch.timeOut(d)
 		return
 	}
 	ch.ackTimeout.RingWithin(ackCheckInterval)
+}
+
+// expireDeliveries takes back what is overdue and cancels its consumer, as 4.3 does. It closes the
+// channel only if there is no consumer to tell.
+func (ch *channel) expireDeliveries() {
+	listening := slices.Clone(ch.consumers)
+	for _, tag := range slices.Sorted(maps.Keys(ch.unacked.byTag)) {
+		d := ch.unacked.byTag[tag]
+		switch at, running := d.Deadline(); {
+		case !running:
+		case time.Now().Before(at):
+			ch.ackTimeout.RingBy(at)
+		case !slices.Contains(listening, d.Consumer()) || !ch.conn.clientSupports("consumer_cancel_notify"):
+			ch.timeOut(d)
+			return
+		default:
+			if c := d.Consumer(); slices.Contains(ch.consumers, c) {
+				ch.Cancelled(c)
+				c.Cancel()
+			}
+			d.Expire()
+		}
+	}
+}
+
+func (ch *channel) timeOut(d *broker.Delivery) {
+	ch.fail(wire.PreconditionFailed.Errorf("delivery acknowledgement on channel %d timed out. Timeout value used: %d ms",
+		ch.id, d.Timeout().Milliseconds()), nil)
+}
+
+// reject differs from a nack in 4.3, where only it counts towards a queue's delivery limit.
+func (ch *channel) reject(m wire.BasicReject) error {
+	if m.Requeue && ch.broker.Release >= broker.V43 {
+		return ch.settle(m.DeliveryTag, false, broker.Abandon)
+	}
+	return ch.settle(m.DeliveryTag, false, refusal(m.Requeue))
 }
 
 func refusal(requeue bool) broker.Outcome {

@@ -67,6 +67,9 @@ func (ch *channel) handleFrame(frame wire.Frame, method wire.Method) {
 }
 
 func (ch *channel) handle(method wire.Method) error {
+	if err := ch.authorize(method); err != nil {
+		return err
+	}
 	switch m := method.(type) {
 	case wire.ChannelOpen:
 		return wire.ChannelError.Errorf("second 'channel.open' seen")
@@ -116,7 +119,7 @@ func (ch *channel) handle(method wire.Method) error {
 	case wire.BasicNack:
 		return ch.settle(m.DeliveryTag, m.Multiple, refusal(m.Requeue))
 	case wire.BasicReject:
-		return ch.settle(m.DeliveryTag, false, refusal(m.Requeue))
+		return ch.reject(m)
 	case wire.BasicRecover:
 		return ch.recover(m.Requeue, false)
 	case wire.BasicRecoverAsync:

@@ -11,7 +11,7 @@ func (ch *channel) qos(m wire.BasicQos) error {
 	if m.PrefetchSize != 0 {
 		return wire.NotImplemented.Errorf("prefetch_size!=0 (%d)", m.PrefetchSize)
 	}
-	if m.Global {
+	if m.Global && ch.broker.Release < broker.V43 { // 4.3 takes any limit to be for each consumer
 		ch.globalPrefetch = int(m.PrefetchCount)
 	} else {
 		ch.prefetch, ch.globalPrefetch = int(m.PrefetchCount), 0

@@ -25,28 +25,30 @@ const (
 var offeredLimits = wire.Limits{ChannelMax: 2047, FrameMax: 128 << 10, Heartbeat: 60}
 
 // greeting gives RabbitMQ's product and version, because clients choose features by them.
-var greeting = wire.ConnectionStart{
-	VersionMinor: 9,
-	Mechanisms:   []byte("PLAIN AMQPLAIN ANONYMOUS"),
-	Locales:      []byte("en_US"),
-	ServerProperties: wire.Table{
-		"product":      "RabbitMQ",
-		"version":      "4.2.5",
-		"platform":     "Go",
-		"cluster_name": "amqptest",
-		"information":  "This is amqptest, a stand-in for tests",
-		"capabilities": wire.Table{
-			"authentication_failure_close": true,
-			"basic.nack":                   true,
-			"connection.blocked":           true,
-			"consumer_cancel_notify":       true,
-			"consumer_priorities":          true,
-			"direct_reply_to":              true,
-			"exchange_exchange_bindings":   true,
-			"per_consumer_qos":             true,
-			"publisher_confirms":           true,
+func greeting(release broker.Release) wire.ConnectionStart {
+	return wire.ConnectionStart{
+		VersionMinor: 9,
+		Mechanisms:   []byte("PLAIN AMQPLAIN ANONYMOUS"),
+		Locales:      []byte("en_US"),
+		ServerProperties: wire.Table{
+			"product":      "RabbitMQ",
+			"version":      release.Version(),
+			"platform":     "Go",
+			"cluster_name": "amqptest",
+			"information":  "This is amqptest, a stand-in for tests",
+			"capabilities": wire.Table{
+				"authentication_failure_close": true,
+				"basic.nack":                   true,
+				"connection.blocked":           true,
+				"consumer_cancel_notify":       true,
+				"consumer_priorities":          true,
+				"direct_reply_to":              true,
+				"exchange_exchange_bindings":   true,
+				"per_consumer_qos":             true,
+				"publisher_confirms":           true,
+			},
 		},
-	},
+	}
 }
 
 // greet answers the protocol header. A client of another protocol is shown ours, and no more.
@@ -57,7 +59,7 @@ func (c *connection) greet(input io.Reader) (err error) {
 	}
 	c.broker.Do(func() {
 		if string(header) == wire.ProtocolHeader {
-			c.outbox.method(0, greeting)
+			c.outbox.method(0, greeting(c.broker.Release))
 			return
 		}
 		c.release()

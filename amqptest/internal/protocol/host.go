@@ -22,6 +22,8 @@ type Host struct {
 	goroutines  sync.WaitGroup
 	closed      bool
 
+	permissions *Permissions // nil if all is permitted
+
 	nacksDue int // publishes still to be refused
 	blocks   int // calls of Block not yet undone
 }

@@ -19,6 +19,7 @@ const (
 	UnexpectedFrame    Code = 505
 	NotAllowed         Code = 530
 	NotImplemented     Code = 540
+	InternalError      Code = 541
 )
 
 var codeNames = map[Code]string{
@@ -34,6 +35,7 @@ var codeNames = map[Code]string{
 	UnexpectedFrame:    "UNEXPECTED_FRAME",
 	NotAllowed:         "NOT_ALLOWED",
 	NotImplemented:     "NOT_IMPLEMENTED",
+	InternalError:      "INTERNAL_ERROR",
 }
 
 func (c Code) String() string { return codeNames[c] }
