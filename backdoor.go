@@ -20,6 +20,7 @@ func init() { backdoor.Of = func(m any) backdoor.Bus { return inside{m.(*MQ)} } 
 type inside struct{ m *MQ }
 
 func (b inside) OnSubscribe(f func(subscription string)) { b.m.onSubscribe.Store(&f) }
+func (b inside) AcceptTransactions()                     { b.m.takesTransactions = true }
 func (b inside) Shuffle(seed uint64)                     { b.m.hub.Shuffle(seed) }
 
 func (m *MQ) announceInbox(in *inbox) {

@@ -40,10 +40,16 @@ type DeadLetter struct {
 	// Due is set if a shutdown came before the end of the message's WithDelay. Redrive keeps to it.
 	Due time.Time
 
+	// A shutdown may make millions of letters, so each of these takes one word.
 	source *backlog.Letter // nil unless this process made the letter
-	body   *encoded        // what Value was read from, if anything
+	body   *letterBody     // nil unless Value was decoded
+	filed  *filing         // nil unless the letter comes from a driver
+}
+
+// A letterBody is what a letter's Value was read from, and as which type.
+type letterBody struct {
+	encoded
 	readAs reflect.Type
-	filed  filing // zero unless a driver stores it
 }
 
 func reasonOf(l *backlog.Letter) Reason {
@@ -71,7 +77,7 @@ func (in *inbox) letterFor(it backlog.Item, reason Reason, at time.Time) *DeadLe
 func (l *DeadLetter) read(body encoded, likely reflect.Type) {
 	body.receipt = relay.Receipt{}
 	l.Value = body.show(likely)
-	l.body, l.readAs = &body, reflect.TypeOf(l.Value)
+	l.body = &letterBody{body, reflect.TypeOf(l.Value)}
 }
 
 func showLetter(source *backlog.Letter) *DeadLetter {
@@ -85,7 +91,7 @@ func (l *DeadLetter) exactBody() (encoded, bool) {
 	if l.body == nil {
 		return encoded{}, false
 	}
-	return *l.body, reflect.DeepEqual(l.Value, l.body.show(l.readAs))
+	return l.body.encoded, reflect.DeepEqual(l.Value, l.body.show(l.body.readAs))
 }
 
 // DeadLetters returns the channel into which dead letters move, those stored so far included. It

@@ -173,13 +173,19 @@ func (in *inbox) unroute() {
 	}
 }
 
-// discard ends the backlog and its members, and drops its messages.
-func (in *inbox) discard(cause error) {
+// fail takes the backlog off the routes, and gives its members, which it returns, the cause as their error.
+func (in *inbox) fail(cause error) []*Subscription {
 	in.unroute()
 	members := in.currentMembers()
 	for _, s := range members {
 		s.setErr(cause)
 	}
+	return members
+}
+
+// discard ends the backlog and its members, and drops its messages.
+func (in *inbox) discard(cause error) {
+	members := in.fail(cause)
 	in.Drop()
 	in.currentFeed().Stop()
 	for _, s := range members {

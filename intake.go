@@ -36,10 +36,18 @@ func (r *remote) startFeed(in *inbox, q driver.Queue, consumer driver.Consumer) 
 		defer r.private.Delete(q.Name)
 		previous.Wait()
 		f.Run(consumer, func(err error) {
-			if errors.Is(err, driver.ErrConflict) {
-				in.discard(r.explain(err))
+			cause := errGroupDeleted(q.Name)
+			if errors.Is(err, driver.ErrConflict) || errors.Is(err, driver.ErrRefused) {
+				cause = r.explain(err)
+				r.m.logLimited("mq: the broker has ended a subscription", func() []slog.Attr {
+					return []slog.Attr{slog.String("subscription", in.Name()), slog.Any("error", err)}
+				})
+			}
+			if q.Private { // nobody would deliver its backlog again
+				in.fail(cause)
+				in.Retire()
 			} else {
-				in.discard(errGroupDeleted(q.Name))
+				in.discard(cause)
 			}
 		})
 	})

@@ -86,6 +86,8 @@ func (m *MQ) submit(ctx context.Context, msgs ...Message[any]) error {
 
 func (m *MQ) dispatch(ctx context.Context, msgs []Message[any]) error {
 	switch msg := &msgs[0]; {
+	case m.refusesTransaction(ctx):
+		return errNoTransactions
 	case m.remote != nil:
 		return m.remote.publish(ctx, msgs)
 	case len(msgs) == 1:

@@ -44,7 +44,9 @@ func (l DeadLetter) MarshalJSON() ([]byte, error) {
 		ID: exactText(l.ID()), Topic: exactText(l.Topic), Key: exactText(l.Key), Type: exactText(l.Type()),
 		Attempt: l.Attempt, Subscription: exactText(l.Subscription), Reason: l.Reason, At: l.At, Due: l.Due,
 		ContentType: body.contentType, Body: new(append([]byte{}, body.body...)),
-		Queue: exactText(l.filed.queue), Ref: l.filed.ref,
+	}
+	if l.filed != nil {
+		j.Queue, j.Ref = exactText(l.filed.queue), l.filed.ref
 	}
 	for name, value := range l.Headers() {
 		j.Headers = append(j.Headers, [2]exactText{exactText(name), exactText(value)})
@@ -68,7 +70,10 @@ func (l *DeadLetter) UnmarshalJSON(data []byte) error {
 	for _, h := range j.Headers {
 		headers[string(h[0])] = string(h[1])
 	}
-	*l = DeadLetter{Subscription: string(j.Subscription), Reason: j.Reason, At: j.At, Due: j.Due, filed: filing{string(j.Queue), j.Ref}}
+	*l = DeadLetter{Subscription: string(j.Subscription), Reason: j.Reason, At: j.At, Due: j.Due}
+	if j.Queue != "" || j.Ref != "" {
+		l.filed = newFiling(string(j.Queue), j.Ref, false) // the store may be another, or have let it go
+	}
 	l.Meta = restoreMeta(string(j.ID), string(j.Topic), string(j.Key), string(j.Type), headers)
 	l.Attempt = j.Attempt
 	l.read(received(*j.Body, j.ContentType, nil), nil)

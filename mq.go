@@ -23,6 +23,8 @@ type MQ struct {
 	intercepted  bool    // it has publish middleware, telemetry or a driver
 	tailored     bool    // it has a codec or observers
 
+	takesTransactions bool // its driver joins them, or it is a test's
+
 	remote      *remote // nil without a driver
 	onSubscribe atomic.Pointer[func(name string)]
 
@@ -72,6 +74,7 @@ func NewMQ(opts ...Option) *MQ {
 	m.defaults.stated, m.letters.Show = 0, showLetter
 	if m.driver != nil {
 		m.remote = newRemote(m)
+		_, m.takesTransactions = m.driver.(driver.Transactor)
 		if m.codec == nil {
 			m.codec = Msgpack
 		}

@@ -7,6 +7,7 @@ import (
 	"reflect"
 
 	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/outbox"
 )
 
 // Publish is [MQ.PublishContext] with no context.
@@ -29,7 +30,7 @@ func (m *MQ) PublishContext(ctx context.Context, topic string, v any, opts ...Pu
 
 // publish is where a boxed value starts, from either door.
 func (m *MQ) publish(ctx context.Context, meta *Meta, v any) error {
-	if m.intercepted || v == nil {
+	if m.intercepted || v == nil || outbox.Carries(ctx) {
 		return m.intercept(ctx, &Message[any]{*meta, v})
 	}
 	return m.routeAndSend(ctx, meta, v)

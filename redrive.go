@@ -16,10 +16,14 @@ import (
 // A letter from another bus, or of a subscription that has ended, goes to the subscription or group
 // of the same name. If any letter has none, Redrive does nothing and returns [ErrNoRoute].
 //
-// On a driver, each call sends the letters again, and an error leaves stored those not yet sent.
+// On a driver, a listed letter is left out if another call has redriven or discarded it since, and
+// an error leaves stored those not yet sent.
 func (m *MQ) Redrive(ctx context.Context, letters ...*DeadLetter) error {
 	if m.hub.Refuses(ctx) {
 		return ErrMQClosed
+	}
+	if m.refusesTransaction(ctx) {
+		return errNoTransactions
 	}
 	sources, err := m.sourcesOf(ctx, letters)
 	if err != nil {
@@ -95,7 +99,7 @@ func (m *MQ) repack(l *DeadLetter) (parcel, error) {
 	if err := introduce(&msg); err != nil {
 		return parcel{}, err
 	}
-	if l.body != nil && reflect.TypeOf(l.Value) == l.readAs { // mended in place, so still the same event
+	if l.body != nil && reflect.TypeOf(l.Value) == l.body.readAs { // mended in place, so still the same event
 		msg.typeName = name
 	}
 	size, err := m.pack(kindOf(reflect.TypeOf(msg.Value)), &msg.Value)

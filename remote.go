@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/internal/outbox"
 	"github.com/mq/mq/internal/relay"
 )
 
@@ -96,9 +97,14 @@ func (r *remote) publish(ctx context.Context, msgs []Message[any]) error {
 }
 
 func (r *remote) send(ctx context.Context, msgs []driver.Message) error {
+	return r.confirmed(ctx, func(ctx context.Context) error { return r.driver.Publish(ctx, msgs) })
+}
+
+// confirmed runs a call that sends messages, within the publish timeout.
+func (r *remote) confirmed(ctx context.Context, send func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(r.m.publishTimeout, relay.CallTimeout))
 	defer cancel()
-	err := r.driver.Publish(ctx, msgs)
+	err := send(ctx)
 	if err != nil && ctx.Err() != nil {
 		err = fmt.Errorf("the broker has not confirmed the publish, but may have stored it: %w", err)
 	}
@@ -131,4 +137,12 @@ func (r *remote) close() error {
 		return fmt.Errorf("mq: closing the driver: %w", err)
 	}
 	return nil
+}
+
+var errNoTransactions = fmt.Errorf("mq: the context carries a transaction from sqldb.InTx, but the bus does not run on sqldb, "+
+	"so the message would outlive a rollback: %w", errors.ErrUnsupported)
+
+// refusesTransaction reports whether ctx asks for a transaction that the bus cannot join.
+func (m *MQ) refusesTransaction(ctx context.Context) bool {
+	return outbox.Carries(ctx) && !m.takesTransactions
 }

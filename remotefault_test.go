@@ -3,6 +3,7 @@ package mq_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"strings"
 	"sync/atomic"
@@ -16,6 +17,8 @@ import (
 	"github.com/mq/mq"
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/internal/memdriver"
+	"github.com/mq/mq/internal/outbox"
+	"github.com/mq/mq/mqtest"
 )
 
 func TestRemoteLostSession(t *testing.T) {
@@ -177,7 +180,7 @@ func TestRemoteLetters(t *testing.T) {
 			require.NoError(t, sub.Unsubscribe())
 		}
 		require.NoError(t, m.DeleteGroup(t.Context(), "goes"))
-		b.fail(memdriver.Publish, 1, errBoom)
+		b.fail(memdriver.Redrive, 1, errBoom)
 		assert.ErrorIs(t, m.Redrive(t.Context(), m.letters()...), errBoom)
 		assert.Len(t, m.letters(), 2)
 
@@ -316,5 +319,90 @@ func TestRemoteShutdown(t *testing.T) {
 		m.publish("n", 1)
 		assert.True(t, hasEnded(sub))
 		b.holds(0, 0)
+	})
+}
+
+func TestALastingRefusalEndsTheSubscription(t *testing.T) {
+	refusal := fmt.Errorf("%w: no permission", driver.ErrRefused)
+	for _, op := range []memdriver.Op{memdriver.Receive, memdriver.Ack, memdriver.Renew, memdriver.Bury} {
+		for name, where := range map[string]mq.SubscribeOption{"group": inWorkers, "private": privately} {
+			onBroker(t, name+" in "+string(op), func(t *testing.T, b testBroker) {
+				m := b.bus()
+				b.fail(op, plenty, refusal)
+				sub := m.subscribe("n", rejectAll, where)
+				m.publish("n", 1)
+				assert.True(t, hasEnded(sub))
+				assert.ErrorIs(t, sub.Err(), refusal)
+				assert.Len(t, m.logged("has ended a subscription"), 1)
+			})
+		}
+	}
+	onBroker(t, "a private backlog is still delivered", func(t *testing.T, b testBroker) {
+		m := b.bus()
+		s := newTurnstile(m, "n", privately)
+		m.count("n", 3)
+		synctest.Wait()
+		b.fail(memdriver.Open, plenty, refusal)
+		b.Cut()
+		recuperate()
+		assert.Len(t, m.logged("has missed"), 1)
+		assert.ErrorIs(t, s.Err(), refusal)
+		s.open()
+		assert.Equal(t, upTo(3), s.started())
+		assert.True(t, hasEnded(s.Subscription))
+	})
+}
+
+func TestWhatAnOperatorPutsIntoAQueueIsHandled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBroker(t, memdriver.Config{})
+		l := listen[string](b.bus(), "n", inWorkers)
+		b.Inject("workers", driver.Message{Topic: "elsewhere", ContentType: "text/plain", Body: []byte("moved")})
+		b.holds(0, 0)
+		assert.Equal(t, "moved", l.only())
+	})
+}
+
+func TestADriverThatIsNoRedriverStillRedrives(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBroker(t, memdriver.Config{})
+		m := newBus(t, mq.WithDriver(struct{ driver.Driver }{b.Connect()}))
+		sub := m.subscribe("n", rejectAll, inWorkers)
+		m.publish("n", 1)
+		synctest.Wait()
+		require.NoError(t, sub.Unsubscribe())
+		require.NoError(t, m.Redrive(t.Context(), m.onlyLetter()))
+		assert.Empty(t, m.letters())
+		b.holds(1, 0)
+	})
+}
+
+type transactor struct{ driver.Driver }
+
+func (transactor) JoinsTransactions() {}
+
+func TestOnlyATransactorPublishesInATransaction(t *testing.T) {
+	inTx := outbox.With(context.Background(), "tx")
+	refuses := func(t *testing.T, m *testBus) {
+		l := listen[int](m, "n", privately, mq.WithName("s"))
+		require.NoError(t, numbers.Publish(t.Context(), m.MQ, 1)) // so that the route is known
+		for i, err := range []error{
+			m.PublishContext(inTx, "n", 2), numbers.Publish(inTx, m.MQ, 2), numbers.PublishBatch(inTx, m.MQ, []int{2, 2}),
+			m.Redrive(inTx, &mq.DeadLetter{Subscription: "s", Message: mq.Message[any]{Value: 2}}),
+		} {
+			assert.ErrorIs(t, err, errors.ErrUnsupported, "call %d", i)
+		}
+		synctest.Wait()
+		assert.Equal(t, 1, l.only())
+	}
+	inBubble(t, "in memory", func(t *testing.T) { refuses(t, newBus(t)) })
+	onBroker(t, "on another driver", func(t *testing.T, b testBroker) { refuses(t, b.bus()) })
+	onBroker(t, "on a Transactor", func(t *testing.T, b testBroker) {
+		assert.NoError(t, numbers.Publish(inTx, newBus(t, mq.WithDriver(transactor{b.Connect()})).MQ, 1))
+	})
+	t.Run("under mqtest", func(t *testing.T) {
+		bus := mqtest.New(t)
+		require.NoError(t, numbers.Publish(inTx, bus.MQ, 1))
+		assert.Len(t, mqtest.Published(bus, numbers), 1)
 	})
 }

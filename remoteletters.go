@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"sync/atomic"
 
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/internal/backlog"
@@ -15,7 +16,31 @@ import (
 const maxErrorText = 4 << 10
 
 // filing says where a driver keeps a dead letter, and which queue it came from.
-type filing struct{ queue, ref string }
+type filing struct {
+	queue, ref string
+	// fromStore is set if the store had the letter, and this copy has not discarded it. If the store
+	// then lacks it, somebody else has dealt with it.
+	fromStore atomic.Bool
+}
+
+func newFiling(queue, ref string, fromStore bool) *filing {
+	f := &filing{queue: queue, ref: ref}
+	f.fromStore.Store(fromStore)
+	return f
+}
+
+// An origin is what decides where, and how, a letter is sent back.
+type origin struct {
+	subscription, queue string
+	fromStore           bool
+}
+
+func (l *DeadLetter) origin() origin {
+	if l.filed == nil {
+		return origin{subscription: l.Subscription}
+	}
+	return origin{l.Subscription, l.filed.queue, l.filed.fromStore.Load()}
+}
 
 // buryOnBroker stores a letter durably and only then acknowledges its original. It returns a way to
 // show the letter, or nil if the original will be delivered again instead.
@@ -34,7 +59,7 @@ func (in *inbox) buryOnBroker(l *backlog.Letter) func() *DeadLetter {
 	body.receipt.Ack()
 	return func() *DeadLetter {
 		shown := in.letterFor(l.Item, reasonOf(l), l.At)
-		shown.filed = filing{letter.Queue, letter.Ref}
+		shown.filed = newFiling(letter.Queue, letter.Ref, !in.cfg.queue.KeepNoLetter)
 		return shown
 	}
 }
@@ -58,7 +83,7 @@ func (r *remote) listLetters(ctx context.Context, subscription string, limit int
 
 // unread returns a stored letter without its value, and what to read that from and as.
 func (r *remote) unread(s *driver.Letter) (l DeadLetter, body encoded, likely reflect.Type) {
-	l = DeadLetter{Subscription: s.Subscription, Reason: Reason(s.Reason), Err: errors.New(s.Error), At: s.At, filed: filing{s.Queue, s.Ref}}
+	l = DeadLetter{Subscription: s.Subscription, Reason: Reason(s.Reason), Err: errors.New(s.Error), At: s.At, filed: newFiling(s.Queue, s.Ref, true)}
 	l.Meta = wireMeta(&s.Message)
 	l.Attempt = s.Attempts
 	if in := r.m.inboxNamed(s.Subscription); in != nil {
@@ -67,10 +92,20 @@ func (r *remote) unread(s *driver.Letter) (l DeadLetter, body encoded, likely re
 	return l, received(s.Body, s.ContentType, r.m.codec), likely
 }
 
+// discard removes letters from the store. Each can still be redriven, from the caller's copy.
 func (r *remote) discard(ctx context.Context, letters []*DeadLetter) error {
+	for _, l := range letters {
+		if l.filed != nil {
+			l.filed.fromStore.Store(false)
+		}
+	}
+	return r.forget(ctx, letters)
+}
+
+func (r *remote) forget(ctx context.Context, letters []*DeadLetter) error {
 	var stored []driver.Letter
 	for _, l := range letters {
-		if l.filed.ref != "" {
+		if l.filed != nil && l.filed.ref != "" {
 			stored = append(stored, driver.Letter{Ref: l.filed.ref, Subscription: l.Subscription})
 		}
 	}
@@ -83,7 +118,7 @@ func (r *remote) discard(ctx context.Context, letters []*DeadLetter) error {
 	return r.explain(r.driver.Forget(ctx, stored))
 }
 
-// redrive sends letters back and only then forgets them, so a fault in between loses none.
+// redrive sends letters back, a stretch with one origin at a time.
 func (r *remote) redrive(ctx context.Context, letters []*DeadLetter) error {
 	msgs := make([]driver.Message, len(letters))
 	for i, l := range letters {
@@ -94,36 +129,55 @@ func (r *remote) redrive(ctx context.Context, letters []*DeadLetter) error {
 		msgs[i] = wireMessage(&p.Meta, p.Value.(encoded))
 		msgs[i].Due = l.Due
 	}
-	for from, to := 0, 0; from < len(letters); from = to {
-		first := letters[from]
-		for to < len(letters) && letters[to].filed.queue == first.filed.queue && letters[to].Subscription == first.Subscription {
+	for from, to := 0, 1; from < len(letters); from, to = to, to+1 {
+		o := letters[from].origin()
+		for to < len(letters) && letters[to].origin() == o {
 			to++
 		}
-		if err := r.sendBack(ctx, first, msgs[from:to]); err != nil {
-			return errors.Join(afterLetters(from, err), r.discard(ctx, letters[:from]))
+		if err := r.sendBack(ctx, o, letters[from:to], msgs[from:to]); err != nil {
+			return afterLetters(from, err)
 		}
 	}
-	return r.discard(ctx, letters)
+	return nil
 }
 
-// sendBack publishes to the queue that l came from or, if that is gone, to the one of its name.
-func (r *remote) sendBack(ctx context.Context, l *DeadLetter, msgs []driver.Message) error {
-	named := l.Subscription
+// sendBack moves letters to the queue that they came from or, if that is gone, to the one of their name.
+func (r *remote) sendBack(ctx context.Context, o origin, letters []*DeadLetter, msgs []driver.Message) error {
+	named := o.subscription
 	if in := r.m.inboxNamed(named); in != nil && in.currentFeed() != nil {
 		named = in.currentFeed().Queue.Name
 	}
-	for _, queue := range slices.Compact([]string{l.filed.queue, named}) {
+	for _, queue := range slices.Compact([]string{o.queue, named}) {
 		if !isQueueName(queue) || r.isEnding(queue) {
 			continue
 		}
 		for i := range msgs {
 			msgs[i].Queue = queue
 		}
-		if err := r.send(ctx, msgs); !errors.Is(err, ErrNoRoute) {
+		if err := r.move(ctx, o, letters, msgs); !errors.Is(err, ErrNoRoute) {
 			return err
 		}
 	}
-	return errNoSubscription(l.Subscription)
+	return errNoSubscription(o.subscription)
+}
+
+// move sends letters as msgs, and only then forgets them, so a fault in between loses none.
+func (r *remote) move(ctx context.Context, o origin, letters []*DeadLetter, msgs []driver.Message) error {
+	redriver, ok := r.driver.(driver.Redriver)
+	if !ok || !o.fromStore {
+		if err := r.send(ctx, msgs); err != nil {
+			return err
+		}
+		return r.forget(ctx, letters)
+	}
+	stored := make([]driver.Letter, len(letters))
+	for i, l := range letters {
+		stored[i] = driver.Letter{Message: msgs[i], Ref: l.filed.ref, Subscription: l.Subscription}
+	}
+	return r.confirmed(ctx, func(ctx context.Context) error {
+		_, err := redriver.Redrive(ctx, stored) // what it leaves out, somebody else has dealt with
+		return err
+	})
 }
 
 // isEnding reports whether a private queue of this process would take a message and never deliver it.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mq/mq/internal/backlog"
 	"github.com/mq/mq/internal/deepcopy"
+	"github.com/mq/mq/internal/outbox"
 )
 
 // Topic is a topic to publish values of type T on, or a pattern to subscribe to them. It needs no
@@ -21,7 +22,7 @@ func (t Topic[T]) Publish(ctx context.Context, m *MQ, v T, opts ...PublishOption
 	if err := meta.begin(string(t), opts); err != nil {
 		return err
 	}
-	if m.intercepted {
+	if m.intercepted || outbox.Carries(ctx) {
 		return m.publish(ctx, &meta, v)
 	}
 	first := m.routes.cache.Get(string(t))
@@ -69,7 +70,7 @@ func (t Topic[T]) PublishBatch(ctx context.Context, m *MQ, values []T, opts ...P
 	if m.hub.Refuses(ctx) {
 		return ErrMQClosed
 	}
-	if typ := reflect.TypeFor[T](); typ.Kind() != reflect.Interface && len(values) > 0 && !m.intercepted {
+	if typ := reflect.TypeFor[T](); typ.Kind() != reflect.Interface && len(values) > 0 && !m.intercepted && !outbox.Carries(ctx) {
 		rt, err := m.route(meta.Topic, typ)
 		if err != nil {
 			return err

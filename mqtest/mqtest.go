@@ -60,6 +60,7 @@ func New(t testing.TB, opts ...mq.Option) *Bus {
 	)...)
 	b.inside = backdoor.Of(b.MQ)
 	b.inside.OnSubscribe(b.origins.record)
+	b.inside.AcceptTransactions()
 	t.Cleanup(b.cleanUp)
 	return b
 }

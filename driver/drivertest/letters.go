@@ -1,20 +1,26 @@
 package drivertest
 
 import (
+	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/driver"
 )
 
 var letterCases = []testCase{
 	{"DeadLettersFromAnotherProcess", lettersFromAnotherProcess},
 	{"DeadLettersOfAPrivateQueue", privateLetters},
+	{"OverlappingRedrives", overlappingRedrives},
+	{"RedriveOfALetterThatLeftTheStore", redriveAfterDiscard},
 	{"UndecodableMessage", undecodable},
 }
 
@@ -81,6 +87,64 @@ func privateLetters(w *world) {
 	require.NoError(w, m.Redrive(w.ctx(), w.letters(m, name, 1)...))
 	assert.Equal(w, []int{7}, got.await(w, 1), "the letter outlives its queue, and finds the name's new one")
 	w.letters(m, name, 0)
+}
+
+// rejectOnce has the group "g" make a letter of each number up to n, and record those that come again.
+func (w *world) rejectOnce(m *mq.MQ, n int) *tape[int] {
+	var got tape[int]
+	calls := 0
+	w.subscribe(m, "t", func(number int) error {
+		if calls++; calls <= n {
+			return mq.Reject(nil)
+		}
+		got.add(number)
+		return nil
+	}, mq.WithGroup("g"))
+	w.publishRange(m, 0, n)
+	return &got
+}
+
+func overlappingRedrives(w *world) {
+	if !w.inMemory() {
+		if _, ok := w.driver().(driver.Redriver); !ok {
+			w.Skip("the driver is no Redriver")
+		}
+	}
+	const n = 20
+	worker := w.bus()
+	got := w.rejectOnce(worker, n)
+	var redrives []func() error
+	for ctx := w.ctx(); len(redrives) < 4; {
+		admin := w.bus()
+		letters := w.letters(admin, "g", n)
+		redrives = append(redrives, func() error { return admin.Redrive(ctx, letters...) })
+	}
+	var together errgroup.Group
+	for _, redrive := range redrives[1:] {
+		together.Go(redrive)
+	}
+	require.NoError(w, together.Wait())
+	require.NoError(w, redrives[0](), "a list that is out of date")
+
+	w.publishRange(worker, n, n+1)
+	w.until("the last message has come", func() bool { return slices.Contains(got.all(), n) })
+	assert.ElementsMatch(w, upTo(n+1), got.all())
+	w.letters(worker, "g", 0)
+}
+
+func redriveAfterDiscard(w *world) {
+	m := w.bus()
+	got := w.rejectOnce(m, 2)
+	letters := w.letters(m, "g", 2)
+	saved, err := json.Marshal(letters[1])
+	require.NoError(w, err)
+	require.NoError(w, m.Discard(w.ctx(), letters...))
+	w.letters(m, "g", 0)
+
+	var restored mq.DeadLetter
+	require.NoError(w, json.Unmarshal(saved, &restored))
+	require.NoError(w, m.Redrive(w.ctx(), letters[0], &restored))
+	assert.Equal(w, upTo(2), got.await(w, 2))
 }
 
 func undecodable(w *world) {

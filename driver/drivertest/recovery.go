@@ -2,7 +2,9 @@ package drivertest
 
 import (
 	"context"
+	"log/slog"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -69,17 +71,32 @@ func cutConnection(w *world) {
 }
 
 func cutPrivateQueue(w *world) {
-	m, cut := w.fragileBus()
-	var got tape[string]
+	var log logTape
+	m, cut := w.fragileBus(mq.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+	var got tape[int]
 	w.subscribe(m, "t", got.add, mq.WithPrivateQueue())
 	publisher := w.bus()
-	w.publish(publisher, "t", "before")
+	w.publishRange(publisher, 0, 1)
 	got.await(w, 1)
 	cut()
+	sent := 1
 	w.until("the queue is back", func() bool {
-		w.publish(publisher, "t", "after")
-		return slices.Contains(got.all(), "after")
+		w.publishRange(publisher, sent, sent+1)
+		sent++
+		return slices.Max(got.all()) > 0
 	})
+	w.until("the last message has come", func() bool { return slices.Contains(got.all(), sent-1) })
+	if seen := slices.Compact(slices.Sorted(slices.Values(got.all()))); len(seen) < sent {
+		assert.Contains(w, strings.Join(log.all(), ""), "has missed", "%d of %d messages came", len(seen), sent)
+	}
+}
+
+// A logTape records the lines of a log.
+type logTape struct{ tape[string] }
+
+func (l *logTape) Write(line []byte) (int, error) {
+	l.add(string(line))
+	return len(line), nil
 }
 
 func gracefulShutdown(w *world) {

@@ -126,13 +126,13 @@ func (w *world) proxiedURL() (string, *proxy) {
 }
 
 // fragileBus starts a process whose connections can be cut.
-func (w *world) fragileBus() (m *mq.MQ, cut func()) {
+func (w *world) fragileBus(opts ...mq.Option) (m *mq.MQ, cut func()) {
 	w.Helper()
 	url, cut := w.fragileURL()
 	if cut == nil {
 		w.Skip("there is no connection to cut")
 	}
-	return w.newBus(mq.WithDriver(w.connect(url))), cut
+	return w.newBus(append(opts, mq.WithDriver(w.connect(url)))...), cut
 }
 
 func (w *world) subscribe(m *mq.MQ, pattern string, handler any, opts ...mq.SubscribeOption) *mq.Subscription {

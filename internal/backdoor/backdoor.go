@@ -16,6 +16,8 @@ var Of func(m any) Bus
 type Bus interface {
 	// OnSubscribe has f called within each later Subscribe, Pull or DeclareGroup that succeeds.
 	OnSubscribe(f func(subscription string))
+	// AcceptTransactions lets publishes under sqldb.InTx through on any bus. It must precede them.
+	AcceptTransactions()
 	// Shuffle makes handlers run only within Wait or a shutdown, one call at a time, in an order
 	// that the seed decides and that keeps only key order.
 	Shuffle(seed uint64)

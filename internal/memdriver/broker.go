@@ -39,6 +39,7 @@ const (
 	Bury    Op = "Bury"
 	Letters Op = "Letters"
 	Forget  Op = "Forget"
+	Redrive Op = "Redrive"
 	Receive Op = "Receive"
 	Ack     Op = "Ack"
 	Renew   Op = "Renew"
@@ -86,6 +87,14 @@ func (b *Broker) announce() {
 
 // Intercept sets the hook of a method, or removes it if hook is nil.
 func (b *Broker) Intercept(op Op, hook Hook) { b.change(func() { b.hooks[op] = hook }) }
+
+// Inject puts a message into a queue whatever its topic, as an operator may.
+func (b *Broker) Inject(queue string, msg driver.Message) {
+	b.change(func() {
+		b.serial++
+		b.queues[queue].add(driver.Delivery{Message: msg, Receipt: b.serial, Routed: true})
+	})
+}
 
 // Cut ends every hold, as a broken connection would.
 func (b *Broker) Cut() { b.change(b.cut) }

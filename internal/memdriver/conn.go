@@ -73,25 +73,27 @@ func clone(msg driver.Message) driver.Message {
 }
 
 func (c *conn) Publish(ctx context.Context, msgs []driver.Message) error {
-	return c.whenUp(ctx, Publish, func() error {
-		takers := make([][]*queue, len(msgs))
-		for i := range msgs {
-			msg := &msgs[i]
-			if c.cfg.MaxBody > 0 && len(msg.Body) > c.cfg.MaxBody {
-				return fmt.Errorf("%w of %d bytes", driver.ErrTooLarge, c.cfg.MaxBody)
-			}
-			if takers[i] = c.route(msg); takers[i] == nil && (msg.Mandatory || msg.Queue != "") {
-				return driver.ErrNoQueue
-			}
+	return c.whenUp(ctx, Publish, func() error { return c.store(msgs) })
+}
+
+func (b *Broker) store(msgs []driver.Message) error {
+	takers := make([][]*queue, len(msgs))
+	for i := range msgs {
+		msg := &msgs[i]
+		if b.cfg.MaxBody > 0 && len(msg.Body) > b.cfg.MaxBody {
+			return fmt.Errorf("%w of %d bytes", driver.ErrTooLarge, b.cfg.MaxBody)
 		}
-		for i, msg := range msgs {
-			c.serial++
-			for _, q := range takers[i] {
-				q.add(driver.Delivery{Message: clone(msg), Receipt: c.serial})
-			}
+		if takers[i] = b.route(msg); takers[i] == nil && (msg.Mandatory || msg.Queue != "") {
+			return driver.ErrNoQueue
 		}
-		return nil
-	})
+	}
+	for i, msg := range msgs {
+		b.serial++
+		for _, q := range takers[i] {
+			q.add(driver.Delivery{Message: clone(msg), Receipt: b.serial, Routed: !b.cfg.Sloppy})
+		}
+	}
+	return nil
 }
 
 func (b *Broker) route(msg *driver.Message) (takers []*queue) {
@@ -167,6 +169,24 @@ func (c *conn) Forget(ctx context.Context, letters []driver.Letter) error {
 		c.letters = slices.DeleteFunc(c.letters, func(l driver.Letter) bool { return refs[l.Ref] })
 		return nil
 	})
+}
+
+func (c *conn) Redrive(ctx context.Context, letters []driver.Letter) (leftOut []string, err error) {
+	err = c.whenUp(ctx, Redrive, func() error {
+		for _, l := range letters {
+			i := slices.IndexFunc(c.letters, func(stored driver.Letter) bool { return stored.Ref == l.Ref })
+			if i < 0 {
+				leftOut = append(leftOut, l.Ref)
+				continue
+			}
+			if err := c.store([]driver.Message{l.Message}); err != nil {
+				return err
+			}
+			c.letters = slices.Delete(c.letters, i, i+1)
+		}
+		return nil
+	})
+	return leftOut, err
 }
 
 // Close fails if the bus has broken its side of the contract.

@@ -126,7 +126,7 @@ func (c *consumer) Receive(ctx context.Context, limit int) (got []driver.Deliver
 			p.waiting, p.out, p.owner = p.waiting[1:], p.out+1, c
 			c.held[d.Receipt] = d
 			size += len(d.Body)
-			got = append(got, driver.Delivery{Message: clone(d.Message), Receipt: d.Receipt})
+			got = append(got, driver.Delivery{Message: clone(d.Message), Receipt: d.Receipt, Routed: d.Routed})
 		}
 		if got == nil {
 			return errNotYet

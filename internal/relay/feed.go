@@ -98,7 +98,7 @@ func (f *Feed) Wait() {
 }
 
 // Run feeds the backlog until it is stopped, first from consumer unless that is nil. If the queue
-// turns out to be gone or changed for good, it calls lost with the driver's error, and ends.
+// turns out to be gone, changed or refused for good, it calls lost with the driver's error, and ends.
 func (f *Feed) Run(consumer driver.Consumer, lost func(error)) {
 	defer close(f.done)
 	defer f.passBarriers()
@@ -112,11 +112,14 @@ func (f *Feed) Run(consumer driver.Consumer, lost func(error)) {
 		switch {
 		case f.ctx.Err() != nil:
 			return
-		case errors.Is(err, driver.ErrConflict), errors.Is(err, driver.ErrNoQueue) && !f.Queue.Private:
+		case errors.Is(err, driver.ErrConflict), errors.Is(err, driver.ErrRefused), errors.Is(err, driver.ErrNoQueue) && !f.Queue.Private:
 			lost(err)
 			return
+		case f.Queue.Private:
+			f.Intake.Warn("mq: lost a private queue, and has missed its messages until it is open again", err)
+		default:
+			f.Intake.Warn("mq: lost the broker's queue, and will open it again", err)
 		}
-		f.Intake.Warn("mq: lost the broker's queue, and will open it again", err)
 		if !sleep(f.ctx, f.Backoff(failures)) {
 			return
 		}

@@ -42,6 +42,12 @@ func (r Receipt) Bury(letter driver.Letter) bool {
 		switch {
 		case err == nil:
 			return true
+		case errors.Is(err, driver.ErrRefused):
+			s.lose(fmt.Errorf("storing a dead letter: %w", err))
+			if s.Queue.Private {
+				s.Intake.Warn("mq: the broker has refused a dead letter", fmt.Errorf("%s: %w", letter.Error, err))
+			}
+			return false
 		case attempt == buryAttempts && !s.Queue.Private:
 			s.lose(fmt.Errorf("storing a dead letter: %v", err)) //nolint:errorlint // ErrNoQueue would be taken for the session's own queue
 		case hold.Err() == nil:

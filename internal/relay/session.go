@@ -100,7 +100,7 @@ func (s *session) receive() error {
 // closing reports whether to finish what the backlog has, and leave the rest to the next process.
 func (s *session) closing() bool { return !s.Queue.Private && s.Backlog.Closing() }
 
-// admit passes on what matches the patterns, acknowledges what the backlog does not take, and
+// admit passes on what belongs to the queue, acknowledges what the backlog does not take, and
 // returns the largest size.
 func (s *session) admit(deliveries []driver.Delivery) (largest int64) {
 	defer s.Intake.Flush() // even if a filter calls Goexit, or the next session would inherit these
@@ -108,7 +108,7 @@ func (s *session) admit(deliveries []driver.Delivery) (largest int64) {
 	for i := range deliveries {
 		d, size, taken := &deliveries[i], int64(0), false
 		receipt, barrier := Receipt{s, d.Receipt}, s.isBarrier(&d.Message)
-		if !barrier && (d.Queue != "" || len(s.patterns.Match(d.Topic, match[:0])) > 0) {
+		if !barrier && (d.Routed || d.Queue != "" || len(s.patterns.Match(d.Topic, match[:0])) > 0) {
 			size, taken = s.Intake.Add(d, receipt, len(deliveries)-i-1)
 		}
 		largest = max(largest, size, int64(len(d.Body)))
