@@ -147,6 +147,8 @@ func (h *hold) lost(ctx context.Context, s *statements) error {
 	switch {
 	case err != nil:
 		return err
+	case len(ids) == 0 && h.queue.Private:
+		return refusal{fmt.Errorf("%w: the private queue was removed, as after a stall of over %v, and has missed messages", driver.ErrNoQueue, h.db.lease)}
 	case len(ids) == 0:
 		return refusal{driver.ErrNoQueue}
 	}

@@ -15,6 +15,7 @@ import (
 //	{now}                   the database's clock, in Unix milliseconds
 //	{locked}                ends a SELECT whose rows stay locked until the commit
 //	{in}$1{/in}             tests for membership in a list
+//	{inTexts}$1{/inTexts}   the same, in the text of a JSON array of strings
 //	{each}$1{/each}         a list as a table of key, from 0, and value
 //	{row}                   is a row's address
 //	{among}SELECT…{/among}  tests for the rows whose addresses a query gives

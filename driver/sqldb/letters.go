@@ -2,6 +2,7 @@ package sqldb
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"hash/crc32"
 	"math"
@@ -53,23 +54,58 @@ func (db *DB) Letters(ctx context.Context, subscription string, limit int) ([]dr
 	return letters, nil
 }
 
-// Forget removes letters. Under [InTx] that is part of the caller's transaction, so that a redrive
-// which is rolled back loses none.
+// Forget removes letters. Under [InTx] that is part of the caller's transaction.
 func (db *DB) Forget(ctx context.Context, letters []driver.Letter) error {
+	const forget = `DELETE FROM {letters} WHERE ref {inTexts}$1{/inTexts}`
+	refs := refsOf(letters)
+	if tx, ok := db.callersTx(ctx); ok {
+		_, err := tx.exec(ctx, forget, refs)
+		return failed("removing dead letters", err)
+	}
+	return failed("removing dead letters", db.writeIdempotent(ctx, change{kind: aside, apply: func(tx *commit) error { return tx.do(forget, refs) }}))
+}
+
+// Redrive moves letters back to their queue in one transaction, which under [InTx] is the caller's.
+// It returns the Refs of those that are not stored, or that another transaction is moving.
+func (db *DB) Redrive(ctx context.Context, letters []driver.Letter) (leftOut []string, err error) {
+	msgs, refs, all := make([]driver.Message, len(letters)), make([]string, len(letters)), refsOf(letters)
+	for i := range letters {
+		msgs[i], refs[i] = letters[i].Message, letters[i].Ref
+	}
+	envelopes, size, err := envelopesOf(msgs)
+	if err != nil {
+		return nil, failed("redriving", err)
+	}
+	var missing []string // the writer may set it after a call that has failed
+	err = db.send(ctx, envelopes, size, func(ctx context.Context, on querier) (chosen []envelope, err error) {
+		// Waiting for a letter that a caller's transaction has locked would hold up every publisher.
+		const take = `DELETE FROM {letters} WHERE {among}SELECT {row} FROM {letters} WHERE ref {inTexts}$1{/inTexts} {free}{/among} RETURNING ref`
+		var ref string
+		taken := make(map[string]bool, len(refs))
+		err = on.query(ctx, take, all).each(func() error { taken[ref] = true; return nil }, &ref)
+		missing = nil
+		for i, ref := range refs {
+			if taken[ref] {
+				chosen = append(chosen, envelopes[i])
+				delete(taken, ref) // it may have been given twice
+			} else {
+				missing = append(missing, ref)
+			}
+		}
+		return chosen, err
+	})
+	if err != nil {
+		return nil, failed("redriving", err)
+	}
+	return missing, nil
+}
+
+// refsOf returns the argument for {inTexts}.
+func refsOf(letters []driver.Letter) string {
 	refs := make([]string, len(letters))
 	for i := range letters {
 		refs[i] = letters[i].Ref
 	}
-	forget := func(exec func(query string, args ...any) error) error {
-		for _, ref := range refs {
-			if err := exec(`DELETE FROM {letters} WHERE ref = $1`, ref); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
-	if tx, ok := callersTx(ctx); ok {
-		return failed("removing dead letters", forget(func(query string, args ...any) error { return tx.exec(ctx, db.dialect, query, args...) }))
-	}
-	return failed("removing dead letters", db.writeIdempotent(ctx, change{kind: aside, apply: func(tx *commit) error { return forget(tx.do) }}))
+	text, _ := json.Marshal(refs) // strings always encode
+	return string(text)
 }

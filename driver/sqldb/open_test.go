@@ -60,6 +60,7 @@ func TestAWrongPasswordFailsAtOnceAndIsNotShown(t *testing.T) {
 	u.User = url.UserPassword("nobody", "secret")
 	_, err = Open(t.Context(), u.String())
 	require.ErrorContains(t, err, "nobody")
+	assert.ErrorIs(t, err, driver.ErrRefused)
 	assert.NotContains(t, err.Error(), "secret")
 }
 

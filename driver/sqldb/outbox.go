@@ -7,47 +7,70 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
-)
 
-type txKey struct{}
+	"github.com/mq/mq/internal/outbox"
+)
 
 // InTx returns a context under which a publish is part of tx: its messages are delivered if tx
 // commits, and never if it rolls back. The transaction is the caller's own, on a connection of its
 // own to the same database, and as durable as that connection makes it. After an error, roll it back.
 //
-// Only a bus on this driver looks at tx. Any other publishes at once, even if tx rolls back.
+// A bus on another driver, or on none, fails such a publish with [errors.ErrUnsupported]. Only a bus
+// of package mqtest publishes at once, even if tx rolls back.
 //
 // On SQLite a transaction that has written holds up every other writer, so keep it short, and do
 // not wait inside it for a publish that is not part of it.
-func InTx(ctx context.Context, tx *sql.Tx) context.Context {
-	return context.WithValue(ctx, txKey{}, callerTx{tx})
-}
+func InTx(ctx context.Context, tx *sql.Tx) context.Context { return outbox.With(ctx, tx) }
+
+// JoinsTransactions tells the bus that this driver heeds [InTx].
+func (*DB) JoinsTransactions() {}
 
 // A callerTx may come from any database/sql driver, so it is given only plain parameters.
-type callerTx struct{ tx *sql.Tx }
-
-func callersTx(ctx context.Context) (callerTx, bool) {
-	tx, ok := ctx.Value(txKey{}).(callerTx)
-	return tx, ok
+type callerTx struct {
+	tx      *sql.Tx
+	dialect *dialect
 }
 
-func (c callerTx) exec(ctx context.Context, d *dialect, query string, args ...any) error {
+func (db *DB) callersTx(ctx context.Context) (callerTx, bool) {
+	tx, ok := outbox.From[*sql.Tx](ctx)
+	return callerTx{tx, db.dialect}, ok
+}
+
+var errNilTx = errors.New("InTx was given a nil transaction")
+
+func (c callerTx) exec(ctx context.Context, query string, args ...any) (int64, error) {
 	if c.tx == nil {
-		return errors.New("InTx was given a nil transaction")
+		return 0, errNilTx
 	}
-	_, err := c.tx.ExecContext(ctx, d.macros.Replace(query), args...)
-	if err != nil && missingTable.MatchString(err.Error()) {
+	result, err := c.tx.ExecContext(ctx, c.dialect.macros.Replace(query), args...)
+	if err != nil {
+		return 0, explainTx(err)
+	}
+	return result.RowsAffected()
+}
+
+func (c callerTx) query(ctx context.Context, query string, args ...any) result {
+	if c.tx == nil {
+		return result{err: errNilTx}
+	}
+	rows, err := c.tx.QueryContext(ctx, c.dialect.macros.Replace(query), args...)
+	return result{rows, explainTx(err)}
+}
+
+// otherDatabase matches what SQLite and PostgreSQL say of a missing table and of each other's SQL,
+// since the type of the error is not known.
+var otherDatabase = regexp.MustCompile(`no such table|unrecognized token|syntax error|(relation|schema|function) .* does not exist|SQLSTATE (42P01|3F000)`)
+
+func explainTx(err error) error {
+	if err != nil && otherDatabase.MatchString(err.Error()) {
 		return fmt.Errorf("%w; the transaction must be on the driver's database", err)
 	}
 	return err
 }
 
-// missingTable matches what SQLite and PostgreSQL say, since the type of the error is not known.
-var missingTable = regexp.MustCompile(`no such table|(relation|schema) ".*" does not exist|SQLSTATE (42P01|3F000)`)
-
-// publishIn leaves the rows pending, and takes no lock that another publisher would wait for. It
+// sendIn leaves the rows pending, and takes no lock that another publisher would wait for. It
 // reads the routes outside the transaction, whose snapshot may be older than a queue.
-func (db *DB) publishIn(ctx context.Context, tx callerTx, envelopes []envelope) error {
+func (db *DB) sendIn(ctx context.Context, tx callerTx, route func(context.Context, querier, *routes, func(row)) error) error {
 	var r *routes
 	err := db.persist(ctx, func() (err error) {
 		r, err = db.currentRoutes(ctx)
@@ -57,17 +80,18 @@ func (db *DB) publishIn(ctx context.Context, tx callerTx, envelopes []envelope) 
 		return err
 	}
 	var rows []row
-	if err := r.route(envelopes, func(r row) { rows = append(rows, r) }); err != nil {
+	if err := route(ctx, tx, r, func(r row) { rows = append(rows, r) }); err != nil {
 		return err
 	}
 	for _, r := range rows {
 		const insert = `INSERT INTO {pending} (queue, lane, record, due) VALUES ($1, $2, $3, $4)`
-		if err := tx.exec(ctx, db.dialect, insert, r.queue, r.lane, r.record, r.due); err != nil {
+		if _, err := tx.exec(ctx, insert, r.queue, r.lane, r.record, r.due); err != nil {
 			return err
 		}
 	}
 	if len(rows) == 0 || db.dialect.notify == "" {
 		return nil
 	}
-	return tx.exec(ctx, db.dialect, db.dialect.notify, "outbox "+strconv.Itoa(pendingBell))
+	_, err = tx.exec(ctx, db.dialect.notify, "outbox "+strconv.Itoa(pendingBell))
+	return err
 }

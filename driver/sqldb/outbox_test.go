@@ -1,6 +1,7 @@
 package sqldb
 
 import (
+	"errors"
 	"net/url"
 	"testing"
 
@@ -61,15 +62,13 @@ func TestATransactionOnAnotherPostgresDatabaseIsNamed(t *testing.T) {
 	assert.ErrorContains(t, db.Publish(InTx(s.ctx, tx), messages("a")), "the transaction must be on the driver's database")
 }
 
-func TestABusOnNoDatabaseIgnoresTheTransaction(t *testing.T) {
+func TestABusOnNoDatabaseRefusesTheTransaction(t *testing.T) {
 	s, m, got := newSite(t, sqliteURL(t)), mq.NewMQ(), make(chan int, 1)
 	_, err := m.Subscribe("t", func(n int) { got <- n })
 	require.NoError(t, err)
-	tx := s.begin()
-	require.NoError(t, mq.Topic[int]("t").Publish(InTx(s.ctx, tx), m, 1))
-	require.NoError(t, tx.Rollback())
+	require.ErrorIs(t, mq.Topic[int]("t").Publish(InTx(s.ctx, s.begin()), m, 1), errors.ErrUnsupported)
 	require.NoError(t, m.Shutdown(s.ctx))
-	assert.Len(t, got, 1)
+	assert.Empty(t, got)
 }
 
 func TestNoPublishOvertakesACommittedOutbox(t *testing.T) {

@@ -8,8 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
-	"net"
 	"net/url"
 	"strconv"
 	"strings"
@@ -83,6 +81,7 @@ func postgresDialect(config *pgx.ConnConfig, schema, prefix string) *dialect {
 			"{now}", "(extract(epoch FROM clock_timestamp()) * 1000)::bigint",
 			"{locked}", "FOR UPDATE",
 			"{in}", "= ANY(", "{/in}", ")",
+			"{inTexts}", "= ANY(ARRAY(SELECT json_array_elements_text(", "{/inTexts}", "::text::json)))",
 			"{each}", "(SELECT n - 1 AS key, value FROM unnest(", "{/each}", "::bigint[]) WITH ORDINALITY u(value, n))",
 			"{row}", "ctid",
 			"{among}", "ctid = ANY(ARRAY(", "{/among}", "))",
@@ -199,16 +198,4 @@ func listenPostgres(db *DB, config *pgx.ConnConfig, channel string) error {
 		}
 		db.hear(n.Payload)
 	}
-}
-
-// isPassing holds for a lost connection, a server that is starting, stopping or full, and a deadlock.
-func isPassing(err error) bool {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		const tooManyConnections, idleInTransaction = "53300", "25P03"
-		return strings.HasPrefix(e.Code, "08") || strings.HasPrefix(e.Code, "40") || strings.HasPrefix(e.Code, "57P0") ||
-			e.Code == tooManyConnections || e.Code == idleInTransaction
-	}
-	_, network := errors.AsType[net.Error](err)
-	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed) ||
-		errors.Is(err, sqldriver.ErrBadConn) || errors.Is(err, sql.ErrConnDone)
 }

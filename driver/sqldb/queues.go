@@ -87,7 +87,13 @@ func (tx *commit) declare(q *driver.Queue) (id int64, err error) {
 			return 0, refusal{fmt.Errorf("%w: patterns %q, %d partitions, unordered %t, private %t",
 				driver.ErrConflict, old.Patterns, old.Partitions, old.Unordered, old.Private)}
 		}
-		return old.id, nil
+		if !old.Private {
+			return old.id, nil
+		}
+		// Its last consumer could not say goodbye, and would take the queue along when its lease ends.
+		if _, err := tx.drop(old.id); err != nil {
+			return 0, err
+		}
 	}
 	err = tx.query(tx.ctx, `INSERT INTO {queues} (name, patterns, partitions, unordered, private) VALUES ($1, $2, $3, $4, $5) RETURNING id`,
 		blob(q.Name), appendTexts(nil, q.Patterns), q.Partitions, q.Unordered, q.Private).into(&id)

@@ -72,6 +72,33 @@ func TestWhatADeadProcessHeldIsFreed(t *testing.T) {
 	})
 }
 
+var privateQueue = driver.Queue{Name: "private", Patterns: []string{"t"}, Partitions: 1, Private: true}
+
+func TestAPrivateQueueThatWasSweptFailsItsConsumer(t *testing.T) {
+	onBoth(t, func(s *site) {
+		frozen := s.open()
+		c := s.consumer(frozen, privateQueue)
+		s.exec(frozen, `UPDATE {consumers} SET expires = 0`)
+		s.publish(s.ctx, s.open(), "missed")
+
+		_, err := c.Receive(s.ctx, 1)
+		assert.ErrorContains(s, err, "missed messages")
+		_, err = c.Renew(s.ctx)
+		assert.ErrorContains(s, err, "missed messages")
+	})
+}
+
+func TestAPrivateQueueOutlivesTheLeaseOfItsLastConsumer(t *testing.T) {
+	onBoth(t, func(s *site) {
+		db := s.open()
+		s.consumer(db, privateQueue) // and it cannot reach the database to close
+		s.exec(db, `UPDATE {consumers} SET expires = 0`)
+		c := s.consumer(db, privateQueue)
+		s.publish(s.ctx, s.open(), "a")
+		s.expect(c, "a")
+	})
+}
+
 func TestAClaimOutlivesItsReceive(t *testing.T) {
 	s := newSite(t, sqliteURL(t))
 	db, tx := s.open(), s.begin()

@@ -59,7 +59,7 @@ func (r result) deliveries(dst []driver.Delivery, partition int, budget *int) ([
 		if err != nil {
 			return fmt.Errorf("the message with seq %d: %w", seq, err)
 		}
-		dst = append(dst, driver.Delivery{Message: m, Receipt: driver.Receipt(seq<<partitionBits | int64(partition))})
+		dst = append(dst, driver.Delivery{Message: m, Receipt: driver.Receipt(seq<<partitionBits | int64(partition)), Routed: true})
 		if *budget -= len(record); *budget <= 0 {
 			return errEnough
 		}

@@ -43,17 +43,22 @@ func (db *DB) routesAt(ctx context.Context, s *statements, topology int64) (*rou
 	return r, nil
 }
 
-// route calls add with a row for each queue that takes each message, unless it refuses them all.
-func (r *routes) route(envelopes []envelope, add func(row)) error {
-	takers := make([]*queue, 0, 8)
+// check refuses all the messages if one lacks a queue that it must have.
+func (r *routes) check(envelopes []envelope) error {
 	for i := range envelopes {
 		switch e := &envelopes[i]; {
 		case e.queue != "" && r.byName[e.queue] == nil:
-			return fmt.Errorf("%w: %q", driver.ErrNoQueue, e.queue)
-		case e.mandatory && len(r.takers(e, takers)) == 0:
-			return fmt.Errorf("%w for the topic %q", driver.ErrNoQueue, e.topic)
+			return refusal{fmt.Errorf("%w: %q", driver.ErrNoQueue, e.queue)}
+		case e.mandatory && len(r.takers(e, nil)) == 0:
+			return refusal{fmt.Errorf("%w for the topic %q", driver.ErrNoQueue, e.topic)}
 		}
 	}
+	return nil
+}
+
+// route calls add with a row for each queue that takes each message. They must have passed check.
+func (r *routes) route(envelopes []envelope, add func(row)) {
+	takers := make([]*queue, 0, 8)
 	for i := range envelopes {
 		e := &envelopes[i]
 		takers = r.takers(e, takers[:0])
@@ -61,7 +66,6 @@ func (r *routes) route(envelopes []envelope, add func(row)) error {
 			add(row{queue: q.id, lane: int64(e.shard % q.Partitions), due: e.due, record: e.record})
 		}
 	}
-	return nil
 }
 
 func (r *routes) takers(e *envelope, dst []*queue) []*queue {

@@ -33,7 +33,7 @@ func migrations(d *dialect) [version][]string {
 
 func checkVersion(stored int) error {
 	if stored > version {
-		return fmt.Errorf("its tables are of version %d, and this program knows only up to %d; upgrade the program", stored, version)
+		return lastingError{fmt.Errorf("its tables are of version %d, and this program knows only up to %d; upgrade the program", stored, version)}
 	}
 	return nil
 }

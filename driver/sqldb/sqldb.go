@@ -25,7 +25,8 @@ import (
 
 var errClosed = errors.New("the driver is closed")
 
-// DB is a connection to one namespace of a database. It implements [driver.Driver].
+// DB is a connection to one namespace of a database. It is a [driver.Driver], a [driver.Redriver]
+// and a [driver.Transactor].
 type DB struct {
 	settings
 	dialect *dialect
@@ -43,7 +44,11 @@ type DB struct {
 	running sync.WaitGroup
 }
 
-var _ driver.Driver = (*DB)(nil)
+var _ interface {
+	driver.Driver
+	driver.Redriver
+	driver.Transactor
+} = (*DB)(nil)
 
 type settings struct {
 	namespace string
@@ -156,14 +161,6 @@ func (db *DB) Close() error {
 	db.writer.disconnect()
 	db.sideWriter.disconnect()
 	return failed("closing the database", db.pool.Close())
-}
-
-// failed says what was being done, unless err is nil.
-func failed(doing string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("sqldb: %s: %w", doing, err)
 }
 
 // persist repeats try while the database is busy or out of reach.

@@ -17,8 +17,7 @@ import (
 	"sync"
 	"time"
 
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
+	_ "modernc.org/sqlite" // registers "sqlite"
 )
 
 // sqlitePoll is how often to look for the commits of other processes.
@@ -50,10 +49,11 @@ func openSQLite(ctx context.Context, address string, s *settings) (*sql.DB, *dia
 	}
 	d := sqliteDialect(s.prefix())
 	d.intact = func() error { // SQLite would go on writing to a file that nobody can open again
-		if now, err := os.Stat(path); err != nil || !os.SameFile(file, now) {
-			return cmp.Or(err, fmt.Errorf("the file %s has been replaced", path))
+		now, err := os.Stat(path)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(file, now) {
+			return lastingError{cmp.Or(err, fmt.Errorf("the file %s has been replaced", path))}
 		}
-		return nil
+		return err
 	}
 	expireOrphans(ctx, path, d)
 	pool, err := connectSQLite(path, sqlitePragmas...)
@@ -107,6 +107,7 @@ func sqliteDialect(prefix string) *dialect {
 			"{now}", "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
 			"{locked}", "", // a transaction locks the whole file
 			"{in}", "IN (SELECT value FROM json_each(", "{/in}", "))",
+			"{inTexts}", "IN (SELECT value FROM json_each(", "{/inTexts}", "))",
 			"{each}", "json_each(", "{/each}", ")",
 			"{row}", "rowid",
 			"{among}", "rowid IN (", "{/among}", ")",
@@ -197,9 +198,4 @@ func pollSQLite(db *DB) error {
 			return err
 		}
 	}
-}
-
-func isBusy(err error) bool {
-	e, ok := errors.AsType[*sqlite.Error](err)
-	return ok && e.Code()&0xff == sqlite3.SQLITE_BUSY
 }

@@ -6,6 +6,12 @@ import (
 	"sync"
 )
 
+// A querier runs SQL with a dialect's macros, as [statements] and a [callerTx] do.
+type querier interface {
+	exec(ctx context.Context, query string, args ...any) (int64, error)
+	query(ctx context.Context, query string, args ...any) result
+}
+
 // statements runs SQL with a dialect's macros on a pool or a connection, and prepares each text once.
 type statements struct {
 	dialect *dialect

@@ -1,0 +1,75 @@
+package sqldb
+
+import (
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/mq/mq/driver"
+)
+
+// failed says what was being done, unless err is nil, and marks what will not pass by itself.
+func failed(doing string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case isLasting(err):
+		return fmt.Errorf("sqldb: %s: %w: %w", doing, driver.ErrRefused, err)
+	}
+	return fmt.Errorf("sqldb: %s: %w", doing, err)
+}
+
+// A lastingError is one of the driver's own that only a person can cure.
+type lastingError struct{ error }
+
+func (e lastingError) Unwrap() error { return e.error }
+
+var lastingOnSQLite = regexp.MustCompile(`readonly database|no such table|not a database|disk image is malformed`)
+
+// isLasting holds for a refused login, a missing permission, and a database or table that is gone.
+func isLasting(err error) bool {
+	if _, ok := errors.AsType[lastingError](err); ok {
+		return true
+	}
+	if _, ok := errors.AsType[*pgconn.PgError](err); ok {
+		const login, noDatabase, noSchema, accessRule = "28", "3D", "3F", "42"
+		return !isPassing(err) && hasState(err, login, noDatabase, noSchema, accessRule)
+	}
+	return lastingOnSQLite.MatchString(innermostText(err))
+}
+
+// isPassing holds for a lost connection, a server that is starting, stopping or full, and a deadlock.
+func isPassing(err error) bool {
+	if _, ok := errors.AsType[*pgconn.PgError](err); ok {
+		const connection, rollback, shutdown, tooManyConnections, idleInTransaction = "08", "40", "57P0", "53300", "25P03"
+		return hasState(err, connection, rollback, shutdown, tooManyConnections, idleInTransaction)
+	}
+	_, network := errors.AsType[net.Error](err)
+	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed) ||
+		errors.Is(err, sqldriver.ErrBadConn) || errors.Is(err, sql.ErrConnDone)
+}
+
+// hasState reports whether PostgreSQL has answered with a SQLSTATE that has one of the prefixes.
+func hasState(err error, prefixes ...string) bool {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(e.Code, prefix) })
+}
+
+func isBusy(err error) bool { return strings.Contains(innermostText(err), "database is locked") }
+
+// innermostText returns SQLite's own words, which all its drivers pass on in types of their own. It
+// leaves out what this package has added, where a user's names may stand.
+func innermostText(err error) string {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err.Error()
+}
