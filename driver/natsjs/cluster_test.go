@@ -15,32 +15,32 @@ import (
 	"github.com/mq/mq/driver/natsjs"
 )
 
-func startCluster(t *testing.T) (brokers []*broker, url string) {
+func startCluster(t *testing.T, size int, config string) (brokers []*broker, url string) {
 	var ports []int
 	var routes, urls []string
-	for range 3 {
+	for range size {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(t, err)
 		ports, routes = append(ports, l.Addr().(*net.TCPAddr).Port), append(routes, "nats://"+l.Addr().String())
 		require.NoError(t, l.Close())
 	}
 	for i, port := range ports {
-		b := startBroker(t, server.Options{
-			ServerName: fmt.Sprint("n", i), Routes: server.RoutesFromStr(strings.Join(routes, ",")),
-			Cluster: server.ClusterOpts{Name: "c", Host: "127.0.0.1", Port: port},
-		})
+		options := parseConfig(t, config)
+		options.ServerName, options.Routes = fmt.Sprint("n", i), server.RoutesFromStr(strings.Join(routes, ","))
+		options.Cluster = server.ClusterOpts{Name: "c", Host: "127.0.0.1", Port: port}
+		b := startBroker(t, options)
 		brokers, urls = append(brokers, b), append(urls, b.ClientURL())
 	}
 	require.Eventually(t, func() bool {
-		return slices.ContainsFunc(brokers, func(b *broker) bool { return b.JetStreamIsLeader() && len(b.JetStreamClusterPeers()) == 3 })
+		return slices.ContainsFunc(brokers, func(b *broker) bool { return b.JetStreamIsLeader() && len(b.JetStreamClusterPeers()) == size })
 	}, patience, poll)
 	return brokers, strings.Join(urls, ",")
 }
 
 func TestAClusterKeepsOrderThroughAHandoverAndTheLossOfItsLeader(t *testing.T) {
 	t.Parallel()
-	brokers, url := startCluster(t)
-	got, publisher := make(chan int, 1<<12), bus(t, url, natsjs.WithReplicas(3))
+	brokers, url := startCluster(t, 3, "")
+	got, publisher := make(chan int, 1<<12), bus(t, url)
 	join := func(limit int) *mq.MQ {
 		m := bus(t, url)
 		_, err := m.Subscribe("t", func(n int) error {
@@ -81,4 +81,26 @@ func TestAClusterKeepsOrderThroughAHandoverAndTheLossOfItsLeader(t *testing.T) {
 	publishUpTo(100)
 	handleUpTo(100)
 	require.NoError(t, second.Close())
+}
+
+func TestReplicas(t *testing.T) {
+	t.Parallel()
+	replicas := func(b *broker, namespace string) (counts []int) {
+		for _, name := range streamNames {
+			counts = append(counts, streamInfo(t, b.client(t), strings.Replace(name, "mq", namespace, 1)).Config.Replicas)
+		}
+		return counts
+	}
+	brokers, url := startCluster(t, 3, account("max_file: 64MB, max_bytes_required: true"))
+	open(t, brokers[0].ClientURL())
+	assert.Equal(t, []int{3, 3, 3}, replicas(brokers[0], "mq"), "although the URL names one server")
+
+	open(t, url, natsjs.WithNamespace("single"), natsjs.WithReplicas(1))
+	require.NoError(t, brokers[0].client(t).DeleteStream(soon(t), "single_letters"))
+	works(t, bus(t, url, natsjs.WithNamespace("single")))
+	assert.Equal(t, []int{1, 1, 1}, replicas(brokers[0], "single"), "a namespace keeps its number")
+
+	brokers, url = startCluster(t, 2, "")
+	works(t, bus(t, url))
+	assert.Equal(t, []int{1, 1, 1}, replicas(brokers[0], "mq"))
 }

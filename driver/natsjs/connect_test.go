@@ -22,6 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/driver"
 	"github.com/mq/mq/driver/natsjs"
 )
 
@@ -179,4 +180,36 @@ func TestTopologyIsRestored(t *testing.T) {
 	require.NoError(t, b.client(t).DeleteStream(soon(t), "mq_messages"))
 	recovers("after the stream is deleted")
 	require.NoError(t, m.Shutdown(soon(t)))
+}
+
+func TestADeletedStreamIsBackWithItsGroupsBeforeAPublishIsConfirmed(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, server.Options{})
+	d, js := open(t, b.ClientURL()), b.client(t)
+	hold(t, d, queue("q"))
+	require.NoError(t, js.DeleteStream(soon(t), "mq_messages"))
+	require.NoError(t, d.Publish(soon(t), numbered(1, 0)))
+	assert.EqualValues(t, 1, state(t, js).Msgs)
+}
+
+func TestAGroupOutlastsAStreamThatAnotherProcessReplaces(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, server.Options{})
+	c := hold(t, open(t, b.ClientURL()), queue("q"))
+	require.NoError(t, b.client(t).DeleteStream(soon(t), "mq_messages"))
+	open(t, b.ClientURL())
+	assert.NotErrorIs(t, failure(t, c), driver.ErrNoQueue, "nobody has deleted the group")
+}
+
+func TestDeletedLettersAndRostersAreCreatedAgain(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, server.Options{})
+	m := bus(t, b.ClientURL())
+	for _, name := range streamNames[1:] {
+		require.NoError(t, b.client(t).DeleteStream(soon(t), name))
+	}
+	letters, err := m.ListDeadLetters(soon(t), "", 0)
+	require.NoError(t, err)
+	assert.Empty(t, letters)
+	works(t, m)
 }

@@ -21,6 +21,8 @@ type consumer struct {
 	queue  driver.Queue
 	token  string
 	kind   string
+	loose  looseFilters
+	opened position      // how far partition 0 had got at Open
 	tick   time.Duration // between renewals
 	member *member       // nil unless the queue is ordered
 
@@ -47,10 +49,12 @@ type holding struct {
 // A partition is one JetStream consumer, while we read it. The consumer's mutex guards it.
 type partition struct {
 	puller
-	sub     *nats.Subscription
-	unread  int  // of its messages in ready
-	gulping bool // or waiting for its turn to
-	tenure       // only of an ordered queue
+	sub      *nats.Subscription
+	unread   int  // of its messages in ready
+	gulping  bool // or waiting for its turn to
+	answered bool // so the server has taken the subscription
+	progress      // not of an unordered queue
+	tenure        // only of an ordered queue
 }
 
 const (
@@ -60,9 +64,10 @@ const (
 	maxUnread = 16 << 20
 )
 
-func newConsumer(d *client, l *link, q driver.Queue, config *jetstream.ConsumerConfig) *consumer {
+func newConsumer(d *client, l *link, q driver.Queue, first *jetstream.ConsumerInfo) *consumer {
 	c := &consumer{
 		driver: d, link: l, queue: q, token: tokenOf(q.Name), kind: termsOf(&q).kind, tick: d.lease / 4,
+		loose: looseFiltersOf(q.Patterns), opened: position{delivery: first.Delivered.Consumer},
 		changed: make(chan struct{}, 1), partitions: make(map[int]*partition), held: make(map[driver.Receipt]holding),
 	}
 	c.live, c.lose = context.WithCancelCause(l.life)
@@ -70,9 +75,26 @@ func newConsumer(d *client, l *link, q driver.Queue, config *jetstream.ConsumerC
 	case ordered:
 		c.member = newMember(c)
 	case unordered: // the process that created the queue may have had a shorter lease
-		c.tick = min(c.tick, config.AckWait/4)
+		c.tick = min(c.tick, first.Config.AckWait/4)
 	}
+	context.AfterFunc(c.live, l.onDenial(c.hearDenial))
 	return c
+}
+
+// hearDenial ends the hold if the server does not permit something that it needs. A denial for too
+// many subscriptions names none, but it cannot be for one that has had an answer.
+func (c *consumer) hearDenial(d denial) {
+	concerned := c.link.ns.usedBy(&c.queue, d.subject)
+	if d.subject == "" {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for _, p := range c.partitions {
+			concerned = concerned || !p.answered
+		}
+	}
+	if concerned {
+		c.lose(d.err)
+	}
 }
 
 func signal(c chan struct{}) {
@@ -106,7 +128,8 @@ func (c *consumer) begin() error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	_, err := c.read(0)
+	p, err := c.read(0)
+	p.last = c.opened
 	return err
 }
 
@@ -118,20 +141,22 @@ func (c *consumer) check(err error) {
 }
 
 // fail ends the hold, unless the caller has merely given up, and works out what to report. The bus
-// opens the queue again after any error but ErrNoQueue, so that one has to be right both ways.
+// opens the queue again after any error but ErrNoQueue and ErrRefused, so those have to be right both ways.
 func (c *consumer) fail(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	c.lose(err)
-	switch deleted := c.deleted(ctx); {
-	case c.link.lost():
-		err = errLinkLost
-	case deleted:
+	switch cause := context.Cause(c.live); {
+	case lasting(cause):
+		err = markLasting(cause)
+	case c.deleted(ctx):
 		c.driver.declared.Delete(c.queue.Name)
 		err = driver.ErrNoQueue
+	case c.link.lost():
+		err = errLinkLost
 	default:
-		err = errors.New(c.link.explain(context.Cause(c.live)).Error())
+		err = errors.New(c.link.explain(cause).Error())
 	}
 	return fmt.Errorf("natsjs: reading the queue %q: %w", c.queue.Name, err)
 }
@@ -140,13 +165,13 @@ func (c *consumer) fail(ctx context.Context, err error) error {
 const secondLook = 250 * time.Millisecond
 
 // deleted looks twice, since a server also denies a consumer while it stops or takes over as its
-// host. If the whole stream is gone, the queue was lost rather than deleted.
+// host. If the whole stream is gone, or is a new one, the queue was lost rather than deleted.
 func (c *consumer) deleted(ctx context.Context) bool {
 	ctx, cancel := within(ctx, c.link.life)
 	defer cancel()
 	missing := func() bool {
 		_, err := c.link.partitionInfo(ctx, c.queue.Name, c.queue.Partitions-1) // the first to be deleted
-		return errors.Is(err, driver.ErrNoQueue) && !errors.Is(err, jetstream.ErrStreamNotFound)
+		return errors.Is(err, driver.ErrNoQueue) && c.link.checkMessages(ctx) == nil
 	}
 	return missing() && sleep(ctx, secondLook) && missing()
 }
@@ -229,6 +254,7 @@ func (c *consumer) gulp(number int, p *partition) error {
 
 // arrive takes a reply to a pull. The mutex is held.
 func (c *consumer) arrive(p *partition, reply *nats.Msg) error {
+	p.answered = true
 	if isMessage, err := p.count(reply); !isMessage {
 		return err
 	}
@@ -237,8 +263,8 @@ func (c *consumer) arrive(p *partition, reply *nats.Msg) error {
 		return err
 	}
 	receipt := driver.Receipt(at.stream)
-	if c.kind == ordered {
-		if isNew, err := p.advance(at); !isNew {
+	if c.kind != unordered {
+		if isNew, err := p.advance(at, c.kind == ordered); !isNew {
 			return err
 		}
 		receipt = c.nextReceipt()
@@ -261,6 +287,7 @@ func (c *consumer) admit(p *partition, msg *nats.Msg, sequence uint64, receipt d
 	if d.Topic, addressed = c.link.ns.parse(msg.Subject); addressed {
 		d.Queue = c.queue.Name
 	}
+	d.Routed = addressed || !c.loose.take(d.Topic)
 	if d.ID == "" {
 		d.ID = c.link.ns.messageStream() + "-" + strconv.FormatUint(sequence, 10)
 	}

@@ -70,24 +70,52 @@ func (d *client) Bury(ctx context.Context, letter driver.Letter) error {
 		return fmt.Errorf("natsjs: the Ref of a dead letter is letters and digits, unlike %q", letter.Ref)
 	}
 	return d.do(ctx, "storing a dead letter", func(ctx context.Context, l *link) error {
-		prefix, f := d.ns.letterPrefix(&letter), file(&letter)
-		whole := onlyOnce(prefix+"0", f.Header, f.Body)
-		if l.checkSize(&whole, 0) == nil {
-			return l.storeOnce(ctx, whole)
+		refusal := l.putLetter(ctx, &letter)
+		if !storeFull(refusal) {
+			return refusal
 		}
-		text, err := json.Marshal(f)
-		if err != nil {
+		if err := l.putSpareLetter(ctx, &letter); err != nil {
+			return fmt.Errorf("the store is full (%w), and: %w", refusal, err)
+		}
+		return nil
+	})
+}
+
+func (l *link) putLetter(ctx context.Context, letter *driver.Letter) error {
+	prefix, f := l.ns.letterPrefix(letter), file(letter)
+	whole := onlyOnce(prefix+"0", f.Header, f.Body)
+	if l.checkSize(&whole, 0) == nil {
+		return l.storeOnce(ctx, whole)
+	}
+	text, err := json.Marshal(f)
+	if err != nil {
+		return err
+	}
+	parts := 0
+	for part := range slices.Chunk(text, l.maxPayload/2) {
+		parts++
+		if err := l.storeOnce(ctx, onlyOnce(prefix+strconv.Itoa(parts), nats.Header{}, part)); err != nil {
 			return err
 		}
-		parts := 0
-		for part := range slices.Chunk(text, l.maxPayload/2) {
-			parts++
-			if err := l.storeOnce(ctx, onlyOnce(prefix+strconv.Itoa(parts), nats.Header{}, part)); err != nil {
-				return err
-			}
-		}
-		return l.storeOnce(ctx, onlyOnce(prefix+"0", nats.Header{headerParts: {strconv.Itoa(parts)}}, nil))
-	})
+	}
+	return l.storeOnce(ctx, onlyOnce(prefix+"0", nats.Header{headerParts: {strconv.Itoa(parts)}}, nil))
+}
+
+// letterVersion returns "" unless a letter is stored, and else text that tells it from an earlier
+// letter with the same Ref.
+func (l *link) letterVersion(ctx context.Context, stream jetstream.Stream, letter *driver.Letter) (string, error) {
+	if !validRef.MatchString(letter.Ref) {
+		return "", nil
+	}
+	head, err := stream.GetLastMsgForSubject(ctx, l.ns.letterPrefix(letter)+"0")
+	if err == nil {
+		return formatTime(head.Time), nil
+	}
+	if err = ignore(err, jetstream.ErrMsgNotFound); err != nil || stream.CachedInfo().State.Consumers == 0 {
+		return "", err
+	}
+	spare, err := getSpare(ctx, stream, spareLetterName(letter)+"0")
+	return string(spare), err
 }
 
 // onlyOnce returns a message that the server stores only if its subject has none.
@@ -115,15 +143,21 @@ func (d *client) Letters(ctx context.Context, subscription string, limit int) (l
 		token = tokenOf(subscription)
 	}
 	err = d.do(ctx, "listing dead letters", func(ctx context.Context, l *link) (err error) {
-		letters, err = l.listLetters(ctx, d.ns.subject("letter", token, "*", "0"), limit)
+		stream, err := l.ensureLetters(ctx)
+		if err != nil {
+			return err
+		}
+		if letters, err = l.listLetters(ctx, d.ns.subject("letter", token, "*", "0"), limit); err == nil {
+			letters, err = withSpareLetters(ctx, stream, subscription, letters)
+		}
 		return err
 	})
-	return letters, err
+	return letters[:atMost(len(letters), max(limit, 0))], err
 }
 
 func (l *link) listLetters(ctx context.Context, filter string, limit int) (letters []driver.Letter, err error) {
 	reader, err := l.letters.CreateConsumer(ctx, jetstream.ConsumerConfig{
-		FilterSubject: filter, AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
+		FilterSubject: filter, AckPolicy: jetstream.AckNonePolicy, MaxAckPending: -1, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
 	})
 	if err != nil {
 		return nil, err
@@ -134,8 +168,9 @@ func (l *link) listLetters(ctx context.Context, filter string, limit int) (lette
 	if limit > 0 {
 		wanted = min(wanted, limit)
 	}
+	pageSize := atMost(max(maxInFlight/l.maxPayload, 1), reader.CachedInfo().Config.MaxRequestBatch)
 	for more := true; more && len(letters) < wanted; {
-		page, err := reader.FetchNoWait(min(wanted-len(letters), max(maxInFlight/l.maxPayload, 1)))
+		page, err := reader.FetchNoWait(min(wanted-len(letters), pageSize))
 		if err != nil {
 			return nil, err
 		}
@@ -176,15 +211,24 @@ func (l *link) assemble(ctx context.Context, head jetstream.Msg) (f filed, err e
 
 func (d *client) Forget(ctx context.Context, letters []driver.Letter) error {
 	return d.do(ctx, "removing dead letters", func(ctx context.Context, l *link) error {
+		stream, err := l.ensureLetters(ctx)
+		if err != nil {
+			return err
+		}
+		if err := deleteSpareLetters(ctx, stream, letters); err != nil {
+			return err
+		}
 		purges, ctx := errgroup.WithContext(ctx)
 		purges.SetLimit(requestsAtOnce)
 		for i := range letters {
 			if validRef.MatchString(letters[i].Ref) { // any other is unknown, and might be a wildcard
-				purges.Go(func() error {
-					return l.letters.Purge(ctx, jetstream.WithPurgeSubject(d.ns.letterPrefix(&letters[i])+"*"))
-				})
+				purges.Go(func() error { return l.purgeLetter(ctx, &letters[i]) })
 			}
 		}
 		return purges.Wait()
 	})
+}
+
+func (l *link) purgeLetter(ctx context.Context, letter *driver.Letter) error {
+	return l.letters.Purge(ctx, jetstream.WithPurgeSubject(l.ns.letterPrefix(letter)+"*"))
 }

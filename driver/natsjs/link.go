@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -24,16 +24,19 @@ type link struct {
 	letters    jetstream.Stream
 	rosters    jetstream.KeyValue
 	maxPayload int
-	atomic     bool // batches are stored all or none
+	atomic     atomic.Bool // the stream of messages can store a batch all or none
+	// messageReplicas is how many copies the stream of messages has, and so the other streams get.
+	messageReplicas int
 	// incarnation tells the stream of messages from an earlier one of the same name.
 	incarnation string
 
 	life context.Context // ends with the connection
 	end  context.CancelFunc
 
-	replies  replies
-	inFlight *semaphore.Weighted // bytes that are published and not yet confirmed
-	gulping  *semaphore.Weighted // bytes that gulps may bring
+	replies   replies
+	listeners sync.Map            // its keys are the *func(denial) of onDenial
+	inFlight  *semaphore.Weighted // bytes that are published and not yet confirmed
+	gulping   *semaphore.Weighted // bytes that gulps may bring
 }
 
 var errLinkLost = errors.New("the connection was lost")
@@ -51,9 +54,8 @@ func dial(ctx context.Context, s *settings) (*link, error) {
 	}
 	ctx, cancel := within(ctx, l.life)
 	defer cancel()
-	if err = l.prepare(ctx); err != nil {
-		err = l.explain(err)
-		if l.lost() {
+	if err = l.unlessDenied(ctx, func(string) bool { return true }, l.prepare); err != nil {
+		if l.lost() && !lasting(err) {
 			err = errLinkLost
 		}
 		l.close()
@@ -66,11 +68,10 @@ func dial(ctx context.Context, s *settings) (*link, error) {
 func (l *link) connect(ctx context.Context) error {
 	defaults := []nats.Option{
 		nats.Name("mq " + string(l.ns)), nats.Timeout(5 * time.Second), nats.PingInterval(l.lease),
-		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}), // the default prints
 	}
 	overrides := []nats.Option{
 		nats.NoReconnect(), nats.RetryOnFailedConnect(false), nats.ReconnectOnFlusherError(), nats.IgnoreDiscoveredServers(),
-		nats.ClosedHandler(func(*nats.Conn) { l.end() }),
+		nats.ClosedHandler(func(*nats.Conn) { l.end() }), l.hearDenials,
 	}
 	outcome := make(chan error)
 	go func() {
@@ -91,6 +92,9 @@ func (l *link) connect(ctx context.Context) error {
 }
 
 func (l *link) prepare(ctx context.Context) (err error) {
+	if err := checkVersion(l.conn.ConnectedServerVersion()); err != nil {
+		return err
+	}
 	l.maxPayload = int(l.conn.MaxPayload())
 	if l.js, err = jetstream.New(l.conn, jetstream.WithDefaultTimeout(apiTimeout)); err != nil {
 		return err
@@ -105,12 +109,25 @@ func (l *link) prepare(ctx context.Context) (err error) {
 		return err
 	}
 	config := &messages.CachedInfo().Config
-	l.incarnation, l.atomic = config.Metadata[incarnationKey], config.AllowAtomicPublish && !l.piecemeal
+	l.incarnation, l.messageReplicas = config.Metadata[incarnationKey], config.Replicas
+	l.atomic.Store(config.AllowAtomicPublish)
 	if l.letters, err = l.ensureLetters(ctx); err != nil {
 		return err
 	}
-	l.rosters, err = l.ensureRosters(ctx)
+	if _, err = l.ensureRosters(ctx); err != nil {
+		return err
+	}
+	l.rosters, err = l.js.KeyValue(ctx, l.ns.rosterBucket())
 	return err
+}
+
+// checkVersion refuses a server that would ignore a queue's filters and metadata.
+func checkVersion(version string) error {
+	var major, minor int
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err == nil && slices.Compare([]int{major, minor}, []int{2, 10}) < 0 {
+		return fmt.Errorf("%w: the server has version %s, and the driver needs 2.10 or later", errors.ErrUnsupported, version)
+	}
+	return nil
 }
 
 func (l *link) close() {
@@ -127,30 +144,4 @@ func (l *link) send(msg *nats.Msg) error {
 		l.close()
 	}
 	return err
-}
-
-// explain names the likely cause of a timeout: the server does not answer what it does not permit.
-func (l *link) explain(err error) error {
-	if denial := l.conn.LastError(); errors.Is(denial, nats.ErrPermissionViolation) &&
-		(errors.Is(err, context.DeadlineExceeded) || errors.Is(err, errNoAnswer)) {
-		return fmt.Errorf("%w, after: %w", err, denial)
-	}
-	return err
-}
-
-// passing reports whether trying to connect again could help.
-func passing(err error) bool {
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return api.Code == http.StatusServiceUnavailable && api.ErrorCode != jetstream.JSErrCodeJetStreamNotEnabled &&
-			api.ErrorCode != jetstream.JSErrCodeJetStreamNotEnabledForAccount
-	}
-	if errors.Is(err, nats.ErrTLS) || errors.Is(err, nats.ErrPermissionViolation) {
-		return false
-	}
-	if op, ok := errors.AsType[*net.OpError](err); ok {
-		return op.Op != "remote error" // a TLS alert
-	}
-	return slices.ContainsFunc(
-		[]error{nats.ErrNoServers, nats.ErrMaxConnectionsExceeded, io.EOF, errLinkLost, context.DeadlineExceeded},
-		func(target error) bool { return errors.Is(err, target) })
 }

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/mq/mq/driver"
 )
@@ -37,14 +36,10 @@ type member struct {
 // A tenure is the state of an owned partition.
 type tenure struct {
 	state   state
-	last    position // of the latest delivery
 	unacked int
 
 	oldest driver.Receipt // unacknowledged at the last renewal, or 0
 	stuck  bool           // oldest waits for a retry or a delay, it seems
-
-	owed   uint64 // a delivery that the server has made
-	owedBy time.Time
 }
 
 type state int
@@ -55,20 +50,7 @@ const (
 	draining // not read any more, so that it can be given up
 )
 
-var (
-	errUnseated = errors.New("the lease ran out, and the partitions went to other consumers")
-	errMissed   = errors.New("a delivery was lost, or went to another consumer")
-)
-
-// advance checks that no delivery was missed, and reports whether this one brings a new message.
-func (t *tenure) advance(to position) (isNew bool, err error) {
-	if to.delivery != t.last.delivery+1 {
-		return false, errMissed
-	}
-	isNew = to.stream > t.last.stream
-	t.last = position{max(to.stream, t.last.stream), to.delivery}
-	return isNew, nil
-}
+var errUnseated = errors.New("the lease ran out, and the partitions went to other consumers")
 
 func newMember(c *consumer) *member {
 	return &member{c: c, id: rand.Text(), wake: make(chan struct{}, 1)}
@@ -98,9 +80,7 @@ func (m *member) renew(ctx context.Context) error {
 	if !m.joined.Load() {
 		return nil
 	}
-	if err := m.review(); err != nil {
-		return err
-	}
+	m.review()
 	return m.attend(ctx)
 }
 
@@ -109,27 +89,39 @@ func (m *member) attend(ctx context.Context) error {
 	m.turn.Lock()
 	defer m.turn.Unlock()
 	c := m.c
-	var owned []int
-	var began time.Time
-	err := c.link.amendRoster(ctx, c.token, func(r *roster) error {
-		began = time.Now()
-		index := r.index(m.id)
-		if index < 0 {
-			if m.seated {
-				return errUnseated
+	for attempt := 0; ; attempt++ {
+		var owned, claimed []int
+		began := time.Now()
+		contested, err := c.link.amendRoster(ctx, c.token, m.id, func(r *roster) error {
+			index := r.index(m.id)
+			if index < 0 {
+				if m.seated {
+					return errUnseated
+				}
+				index, r.Seats = len(r.Seats), append(r.Seats, seat{})
 			}
-			index, r.Seats = len(r.Seats), append(r.Seats, seat{})
+			kept := m.shed(r.quota(index, c.queue.Partitions))
+			r.Seats[index] = seat{ID: m.id, Lease: c.link.lease, Partitions: kept}
+			r.claim(index, c.queue.Partitions)
+			owned = r.Seats[index].Partitions
+			claimed = owned[len(kept):]
+			return nil
+		})
+		// A contested partition stays with a member that has held it without a break. Others yield.
+		switch {
+		case err != nil:
+			return err
+		case slices.ContainsFunc(claimed, func(number int) bool { return slices.Contains(contested, number) }):
+			if !backOff(ctx, min(attempt, 3)) {
+				return ctx.Err()
+			}
+		case len(contested) > 0 && time.Now().After(m.leaseEnd):
+			return errUnseated
+		default:
+			m.seated = true
+			return m.adopt(owned, began.Add(c.link.lease))
 		}
-		r.Seats[index] = seat{ID: m.id, Lease: c.link.lease, Partitions: m.shed(r.quota(index, c.queue.Partitions))}
-		r.claim(index, c.queue.Partitions)
-		owned = r.Seats[index].Partitions
-		return nil
-	})
-	if err != nil {
-		return err
 	}
-	m.seated = true
-	return m.adopt(owned, began.Add(c.link.lease))
 }
 
 // shed stops reading the partitions that are over the quota, drops those of them that have nothing
@@ -190,9 +182,9 @@ func (m *member) noteAck(p *partition, receipt driver.Receipt) {
 	}
 }
 
-// review looks for deliveries that never came, and for stuck partitions. A message that has been its
-// partition's oldest since the last renewal is only queueing if the bus is busy with earlier ones.
-func (m *member) review() error {
+// review looks for stuck partitions. A message that has been its partition's oldest since the last
+// renewal is only queueing if the bus is busy with earlier ones.
+func (m *member) review() {
 	c := m.c
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -201,32 +193,21 @@ func (m *member) review() error {
 		oldest[h.from] = min(receipt, cmp.Or(oldest[h.from], receipt))
 	}
 	for _, p := range c.partitions {
-		if p.last.delivery < p.owed && time.Now().After(p.owedBy) {
-			return errMissed
-		}
 		p.stuck = p.oldest != 0 && p.oldest == oldest[p] && (!m.acked || m.latestAcked > p.oldest)
 		p.oldest = oldest[p]
 	}
 	m.acked = false
-	return nil
-}
-
-// audit notes how far the server has got. Otherwise only the next delivery would show a lost one.
-func (m *member) audit(number int, info *jetstream.ConsumerInfo) {
-	c := m.c
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if p := c.partitions[number]; p != nil && p.state != takingOver && p.last.delivery >= p.owed {
-		p.owed, p.owedBy = info.Delivered.Consumer, time.Now().Add(c.link.lease)
-	}
 }
 
 func (m *member) leave(ctx context.Context, l *link) error {
 	if !m.joined.Load() {
 		return nil
 	}
-	return l.amendRoster(ctx, m.c.token, func(r *roster) error {
-		r.Seats = slices.DeleteFunc(r.Seats, func(s seat) bool { return s.ID == m.id })
-		return nil
+	return l.forQueue(ctx, &m.c.queue, func(ctx context.Context) error {
+		_, err := l.amendRoster(ctx, m.c.token, m.id, func(r *roster) error {
+			r.put(seat{ID: m.id})
+			return nil
+		})
+		return err
 	})
 }

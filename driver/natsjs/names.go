@@ -22,6 +22,7 @@ type namespace string
 func (ns namespace) messageStream() string { return string(ns) + "_messages" }
 func (ns namespace) letterStream() string  { return string(ns) + "_letters" }
 func (ns namespace) rosterBucket() string  { return string(ns) + "_rosters" }
+func (ns namespace) rosterStream() string  { return "KV_" + ns.rosterBucket() }
 
 func (ns namespace) subject(tokens ...string) string {
 	return string(ns) + "." + strings.Join(tokens, ".")
@@ -96,6 +97,24 @@ func tokenOf(name string) string {
 
 func consumerName(token string, partition int) string { return token + "_" + strconv.Itoa(partition) }
 
+// usedBy reports whether a subject is one that opening or reading a queue sends to.
+func (ns namespace) usedBy(q *driver.Queue, subject string) bool {
+	token, words := tokenOf(q.Name), strings.Split(subject, ".")
+	for i := range len(words) - 1 {
+		switch next := words[i+1]; {
+		case words[i] == "DELETE":
+			return false // the queue is read just as well
+		case words[i] == ns.messageStream():
+			return next[:max(strings.LastIndexByte(next, '_'), 0)] == token
+		case words[i] == ns.rosterBucket():
+			return next == token
+		case words[i] == ns.rosterStream() && strings.HasPrefix(next, spareSeatsOf(token)):
+			return true
+		}
+	}
+	return words[len(words)-1] == ns.rosterStream() && termsOf(q).kind == ordered
+}
+
 // filters returns the subjects that a partition of q reads.
 func (ns namespace) filters(q *driver.Queue, partition int) []string {
 	shards := []string{"*"}
@@ -143,7 +162,7 @@ func translate(pattern string) [][]string {
 			tokens = append(tokens, word)
 		case "#": // unlike >, it also matches no word at all
 			longer := append(slices.Clip(tokens), ">")
-			if i == 0 || slices.ContainsFunc(words[i:], func(w string) bool { return w != "#" }) {
+			if i == 0 || hasWordsAfterHash(words) {
 				return [][]string{longer}
 			}
 			return [][]string{tokens, longer}
@@ -152,6 +171,33 @@ func translate(pattern string) [][]string {
 		}
 	}
 	return [][]string{tokens}
+}
+
+func hasWordsAfterHash(words []string) bool {
+	first := slices.Index(words, "#")
+	return first >= 0 && slices.ContainsFunc(words[first:], func(w string) bool { return w != "#" })
+}
+
+// looseFilters are those of a queue's filters that take topics which its patterns do not match.
+type looseFilters [][]string
+
+func looseFiltersOf(patterns []string) (loose looseFilters) {
+	for _, pattern := range patterns {
+		if hasWordsAfterHash(strings.Split(pattern, ".")) {
+			loose = append(loose, translate(pattern)...)
+		}
+	}
+	return loose
+}
+
+// take reports whether a topic may have reached the queue only because the driver asked for too much.
+// The empty topic has no words, but its subject has one.
+func (loose looseFilters) take(topic string) bool {
+	if topic == "" || len(loose) == 0 {
+		return topic == ""
+	}
+	tokens := strings.Split(spellTopic(topic), ".")
+	return slices.ContainsFunc(loose, func(filter []string) bool { return covers(filter, tokens) })
 }
 
 // covers reports whether one filter takes every subject that another does.

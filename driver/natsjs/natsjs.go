@@ -60,7 +60,7 @@ func Open(ctx context.Context, url string, opts ...Option) (driver.Driver, error
 			err = latest
 		}
 		if ctx.Err() == nil && !passing(err) {
-			return nil, fmt.Errorf("natsjs: connecting to %s: %w", s.hosts, err)
+			return nil, fmt.Errorf("natsjs: connecting to %s: %w", s.hosts, markLasting(err))
 		}
 		if !backOff(ctx, attempt) {
 			return nil, fmt.Errorf("natsjs: connecting to %s: %w, after: %w", s.hosts, ctx.Err(), err)
@@ -120,6 +120,8 @@ func (d *client) connected(ctx context.Context) (*link, error) {
 		switch {
 		case !l.lost() && ctx.Err() == nil:
 			return l, nil
+		case errors.Is(ctx.Err(), context.DeadlineExceeded) && lasting(outage): // it has outlasted the call
+			return nil, fmt.Errorf("%w while reconnecting to %s: %w", ctx.Err(), d.hosts, markLasting(outage))
 		case ctx.Err() != nil && outage != nil:
 			return nil, fmt.Errorf("%w while reconnecting to %s: %v", ctx.Err(), d.hosts, outage) //nolint:errorlint // only the context's error is the call's
 		case ctx.Err() != nil:

@@ -66,6 +66,26 @@ func startBroker(t *testing.T, options server.Options) *broker {
 	return b
 }
 
+// startConfigured starts a server with the text of a configuration file.
+func startConfigured(t *testing.T, config string) *broker {
+	t.Helper()
+	return startBroker(t, parseConfig(t, config))
+}
+
+func parseConfig(t *testing.T, config string) (options server.Options) {
+	t.Helper()
+	if config != "" {
+		require.NoError(t, options.ProcessConfigString(config))
+	}
+	options.AuthTimeout = patience.Seconds()
+	return options
+}
+
+// account is the configuration of an account with JetStream limits, which a client needs no login for.
+func account(limits string) string {
+	return "accounts { A { jetstream { " + limits + " }, users [{user: u, password: p}] } }\nno_auth_user: u\n"
+}
+
 func (b *broker) start() (err error) {
 	if b.Server, err = server.NewServer(b.options.Clone()); err != nil {
 		return err
@@ -106,6 +126,34 @@ func state(t *testing.T, js jetstream.JetStream) jetstream.StreamState {
 		return jetstream.StreamState{}
 	}
 	return stream.CachedInfo().State
+}
+
+func streamInfo(t *testing.T, js jetstream.JetStream, name string) *jetstream.StreamInfo {
+	t.Helper()
+	stream, err := js.Stream(soon(t), name)
+	require.NoError(t, err)
+	return stream.CachedInfo()
+}
+
+var streamNames = []string{"mq_messages", "mq_letters", "KV_mq_rosters"}
+
+// editStream changes a stream's settings, as an operator would.
+func editStream(t *testing.T, js jetstream.JetStream, name string, edit func(*jetstream.StreamConfig)) {
+	t.Helper()
+	config := streamInfo(t, js, name).Config
+	edit(&config)
+	_, err := js.UpdateStream(soon(t), config)
+	require.NoError(t, err)
+}
+
+func editConsumer(t *testing.T, js jetstream.JetStream, name string, edit func(*jetstream.ConsumerConfig)) {
+	t.Helper()
+	c, err := js.Consumer(soon(t), "mq_messages", name)
+	require.NoError(t, err)
+	config := c.CachedInfo().Config
+	edit(&config)
+	_, err = js.UpdateConsumer(soon(t), "mq_messages", config)
+	require.NoError(t, err)
 }
 
 // soon returns a context for one step.

@@ -17,13 +17,14 @@ import (
 type Option func(*settings)
 
 type settings struct {
-	url       string
-	hosts     string // the url without its secrets
-	ns        namespace
-	lease     time.Duration
-	replicas  int
-	piecemeal bool
-	client    []nats.Option
+	url            string
+	hosts          string // the url without its secrets
+	ns             namespace
+	lease          time.Duration
+	replicas       int
+	replicasChosen bool
+	piecemeal      bool
+	client         []nats.Option
 }
 
 const maxLease = time.Hour
@@ -36,12 +37,14 @@ func WithNamespace(name string) Option { return func(s *settings) { s.ns = names
 // second to an hour. The default is 10 s. Leases are renewed, so this does not limit handlers.
 func WithLease(d time.Duration) Option { return func(s *settings) { s.lease = d } }
 
-// WithReplicas sets on how many servers of a cluster the streams are kept, from 1, the default, to
-// 5. It applies when they are created.
-func WithReplicas(n int) Option { return func(s *settings) { s.replicas = n } }
+// WithReplicas sets on how many servers of a cluster the streams are kept, from 1 to 5. The default
+// is 3 where the cluster and the account allow that, and else 1. It applies when they are created.
+func WithReplicas(n int) Option {
+	return func(s *settings) { s.replicas, s.replicasChosen = n, true }
+}
 
 // WithPartialBatches has the server store a batch's messages one by one, which is faster than all or
-// none. After an error, some of them may have been stored.
+// none. After an error, some of them may have been stored. Servers before 2.12 take batches only so.
 func WithPartialBatches() Option { return func(s *settings) { s.piecemeal = true } }
 
 // WithTLS insists on TLS, with the roots and client certificates of config, which may be nil.
@@ -64,7 +67,7 @@ func WithClientOptions(opts ...nats.Option) Option {
 var validNamespace = regexp.MustCompile(`^[a-z0-9_-]{1,64}$`)
 
 func newSettings(url string, opts []Option) (s settings, err error) {
-	s = settings{url: url, ns: "mq", lease: 10 * time.Second, replicas: 1}
+	s = settings{url: url, ns: "mq", lease: 10 * time.Second}
 	for _, opt := range opts {
 		if opt == nil {
 			return s, errors.New("an option is nil")
@@ -76,7 +79,7 @@ func newSettings(url string, opts []Option) (s settings, err error) {
 		return s, fmt.Errorf("WithNamespace: %q is not 1 to 64 lower-case letters, digits, hyphens and underscores", s.ns)
 	case s.lease < time.Second || s.lease > maxLease:
 		return s, fmt.Errorf("WithLease: %v is not from a second to an hour", s.lease)
-	case s.replicas < 1 || s.replicas > 5:
+	case s.replicasChosen && (s.replicas < 1 || s.replicas > 5):
 		return s, fmt.Errorf("WithReplicas: %d is not from 1 to 5", s.replicas)
 	}
 	s.hosts, err = hostsOf(url)

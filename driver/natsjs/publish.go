@@ -1,6 +1,7 @@
 package natsjs
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -10,7 +11,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/mq/mq/driver"
 )
@@ -26,31 +26,19 @@ const (
 const (
 	// maxAtomic is the server's default limit on an atomic batch.
 	maxAtomic = 1000
-	// batchHeaders is the most bytes that markBatch adds to a message.
+	// batchHeaders is the most bytes that markBatch, or a redrive, adds to a message.
 	batchHeaders = 100
 )
 
 // Publish stores up to 1,000 messages all or none, and more as one
 // such batch after another. After a lost connection it sends again what was not confirmed.
 func (d *client) Publish(ctx context.Context, msgs []driver.Message) error {
-	out := make([]nats.Msg, len(msgs))
-	for i := range msgs {
-		m := &msgs[i]
-		out[i].Subject, out[i].Header, out[i].Data = d.ns.subjectOf(m), headerOf(m), m.Body
+	out, err := d.prepareToPublish(ctx, msgs)
+	if err != nil {
+		return err
 	}
-	if slices.ContainsFunc(msgs, needsQueue) {
-		if err := d.do(ctx, "publishing", func(ctx context.Context, l *link) error { return l.checkRoutes(ctx, msgs) }); err != nil {
-			return err
-		}
-	}
-	checked := false
 	return d.persist(ctx, "publishing", func(l *link) error {
-		for i := 0; i < len(out) && !checked; i++ {
-			if err := l.checkSize(&out[i], batchHeaders); err != nil {
-				return err
-			}
-		}
-		for checked = true; len(out) > 0; {
+		for len(out) > 0 {
 			n := min(len(out), maxAtomic)
 			if err := l.store(ctx, out[:n]); err != nil {
 				return err
@@ -58,6 +46,26 @@ func (d *client) Publish(ctx context.Context, msgs []driver.Message) error {
 			out = out[n:]
 		}
 		return nil
+	})
+}
+
+// prepareToPublish encodes messages, and checks them all.
+func (d *client) prepareToPublish(ctx context.Context, msgs []driver.Message) ([]nats.Msg, error) {
+	out := make([]nats.Msg, len(msgs))
+	for i := range msgs {
+		m := &msgs[i]
+		out[i].Subject, out[i].Header, out[i].Data = d.ns.subjectOf(m), headerOf(m), m.Body
+	}
+	if slices.ContainsFunc(msgs, needsQueue) {
+		if err := d.do(ctx, "publishing", func(ctx context.Context, l *link) error { return l.checkRoutes(ctx, msgs) }); err != nil {
+			return nil, err
+		}
+	}
+	return out, d.persist(ctx, "publishing", func(l *link) (err error) {
+		for i := 0; i < len(out) && err == nil; i++ {
+			err = l.checkSize(&out[i], batchHeaders)
+		}
+		return err
 	})
 }
 
@@ -73,19 +81,14 @@ func (l *link) checkSize(msg *nats.Msg, room int) error {
 	return nil
 }
 
-// The server's codes that the client has no names for.
-const (
-	codeOverStreamLimit jetstream.ErrorCode = 10054
-	codeBatchAbandoned  jetstream.ErrorCode = 10176
-	codeBatchTooLong    jetstream.ErrorCode = 10199
-	codeTooManyBatches  jetstream.ErrorCode = 10210
-)
-
 // store sends messages until the server has confirmed or refused them.
 func (l *link) store(ctx context.Context, msgs []nats.Msg) error {
 	for attempt := 0; ; attempt++ {
-		atomic := l.atomic && len(msgs) > 1
+		atomic := !l.piecemeal && len(msgs) > 1
 		if atomic {
+			if err := l.checkAtomic(ctx); err != nil {
+				return err
+			}
 			markBatch(msgs)
 		}
 		// A refusal of any message of a batch fails its last one too. A second try learns the reason.
@@ -93,22 +96,40 @@ func (l *link) store(ctx context.Context, msgs []nats.Msg) error {
 		switch {
 		case err == nil:
 			return nil
-		case hasCode(err, codeOverStreamLimit), hasCode(err, codeBatchTooLong):
+		case hasCode(err, codeOverStreamLimit, codeBatchTooLong):
 			return fmt.Errorf("%w: %w", driver.ErrTooLarge, err)
+		case hasCode(err, codeAtomicOff):
+			l.atomic.Store(false)
 		case errors.Is(err, nats.ErrNoResponders) && (atomic || accepted == 0): // the stream has no leader, or is gone
 			brief, cancel := context.WithTimeout(ctx, time.Second) // without a leader there is no answer
-			_, err := l.ensureMessages(brief)
+			err := l.checkMessages(brief)
 			cancel()
-			if err != nil && !passing(err) && ctx.Err() == nil {
-				return err
+			if l.lost() || err != nil && !passing(err) && ctx.Err() == nil {
+				return cmp.Or(err, errLinkLost)
 			}
-		case !errors.Is(err, errNoAnswer) && !hasCode(err, codeTooManyBatches) && !hasCode(err, codeBatchAbandoned):
+		case !errors.Is(err, errNoAnswer) && !hasCode(err, codeTooManyBatches, codeBatchAbandoned, codeSameIDUnderWay):
 			return err
 		}
 		if !backOff(ctx, attempt) {
 			return fmt.Errorf("%w, after: %w", ctx.Err(), err)
 		}
 	}
+}
+
+// checkAtomic refuses a batch that the stream would store message by message. It looks at the stream
+// first, so that a change to its settings takes effect without a restart.
+func (l *link) checkAtomic(ctx context.Context) error {
+	if l.atomic.Load() {
+		return nil
+	}
+	ctx, cancel := within(ctx, l.life)
+	defer cancel()
+	if err := l.checkMessages(ctx); err != nil || l.atomic.Load() {
+		return err
+	}
+	return fmt.Errorf("%w: to store a batch all or none, the stream %s needs allow_atomic and nats-server 2.12 or later "+
+		"(this is %s); set that, or accept partial batches with natsjs.WithPartialBatches",
+		errors.ErrUnsupported, l.ns.messageStream(), l.conn.ConnectedServerVersion())
 }
 
 // markBatch has the server set messages aside, and store them together when the last arrives.
@@ -153,9 +174,4 @@ func (l *link) confirmAfter(ctx context.Context, unanswered, msgs []nats.Msg) (a
 	}
 	accepted, err = l.confirm(ctx, msgs)
 	return len(unanswered) + accepted, err
-}
-
-func hasCode(err error, code jetstream.ErrorCode) bool {
-	api, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && api.ErrorCode == code
 }

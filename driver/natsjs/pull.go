@@ -1,6 +1,7 @@
 package natsjs
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/mq/mq/driver"
 )
 
 // The server drops a client for which 64 MiB are waiting. So a request that may stay open, of which a
@@ -43,23 +46,41 @@ type puller struct {
 	overdue         time.Time
 	ended           chan struct{} // holds a value once it has
 	behind          bool          // a request has run out of bytes, and none since of messages to send
+
+	// The consumer's limits on a request, or 0. They are learnt from its refusals, since an operator
+	// can change them at any time.
+	maxMessages, maxBytes int
+	maxWait               time.Duration
+	starved               bool // a request with the most bytes allowed was too small for the next message
 }
 
 func (l *link) newPuller(consumer string) puller {
-	return puller{link: l, subject: l.pullSubject(consumer), inbox: l.conn.NewInbox() + "."}
+	return puller{link: l, subject: pullSubject(l.ns.messageStream(), consumer), inbox: l.conn.NewInbox() + "."}
 }
 
-func (l *link) pullSubject(consumer string) string {
-	return jetstream.DefaultAPIPrefix + "CONSUMER.MSG.NEXT." + l.ns.messageStream() + "." + consumer
+func pullSubject(stream, consumer string) string {
+	return jetstream.DefaultAPIPrefix + "CONSUMER.MSG.NEXT." + stream + "." + consumer
 }
+
+// keepAlive counts as use of a consumer, although no message is small enough to satisfy its request.
+func (l *link) keepAlive(stream, consumer string) error {
+	return l.send(&nats.Msg{Subject: pullSubject(stream, consumer), Reply: l.replies.inbox + "-", Data: []byte(`{"batch":1,"max_bytes":1,"no_wait":true}`)})
+}
+
+// atMost applies a limit, unless that is 0.
+func atMost[N int | time.Duration](n, limit N) N { return min(n, cmp.Or(limit, n)) }
 
 // open reports whether a request is under way. One can vanish, when a cluster changes leaders.
 func (p *puller) open(now time.Time) bool { return p.reply != "" && now.Before(p.overdue) }
 
 // request stays open for up to wait. A prompt one ends as soon as it has brought what there is.
 func (p *puller) request(messages, bytes int, wait time.Duration, prompt bool) error {
+	messages, bytes, wait = atMost(messages, p.maxMessages), atMost(bytes, p.maxBytes), atMost(wait, p.maxWait)
 	p.requests++
 	p.reply, p.messages, p.bytes = p.inbox+strconv.Itoa(p.requests), messages, bytes
+	if p.starved { // one message of any size
+		messages, bytes, p.messages, p.starved = 1, 0, 1, false
+	}
 	p.overdue, p.ended = time.Now().Add(wait+p.link.lease), make(chan struct{}, 1)
 	body := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d,"no_wait":%t}`, messages, bytes, wait, prompt)
 	return p.link.send(&nats.Msg{Subject: p.subject, Reply: p.reply, Data: body})
@@ -85,13 +106,32 @@ func (p *puller) count(reply *nats.Msg) (isMessage bool, err error) {
 	p.end()
 	switch status, text := reply.Header.Get("Status"), reply.Header.Get("Description"); {
 	case text == "Message Size Exceeds MaxBytes":
-		p.behind = true
+		p.behind, p.starved = true, p.maxBytes > 0 && p.bytes == p.maxBytes
 	case status == "404" || status == "408":
 		p.behind = false
-	case text != "Batch Completed" && text != "Leadership Change":
+	case text == "Batch Completed" || text == "Leadership Change" || p.learnLimit(text):
+	case status == "400" || text == "Consumer is push based":
+		return false, fmt.Errorf("%w a request for messages: %s %s", driver.ErrRefused, status, text)
+	default:
 		return false, fmt.Errorf("the server ended a request for messages: %s %s", status, text)
 	}
 	return false, nil
+}
+
+// learnLimit reports whether a status names a limit, which the next request then keeps to.
+func (p *puller) learnLimit(text string) bool {
+	var err error
+	switch limit, value, _ := strings.Cut(text, " of "); limit {
+	case "Exceeded MaxRequestBatch":
+		p.maxMessages, err = strconv.Atoi(value)
+	case "Exceeded MaxRequestMaxBytes":
+		p.maxBytes, err = strconv.Atoi(value)
+	case "Exceeded MaxRequestExpires":
+		p.maxWait, err = time.ParseDuration(value)
+	default:
+		return false
+	}
+	return err == nil
 }
 
 // A position is a delivery's place in the stream, and among its consumer's deliveries.

@@ -70,8 +70,8 @@ func (t terms) String() string {
 const (
 	// An ordered partition is leased as a whole, so its messages need no timeout of their own.
 	neverRedeliver = 365 * 24 * time.Hour
-	// privateLeases is for how many leases a private queue outlives its process.
-	privateLeases = 3
+	// idleLeases is for how many leases a private queue or a spare seat outlives its process.
+	idleLeases = 3
 	// requestsAtOnce bounds calls to the JetStream API that run side by side.
 	requestsAtOnce = 8
 )
@@ -80,15 +80,15 @@ func (s *settings) consumerConfig(q *driver.Queue, partition int) jetstream.Cons
 	t := termsOf(q)
 	config := jetstream.ConsumerConfig{
 		Durable: consumerName(tokenOf(q.Name), partition), Description: inHeaderValue.escape(q.Name), Metadata: t.metadata(),
-		FilterSubjects: s.ns.filters(q, partition), DeliverPolicy: jetstream.DeliverNewPolicy,
+		FilterSubjects: s.ns.filters(q, partition), DeliverPolicy: jetstream.DeliverNewPolicy, MaxAckPending: -1,
 	}
 	switch t.kind {
 	case ordered:
-		config.AckWait, config.MaxAckPending = neverRedeliver, -1
+		config.AckWait = neverRedeliver
 	case unordered:
-		config.AckWait, config.MaxAckPending, config.MaxWaiting = s.lease, -1, 1<<16
+		config.AckWait, config.MaxWaiting = s.lease, 1<<16
 	case private: // nobody else could take its messages, and the server keeps a consumer that owes acknowledgements
-		config.AckPolicy, config.InactiveThreshold = jetstream.AckNonePolicy, privateLeases*s.lease
+		config.AckPolicy, config.InactiveThreshold = jetstream.AckNonePolicy, idleLeases*s.lease
 	}
 	return config
 }
@@ -101,9 +101,9 @@ func (d *client) Open(ctx context.Context, q driver.Queue) (driver.Consumer, err
 	err := d.do(ctx, fmt.Sprintf("opening the queue %q", q.Name), func(ctx context.Context, l *link) error {
 		first, err := l.ensureQueue(ctx, &q)
 		if err == nil {
-			c = newConsumer(d, l, q, &first.Config)
+			c = newConsumer(d, l, q, first)
 		}
-		return err
+		return markLasting(err)
 	})
 	if err == nil && !q.Private {
 		d.declared.Store(q.Name, &q)
@@ -125,27 +125,27 @@ func (d *client) restore(l *link) error {
 }
 
 // ensureQueue returns partition 0, which goes first and so settles a race between differing terms.
-func (l *link) ensureQueue(ctx context.Context, q *driver.Queue) (*jetstream.ConsumerInfo, error) {
-	first, err := l.ensurePartition(ctx, q, 0)
-	if err != nil {
-		return nil, err
-	}
-	rest, ctx := errgroup.WithContext(ctx)
-	rest.SetLimit(requestsAtOnce)
-	for partition := 1; partition < q.Partitions; partition++ {
-		rest.Go(func() error { _, err := l.ensurePartition(ctx, q, partition); return err })
-	}
-	return first, rest.Wait()
+func (l *link) ensureQueue(ctx context.Context, q *driver.Queue) (first *jetstream.ConsumerInfo, err error) {
+	err = l.forQueue(ctx, q, func(ctx context.Context) error {
+		if first, err = l.ensurePartition(ctx, q, 0); err != nil {
+			return err
+		}
+		rest, ctx := errgroup.WithContext(ctx)
+		rest.SetLimit(requestsAtOnce)
+		for partition := 1; partition < q.Partitions; partition++ {
+			rest.Go(func() error { _, err := l.ensurePartition(ctx, q, partition); return err })
+		}
+		return rest.Wait()
+	})
+	return first, err
 }
 
 func (l *link) ensurePartition(ctx context.Context, q *driver.Queue, partition int) (*jetstream.ConsumerInfo, error) {
 	info, err := l.partitionInfo(ctx, q.Name, partition)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if _, err := l.ensureMessages(ctx); err != nil {
+	if errors.Is(err, driver.ErrNoQueue) {
+		if err := l.checkMessages(ctx); err != nil {
 			return nil, err
 		}
-	}
-	if errors.Is(err, driver.ErrNoQueue) {
 		_, err = l.js.CreateConsumer(ctx, l.ns.messageStream(), l.consumerConfig(q, partition))
 		if err == nil || errors.Is(err, jetstream.ErrConsumerExists) {
 			info, err = l.partitionInfo(ctx, q.Name, partition)

@@ -23,6 +23,13 @@ func queue(name string) driver.Queue {
 	return driver.Queue{Name: name, Patterns: []string{"t"}, Partitions: 1, Window: 256, Capacity: 1 << 16}
 }
 
+// kinds returns a queue of each kind, named after it.
+func kinds() []driver.Queue {
+	ordered, unordered, private := queue("ordered"), queue("unordered"), queue("private")
+	unordered.Unordered, private.Private = true, true
+	return []driver.Queue{ordered, unordered, private}
+}
+
 func hold(t *testing.T, d driver.Driver, q driver.Queue) driver.Consumer {
 	t.Helper()
 	c, err := d.Open(soon(t), q)
@@ -52,6 +59,29 @@ func receive(t *testing.T, c driver.Consumer, n int) (got []driver.Delivery) {
 		got = append(got, more...)
 	}
 	return got
+}
+
+// failure reads and renews as the bus does, and returns the error that ends the hold.
+func failure(t *testing.T, c driver.Consumer) (err error) {
+	t.Helper()
+	whole := soon(t)
+	for err == nil {
+		ctx, cancel := context.WithTimeout(whole, 100*time.Millisecond)
+		_, _ = c.Receive(ctx, 10) // Renew reports the same error
+		cancel()
+		_, err = c.Renew(whole)
+	}
+	require.NoError(t, whole.Err(), "the hold went on")
+	return err
+}
+
+func ack(t *testing.T, c driver.Consumer, deliveries []driver.Delivery) {
+	t.Helper()
+	var receipts []driver.Receipt
+	for _, d := range deliveries {
+		receipts = append(receipts, d.Receipt)
+	}
+	require.NoError(t, c.Ack(soon(t), receipts))
 }
 
 func ids(deliveries []driver.Delivery) (ids []string) {
@@ -332,11 +362,8 @@ func TestAFullStream(t *testing.T) {
 	b := startBroker(t, server.Options{})
 	d, js := open(t, b.ClientURL()), b.client(t)
 	c := hold(t, d, queue("q"))
+	editStream(t, js, "mq_messages", func(c *jetstream.StreamConfig) { c.MaxMsgs, c.MaxMsgSize = 3, 1000 })
 	stream, err := js.Stream(soon(t), "mq_messages")
-	require.NoError(t, err)
-	config := stream.CachedInfo().Config
-	config.MaxMsgs, config.MaxMsgSize = 3, 1000
-	_, err = js.UpdateStream(soon(t), config)
 	require.NoError(t, err)
 
 	assert.ErrorIs(t, d.Publish(soon(t), numbered(1, 1000)), driver.ErrTooLarge)
@@ -363,12 +390,7 @@ func TestAThrottledQueueHoldsUpNoOther(t *testing.T) {
 	d, js, q := open(t, b.ClientURL(), natsjs.WithLease(time.Hour)), b.client(t), queue("throttled")
 	q.Unordered = true
 	throttled, other := hold(t, d, q), hold(t, d, queue("other"))
-	tuned, err := js.Consumer(soon(t), "mq_messages", "throttled_0")
-	require.NoError(t, err)
-	config := tuned.CachedInfo().Config
-	config.MaxAckPending = 1
-	_, err = js.UpdateConsumer(soon(t), "mq_messages", config)
-	require.NoError(t, err)
+	editConsumer(t, js, "throttled_0", func(c *jetstream.ConsumerConfig) { c.MaxAckPending = 1 })
 	require.NoError(t, d.Publish(soon(t), numbered(3, 1<<20)))
 
 	first := receive(t, throttled, 1)
@@ -399,7 +421,9 @@ func TestHeadersCountAsReadAhead(t *testing.T) {
 	for before := 0; sent() > before+size || received < 2*q.Partitions; time.Sleep(20 * poll) {
 		before = sent()
 		for range q.Partitions {
-			received += len(receive(t, c, 1))
+			got, err := c.Receive(soon(t), 1) // with no renewal, whose answers would count as sent
+			require.NoError(t, err)
+			received += len(got)
 		}
 	}
 	assert.Less(t, sent()-received*size, bound)
@@ -409,4 +433,50 @@ func TestAnUnroutedMessageIsNamed(t *testing.T) {
 	t.Parallel()
 	d := open(t, startBroker(t, server.Options{}).ClientURL())
 	assert.ErrorContains(t, d.Publish(soon(t), []driver.Message{{Topic: "a.x", Mandatory: true}}), `no such queue for the topic "a.x"`)
+}
+
+func TestOnlyWhatTheDriverAskedForInExcessIsUnrouted(t *testing.T) {
+	t.Parallel()
+	b := startBroker(t, server.Options{})
+	d, q := open(t, b.ClientURL()), queue("q")
+	q.Patterns = []string{"*", "exact.#", "loose.#.end"}
+	c := hold(t, d, q)
+	editConsumer(t, b.client(t), "q_0", func(c *jetstream.ConsumerConfig) { c.FilterSubjects = append(c.FilterSubjects, "mq.msg.*.added.later") })
+	require.NoError(t, d.Publish(soon(t), []driver.Message{
+		{Topic: "exact.a"}, {Topic: "added.later"}, {Topic: "loose.sent", Queue: "q"}, {Topic: "loose.a"}, {Topic: ""},
+	}))
+	routed := make(map[string]bool)
+	for _, got := range receive(t, c, 5) {
+		routed[got.Topic] = got.Routed
+	}
+	assert.Equal(t, map[string]bool{"exact.a": true, "added.later": true, "loose.sent": true, "loose.a": false, "": false}, routed)
+}
+
+func TestAPrivateQueueThatMissedMessagesFails(t *testing.T) {
+	t.Parallel()
+	start := func(t *testing.T, messages int) (jetstream.JetStream, driver.Consumer) {
+		t.Parallel()
+		b := startBroker(t, server.Options{})
+		d, q := open(t, b.ClientURL(), natsjs.WithLease(time.Second)), queue("q")
+		q.Private, q.Window = true, 1
+		c := hold(t, d, q)
+		require.NoError(t, d.Publish(soon(t), numbered(messages, 0)))
+		receive(t, c, 1) // and one more is read ahead
+		return b.client(t), c
+	}
+	t.Run("expired in a stall", func(t *testing.T) {
+		js, c := start(t, 3)
+		require.Eventually(t, func() bool { return state(t, js).Consumers == 0 }, patience, poll)
+		assert.ErrorIs(t, failure(t, c), driver.ErrNoQueue)
+	})
+	for name, messages := range map[string]int{"a gap": 4, "a lost last delivery": 3} {
+		t.Run(name, func(t *testing.T) {
+			js, c := start(t, messages)
+			rival, err := js.Consumer(soon(t), "mq_messages", "q_0")
+			require.NoError(t, err)
+			_, err = rival.Next(jetstream.FetchContext(soon(t)))
+			require.NoError(t, err)
+			assert.ErrorContains(t, failure(t, c), "a delivery was lost")
+		})
+	}
 }

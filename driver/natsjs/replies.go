@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"sync"
@@ -24,6 +25,7 @@ type replies struct {
 }
 
 type call struct {
+	msgs     []nats.Msg
 	missing  int
 	accepted int
 	err      error // the first refusal
@@ -64,9 +66,30 @@ func (r *replies) take(reply *nats.Msg) {
 	}
 }
 
+// deny ends the calls that wait for an answer from a subject which the server does not permit.
+func (r *replies) deny(d denial) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for inbox, c := range r.waiting {
+		for i := range c.msgs {
+			if c.msgs[i].Subject == d.subject {
+				c.err = d.err
+				delete(r.waiting, inbox)
+				close(c.done)
+				break
+			}
+		}
+	}
+}
+
+var errDuplicate = errors.New("the stream has taken a message with this Nats-Msg-Id before")
+
 func refusal(reply *nats.Msg) error {
 	if len(reply.Data) == 0 && reply.Header.Get("Status") == "503" {
 		return nats.ErrNoResponders
+	}
+	if bytes.Contains(reply.Data, []byte(`"duplicate":`)) {
+		return errDuplicate
 	}
 	if !bytes.Contains(reply.Data, []byte(`"error":`)) {
 		return nil
@@ -87,7 +110,7 @@ func (l *link) confirm(ctx context.Context, msgs []nats.Msg) (accepted int, err 
 	if len(msgs) == 0 {
 		return 0, nil
 	}
-	r, c := &l.replies, &call{missing: len(msgs), done: make(chan struct{})}
+	r, c := &l.replies, &call{msgs: msgs, missing: len(msgs), done: make(chan struct{})}
 	r.mu.Lock()
 	r.calls++
 	subject := r.inbox + strconv.FormatUint(r.calls, 36)

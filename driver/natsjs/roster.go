@@ -1,19 +1,12 @@
 package natsjs
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 )
 
-// A roster says who reads an ordered queue, and who owns which partition. It is one value in a
-// bucket, replaced only by whoever has read its latest revision. All its times are the server's,
-// so the members' clocks do not matter.
+// A roster says who reads an ordered queue, and who owns which partition. All its times are the
+// server's, so the members' clocks do not matter.
 type roster struct {
 	Seats []seat `json:"seats"` // oldest first
 }
@@ -33,7 +26,11 @@ func (r *roster) age(stored time.Time) {
 			r.Seats[i].Renewed = stored
 		}
 	}
-	r.Seats = slices.DeleteFunc(r.Seats, func(s seat) bool { return stored.Sub(s.Renewed) > s.Lease })
+	r.expire(stored)
+}
+
+func (r *roster) expire(now time.Time) {
+	r.Seats = slices.DeleteFunc(r.Seats, func(s seat) bool { return now.Sub(s.Renewed) > s.Lease })
 }
 
 func (r *roster) index(id string) int {
@@ -68,55 +65,26 @@ func (r *roster) shape() (shape [2]int) {
 	return shape
 }
 
-// amendRoster applies change to a queue's roster, and starts over if somebody else was quicker.
-func (l *link) amendRoster(ctx context.Context, token string, change func(*roster) error) error {
-	for attempt := 0; ; attempt++ {
-		var r roster
-		var revision uint64
-		var stored time.Time
-		switch entry, err := l.rosters.Get(ctx, token); {
-		case err == nil:
-			if err := json.Unmarshal(entry.Value(), &r); err != nil {
-				return fmt.Errorf("key %s of bucket %s is no roster: %w", token, l.ns.rosterBucket(), err)
+// put replaces the seat with the same id, or adds it. A seat with no lease is removed instead.
+func (r *roster) put(s seat) {
+	switch index := r.index(s.ID); {
+	case index >= 0 && s.Lease == 0:
+		r.Seats = slices.Delete(r.Seats, index, index+1)
+	case index >= 0:
+		r.Seats[index] = s
+	case s.Lease != 0:
+		r.Seats = append(r.Seats, s)
+	}
+}
+
+// contested returns those of a seat's partitions that another seat has too.
+func (r *roster) contested(mine seat) (numbers []int) {
+	for _, other := range r.Seats {
+		for _, number := range other.Partitions {
+			if other.ID != mine.ID && slices.Contains(mine.Partitions, number) {
+				numbers = append(numbers, number)
 			}
-			revision, stored = entry.Revision(), entry.Created()
-		case errors.Is(err, jetstream.ErrKeyNotFound):
-		default:
-			return err
-		}
-		before := r.shape()
-		r.age(stored)
-		if err := change(&r); err != nil {
-			return err
-		}
-		switch err := l.writeRoster(ctx, token, &r, revision); {
-		case err == nil && r.shape() != before:
-			return l.conn.Publish(l.ns.subject("roster", token), nil)
-		case !overtaken(err):
-			return err
-		case !backOff(ctx, min(attempt, 3)):
-			return ctx.Err()
 		}
 	}
-}
-
-func (l *link) writeRoster(ctx context.Context, token string, r *roster, revision uint64) error {
-	value, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	if revision == 0 {
-		_, err = l.rosters.Create(ctx, token, value)
-	} else {
-		_, err = l.rosters.Update(ctx, token, value, revision)
-	}
-	return err
-}
-
-// codeWriteUnderWay is a cluster's answer while another write to the subject awaits its quorum.
-const codeWriteUnderWay jetstream.ErrorCode = 10164
-
-// overtaken reports whether a conditional write failed because of another.
-func overtaken(err error) bool {
-	return hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) || hasCode(err, codeWriteUnderWay)
+	return numbers
 }

@@ -103,9 +103,6 @@ func (c *consumer) briefly(ctx context.Context, op func(context.Context) error) 
 	return op(ctx)
 }
 
-// keepAlive counts as use of a consumer, although no message is small enough to satisfy it.
-var keepAlive = []byte(`{"batch":1,"max_bytes":1,"no_wait":true}`)
-
 func (c *consumer) renew(ctx context.Context) (err error) {
 	switch c.kind {
 	case ordered:
@@ -113,7 +110,7 @@ func (c *consumer) renew(ctx context.Context) (err error) {
 	case unordered:
 		err = c.link.answer(ctx, c.holdings(), stillBusy)
 	case private:
-		err = c.link.send(&nats.Msg{Subject: c.link.pullSubject(consumerName(c.token, 0)), Reply: c.link.replies.inbox + "-", Data: keepAlive})
+		err = c.link.keepAlive(c.link.ns.messageStream(), consumerName(c.token, 0))
 	}
 	if err != nil {
 		return err
@@ -122,10 +119,10 @@ func (c *consumer) renew(ctx context.Context) (err error) {
 	c.audits++
 	number := c.audits % c.queue.Partitions
 	info, err := c.link.partitionInfo(ctx, c.queue.Name, number)
-	if err == nil && c.member != nil {
-		c.member.audit(number, info)
+	if err != nil || c.kind == unordered {
+		return err
 	}
-	return err
+	return c.audit(number, info)
 }
 
 func (c *consumer) Close(ctx context.Context) error {

@@ -70,6 +70,10 @@ func (t *takeover) tune(ctx context.Context, config *jetstream.ConsumerConfig, a
 	}
 	config.AckWait, config.MaxAckPending = ackWait, maxAckPending
 	_, err := t.link.js.UpdateConsumer(ctx, t.link.ns.messageStream(), *config)
+	if hasCode(err, codeOverRequestBatch) { // the server's limit was higher when it gave the consumer this one
+		config.MaxRequestBatch = 0
+		_, err = t.link.js.UpdateConsumer(ctx, t.link.ns.messageStream(), *config)
+	}
 	return err
 }
 
