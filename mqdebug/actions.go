@@ -2,6 +2,8 @@ package mqdebug
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -64,7 +66,18 @@ func (h *handler) redrive(ctx context.Context, letters []backdoor.Letter) error 
 			return err
 		}
 	}
-	return h.m.Redrive(ctx, open(free)...)
+	var skipped []error
+	for _, l := range open(free) { // one at a time, or a letter of an ended subscription would hold up the rest
+		if err := h.m.Redrive(ctx, l); errors.Is(err, mq.ErrNoRoute) {
+			skipped = append(skipped, err)
+		} else if err != nil {
+			return err
+		}
+	}
+	if len(skipped) > 0 {
+		return fmt.Errorf("redrove %d and skipped %d: %w", len(letters)-len(skipped), len(skipped), skipped[0])
+	}
+	return nil
 }
 
 func open(letters []backdoor.Letter) []*mq.DeadLetter {

@@ -84,6 +84,30 @@ func TestAFailedRedriveSaysWhyAndKeepsTheLetter(t *testing.T) {
 	})
 }
 
+func TestARedriveSkipsTheLettersOfAnEndedSubscription(t *testing.T) {
+	everywhere(t, func(t *testing.T, f *fixture) {
+		var p patient
+		f.subscribe("worker", "jobs", p.handle)
+		f.subscribe("ended", "old", reject)
+		f.publish("jobs", "a")
+		synctest.Wait()
+		f.publish("old", "stuck")
+		synctest.Wait()
+		f.publish("jobs", "b")
+		query := "action=redrive"
+		for _, l := range f.letters("") {
+			query += "&letter=" + l.Ref
+		}
+		require.NoError(t, f.DeleteGroup(t.Context(), "ended"))
+		p.mended.Store(true)
+
+		assert.Regexp(t, `redrove 2 and skipped 1: .*ended`, f.request(http.MethodPost, query).Body.String())
+		assert.Equal(t, []string{`"stuck"`}, values(f.letters("")))
+		synctest.Wait()
+		assert.Equal(t, []string{"a", "b"}, p.handled)
+	})
+}
+
 func TestPauseStopsEveryMember(t *testing.T) {
 	everywhere(t, func(t *testing.T, f *fixture) {
 		sub := f.subscribe("workers", "jobs", acknowledge)
