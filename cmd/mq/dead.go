@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,7 +31,7 @@ func deadCommand() *cli.Command {
 				ArgValidator: noArguments,
 				Action:       listDead,
 			},
-			sortCommand("redrive", "put dead letters back into their own queues, with their attempts reset",
+			sortCommand("redrive", "put dead letters back into their own queues, unless those are gone, with their attempts reset",
 				func(bus *mq.MQ) letters.Action { return bus.Redrive }),
 			sortCommand("discard", "remove dead letters for good",
 				func(bus *mq.MQ) letters.Action { return bus.Discard }),
@@ -91,7 +93,8 @@ func listDead(ctx context.Context, cmd *cli.Command) error {
 }
 
 type countLine struct {
-	Count int `json:"count"`
+	Count   int `json:"count"`
+	Skipped int `json:"skipped,omitempty"`
 }
 
 func (l countLine) String() string { return fmt.Sprintf("dead letters: %d", l.Count) }
@@ -113,17 +116,30 @@ func sortCommand(name, usage string, actionOf func(*mq.MQ) letters.Action) *cli.
 				return misuse(cmd, "the name given to -subscription is empty")
 			}
 			return withLetters(ctx, cmd, func(bus *mq.MQ) (err error) {
-				var n int
+				var result letters.Result
 				if cmd.Bool("all") {
-					n, err = letters.All(ctx, bus, subscription, actionOf(bus))
+					result, err = letters.All(ctx, bus, subscription, actionOf(bus))
 				} else {
-					n, err = letters.ByID(ctx, bus, subscription, cmd.Args().Slice(), actionOf(bus))
+					result, err = letters.ByID(ctx, bus, subscription, cmd.Args().Slice(), actionOf(bus))
 				}
-				if n == 0 && err != nil {
+				if result.Done == 0 && err != nil {
 					return err
 				}
-				return errors.Join(show(cmd, countLine{n}), err)
+				return errors.Join(showResult(cmd, result), err)
 			})
 		},
 	}
+}
+
+// showResult prints the count and names what was skipped, which is a failure if it was asked for by id.
+func showResult(cmd *cli.Command, result letters.Result) error {
+	line := countLine{Count: result.Done}
+	for _, name := range slices.Sorted(maps.Keys(result.Skipped)) {
+		line.Skipped += result.Skipped[name]
+		fmt.Fprintf(cmd.Root().ErrWriter, "mq: skipped %d of the letters of %q, whose subscription has ended; they stay stored\n", result.Skipped[name], name)
+	}
+	if err := show(cmd, line); err != nil || line.Skipped == 0 || cmd.Bool("all") {
+		return err
+	}
+	return errors.New("not every letter that was named has gone back")
 }

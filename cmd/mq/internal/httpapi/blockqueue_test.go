@@ -20,7 +20,7 @@ import (
 func TestPublishReadAck(t *testing.T) {
 	withTopic(t, func(r *rig) {
 		r.expect("GET "+sub+"?timeout=50ms", "", http.StatusOK, `{"message":"success","data":[]}`)
-		r.ok("POST "+messages, `{"MESSAGE":"a\u0000'); DROP TABLE x; --","unknown":1}`)
+		r.ok("POST "+messages, `{"MESSAGE":"a\u0000'); DROP TABLE x; --"}`)
 		r.ok("POST "+messages, `{}`)
 		r.counts(2, 0)
 
@@ -76,8 +76,8 @@ func TestMistakes(t *testing.T) {
 			{"POST /topics", `{"name":"u"}`, 400, "at least one subscriber"},
 			{"POST /topics", `{"name":"u","subscribers":[{"name":"x"},{"name":"x"}]}`, 400, "given twice"},
 			{"POST /topics", `{"name":"` + strings.Repeat("n", 1025) + `"}`, 400, "1025 bytes"},
-			{"POST /topics", `{"name":"u","subscribers":["x"]}`, 400, `"subscribers" has a string where an object belongs`},
-			{"POST /topics/t/subscribers", `[{"option":{"max_attempts":1.5}}]`, 400, `"option.max_attempts" has 1.5 where an integer belongs`},
+			{"POST /topics", `{"name":"u","subscribers":["x"]}`, 400, `"subscribers[0]" has a string where an object belongs`},
+			{"POST /topics/t/subscribers", `[{"option":{"max_attempts":1.5}}]`, 400, `"[0].option.max_attempts" has 1.5 where an integer belongs`},
 			{"POST " + sub + "/messages/1/nack", `{"delay":5}`, 400, `"delay" has a number where a string belongs`},
 			{"POST " + sub + "/messages/1/nack", `{"reject":[]}`, 400, `"reject" has an array where true or false belongs`},
 			{"POST " + messages, `order 7`, 400, "the body is not JSON: invalid character 'o'"},
@@ -170,9 +170,9 @@ func TestOptions(t *testing.T) {
 			lease      time.Duration
 		}{
 			{`null`, 2, 5 * time.Minute},
-			{`{"max_attempts":-1,"visibility_duration":"soon"}`, 2, 5 * time.Minute},
+			{`{"max_attempts":0,"visibility_duration":""}`, 2, 5 * time.Minute},
 			{`{"max_attempts":5,"visibility_duration":"4m"}`, 6, 4 * time.Minute},
-			{`{"max_attempts":9223372036854775807,"visibility_duration":"0s"}`, 1<<31 - 1, time.Minute},
+			{`{"max_attempts":9223372036854775807,"visibility_duration":null}`, 1<<31 - 1, 5 * time.Minute},
 		} {
 			r.ok("POST /topics/t/subscribers", fmt.Sprintf(`[{"name":"%d","option":%s}]`, i, c.option))
 			got := topic.Subscribers()[i+1].Spec()

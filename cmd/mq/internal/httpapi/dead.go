@@ -8,8 +8,8 @@ import (
 
 const defaultLetterLimit = 100
 
-type letterReply struct {
-	messageReply
+type letterDetails struct {
+	details
 	Reason string    `json:"reason"`
 	Error  string    `json:"error"`
 	At     time.Time `json:"at"`
@@ -20,32 +20,25 @@ type countReply struct {
 }
 
 func listDead(c *call, sub *service.Subscriber) (any, error) {
-	limit, err := limitIn(c.URL.Query(), defaultLetterLimit)
+	limit, err := c.limit(defaultLetterLimit)
 	if err != nil {
 		return nil, err
 	}
-	found, err := sub.DeadLetters(c.Context(), limit)
-	list := make([]letterReply, len(found))
-	for i, l := range found {
-		list[i] = letterReply{replyFor(l.Message, true), l.Reason, l.Error, l.At.UTC()}
-	}
-	return list, err
+	return stream(func(send func(element) error) error {
+		return sub.EachDeadLetter(c.Context(), limit, func(l service.DeadLetter) error {
+			return send(element{l.ID, l.Text, letterDetails{detailsOf(l.Message), l.Reason, l.Error, l.At.UTC()}})
+		})
+	}), c.reserveReply(service.LetterPageBytes)
 }
 
+// The routes that act on all letters have no id.
+
 func redrive(c *call, sub *service.Subscriber) (any, error) {
-	n, err := sub.Redrive(c.Context(), c.letterIDs()...)
+	n, err := sub.Redrive(c.Context(), c.PathValue("id"))
 	return countReply{n}, err
 }
 
 func discard(c *call, sub *service.Subscriber) (any, error) {
-	n, err := sub.Discard(c.Context(), c.letterIDs()...)
+	n, err := sub.Discard(c.Context(), c.PathValue("id"))
 	return countReply{n}, err
-}
-
-// letterIDs returns the id in the path, or none on the routes that act on all letters.
-func (c *call) letterIDs() []string {
-	if id := c.PathValue("id"); id != "" {
-		return []string{id}
-	}
-	return nil
 }

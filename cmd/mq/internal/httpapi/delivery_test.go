@@ -64,7 +64,7 @@ func TestLeasesRunOutIntoADeadLetter(t *testing.T) {
 		first := r.next()
 		for attempt := 2; attempt <= 3; attempt++ {
 			assert.Equal(r, 2*time.Second, takes(func() {
-				assert.Equal(r, item{ID: first.ID, Message: "a", Topic: "t", Attempt: attempt}, r.next())
+				assert.Equal(r, item{ID: first.ID, Message: "a", Topic: "t", Attempt: attempt}, r.next().plain())
 			}))
 		}
 		assert.Empty(r, r.get(sub+"?timeout=3s"))
@@ -108,7 +108,7 @@ func TestARestartEndsLeasesAndKeepsAcks(t *testing.T) {
 		r.fails("POST "+leased[1].path()+"/extend", "", http.StatusConflict, "no reader holds")
 		again := r.get(sub + "?timeout=1s&limit=300&details=true")
 		require.Len(r, again, 298)
-		assert.Equal(r, item{ID: leased[1].ID, Message: "a", Topic: "t", Attempt: 1}, again[0])
+		assert.Equal(r, item{ID: leased[1].ID, Message: "a", Topic: "t", Attempt: 1}, again[0].plain())
 		assert.NotContains(r, texts(again), "last")
 	})
 }
@@ -118,22 +118,92 @@ func TestNackAndExtend(t *testing.T) {
 		r.publish("a")
 		path := r.next().path()
 		r.fails("POST "+path+"/extend", `{"duration":"0s"}`, http.StatusBadRequest, "positive")
-		r.fails("POST "+path+"/nack", `{"delay":"5"}`, http.StatusBadRequest, "missing unit")
+		r.fails("POST "+path+"/nack", `{"delay":"5"}`, http.StatusBadRequest, `"delay": "5" is not a duration with its unit`)
 		r.fails("POST "+path+"/nack", `{"delay":"-1s"}`, http.StatusBadRequest, "negative")
 		r.fails("POST "+path+"/nack", `{"delay":"1s","reject":true}`, http.StatusBadRequest, "no delay")
 
 		r.ok("POST "+path+"/extend", `{"duration":"5s"}`)
 		time.Sleep(4 * time.Second)
 		r.ok("POST "+path+"/extend", "")
-		assert.Equal(r, 2*time.Second, takes(func() { r.next() }))
+		var again item
+		assert.Equal(r, 2*time.Second, takes(func() { again = r.next() }))
 
-		r.ok("POST "+path+"/nack", `{"delay":"3s"}`)
+		r.ok("POST "+again.with("/nack"), `{"delay":"3s"}`)
 		r.counts(1, 0)
-		assert.Equal(r, 3*time.Second, takes(func() { r.next() }))
+		assert.Equal(r, 3*time.Second, takes(func() { again = r.next() }))
 
-		r.ok("POST "+path+"/nack", `{"error":"no address"}`)
+		r.ok("POST "+again.with("/nack"), `{"error":"no address"}`)
 		r.counts(0, 0)
 		assert.Equal(r, "no address", r.get(sub + "/dead")[0].Error)
+	})
+}
+
+func TestAStaleReaderCannotTouchANewerLease(t *testing.T) {
+	for name, end := range map[string]func(*rig, item){
+		"it runs out": func(*rig, item) { time.Sleep(2 * time.Second) },
+		"a nack":      func(r *rig, old item) { r.ok("POST "+old.with("/nack"), "") },
+		"a restart":   func(r *rig, _ item) { r.restart() },
+		"a redrive": func(r *rig, old item) {
+			r.ok("POST "+old.with("/nack"), `{"reject":true}`)
+			r.do("POST "+sub+"/dead/redrive", "")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			withTopic(t, func(r *rig) {
+				r.publish("a")
+				old := r.next()
+				end(r, old)
+				newer := r.next()
+				r.fails("POST "+old.with("/nack"), `{"reject":true}`, http.StatusConflict, "receipt is not")
+				r.fails("POST "+old.with("/extend"), `{"duration":"1ms"}`, http.StatusConflict, "receipt is not")
+				r.fails("DELETE "+old.with(""), "", http.StatusConflict, "receipt is not")
+				time.Sleep(time.Second)
+				r.counts(0, 1)
+				r.ok("POST "+newer.with("/extend"), "")
+				r.ok("DELETE "+newer.with(""), "")
+				r.counts(0, 0)
+			})
+		})
+	}
+}
+
+func TestAnIDAloneNamesALeaseUntilOneHasRunOut(t *testing.T) {
+	withRig(t, func(r *rig) {
+		r.ok("POST /topics", `{"name":"t","subscribers":[{"name":"s","option":{"max_attempts":9,"visibility_duration":"2s"}}]}`)
+		r.publish("a")
+		r.ok("POST "+r.next().path()+"/nack", "")
+		path := r.next().path()
+		r.ok("POST "+path+"/extend", "")
+
+		for range 2 { // the reader whose lease ran out may come back at any time
+			newer := r.next()
+			r.fails("POST "+path+"/nack", "", http.StatusConflict, "send the receipt")
+			r.fails("POST "+path+"/extend", "", http.StatusConflict, "send the receipt")
+			r.counts(0, 1)
+			r.ok("POST "+newer.with("/nack"), "")
+		}
+		r.next()
+		r.ok("DELETE "+path, "") // as blockqueue's clients do
+		r.counts(0, 0)
+	})
+}
+
+func TestALateAckWithItsReceiptCountsUnlessTheMessageIsLeasedAgain(t *testing.T) {
+	withTopic(t, func(r *rig) {
+		r.publish("a", "b")
+		late := r.read(sub)
+		time.Sleep(3 * time.Second)
+		r.ok("DELETE "+late[0].with(""), "")
+		r.restart()
+		r.ok("DELETE "+late[1].with(""), "")
+		r.counts(0, 0)
+	})
+}
+
+func TestAReadCanTakeAWholeBatch(t *testing.T) {
+	withTopic(t, func(r *rig) {
+		r.ok("POST "+messages+"/batch", batchOf(1000, "a"))
+		assert.Len(r, r.get(sub+"?timeout=1s&limit=1000"), 1000)
 	})
 }
 
@@ -157,7 +227,7 @@ func TestABatchIsAllOrNothing(t *testing.T) {
 		const batch = "POST " + messages + "/batch"
 		r.fails(batch, `[{"message":"a"},{"key":"`+strings.Repeat("k", 256)+`"}]`, http.StatusBadRequest, "the key has 256 bytes")
 		r.fails(batch, `[]`, http.StatusBadRequest, "not 0")
-		r.fails(batch, "["+strings.Repeat("{},", 1000)+"{}]", http.StatusBadRequest, "not 1001")
+		r.fails(batch, "["+strings.Repeat("{},", 1000)+"{}]", http.StatusBadRequest, "more than 1000 elements")
 		r.counts(0, 0)
 	})
 }
@@ -194,13 +264,27 @@ func TestDeadLettersAreRedrivenOrDiscarded(t *testing.T) {
 		r.expect("DELETE "+sub+"/dead/"+dead[0].ID, "", http.StatusOK, count(1))
 		r.expect("POST "+sub+"/dead/"+dead[1].ID+"/redrive", "", http.StatusOK, count(1))
 		r.fails("POST "+sub+"/dead/"+dead[1].ID+"/redrive", "", http.StatusNotFound, "dead letter not found")
-		assert.Equal(r, item{ID: dead[1].ID, Message: "b", Topic: "t", Attempt: 1}, r.next())
+		assert.Equal(r, item{ID: dead[1].ID, Message: "b", Topic: "t", Attempt: 1}, r.next().plain())
 
 		r.expect("POST "+sub+"/dead/redrive", "", http.StatusOK, count(2))
 		r.counts(2, 1)
 		rejectAll()
 		r.expect("DELETE "+sub+"/dead", "", http.StatusOK, count(2))
 		assert.Empty(r, r.get(sub+"/dead"))
+	})
+}
+
+func TestOverlappingRedrivesSendALetterOnce(t *testing.T) {
+	withTopic(t, func(r *rig) {
+		r.publish("a")
+		r.ok("POST "+r.next().path()+"/nack", `{"reject":true}`)
+		bus := r.service.Bus() // as the live page uses it
+		listed, err := bus.ListDeadLetters(r.Context(), "", 0)
+		require.NoError(r, err)
+		require.Len(r, listed, 1)
+		r.do("POST "+sub+"/dead/redrive", "")
+		require.NoError(r, bus.Redrive(r.Context(), listed...))
+		r.counts(1, 0)
 	})
 }
 

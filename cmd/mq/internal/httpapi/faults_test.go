@@ -38,6 +38,7 @@ func TestALostStoreIsUnavailable(t *testing.T) {
 		r.unavailable("Publish", "POST "+messages, `{"message":"a"}`)
 		r.unavailable("Ping", "GET /health", "")
 		r.unavailable("Ping", "GET "+sub+"?timeout=1s", "")
+		r.unavailable("Letters", "GET "+sub+"/dead", "")
 		r.ok("GET /health", "")
 		r.counts(0, 0)
 	})
@@ -90,16 +91,62 @@ func TestADatabaseHasOneServiceAtATime(t *testing.T) {
 	})
 }
 
+// addGroup makes a queue with one message, as a Go program would.
+func (r *rig) addGroup(name string) {
+	consumer, err := r.store.Open(r.Context(), driver.Queue{Name: name, Patterns: []string{"t"}, Partitions: 1})
+	require.NoError(r, err)
+	require.NoError(r, consumer.Close(r.Context()))
+	require.NoError(r, r.store.Publish(r.Context(), []driver.Message{{ID: "theirs", Queue: name}}))
+}
+
 func TestAStartRemovesOnlyItsOwnUnusedQueues(t *testing.T) {
 	withTopic(t, func(r *rig) {
-		foreign, err := r.store.Open(r.Context(), driver.Queue{Name: "billing", Patterns: []string{"#"}, Partitions: 1})
-		require.NoError(r, err)
-		require.NoError(r, foreign.Close(r.Context()))
+		r.ok("POST /topics/t/subscribers", `[{"name":"former"}]`)
+		r.ok("DELETE /topics/t/subscribers/former", "")
+		theirs := []string{"billing", "serve:reports", "serve:t/former"}
+		for _, name := range theirs {
+			r.addGroup(name)
+		}
 
 		r.store.failing.Store("Delete")
 		r.ok("DELETE /topics/t", "")
-		require.Equal(r, []string{"billing", "serve:t/s"}, r.queues())
+		require.Contains(r, r.queues(), "serve:t/s")
 		r.restart()
-		assert.Equal(r, []string{"billing"}, r.queues())
+		assert.Equal(r, theirs, r.queues())
+
+		r.addGroup("serve:t/s")
+		r.restart()
+		assert.Contains(r, r.queues(), "serve:t/s")
+	})
+}
+
+func TestANewSubscriberLeavesAnotherProgramsGroupAndLettersAlone(t *testing.T) {
+	withTopic(t, func(r *rig) {
+		r.addGroup("serve:t/group")
+		require.NoError(r, r.store.Bury(r.Context(), driver.Letter{Ref: "1", Subscription: "serve:t/letters", At: time.Now()}))
+		r.fails("POST /topics/t/subscribers", `[{"name":"x"},{"name":"group"}]`, http.StatusConflict, `a group "serve:t/group"`)
+		r.fails("POST /topics/t/subscribers", `[{"name":"letters"}]`, http.StatusConflict, `dead letters of "serve:t/letters"`)
+		r.restart()
+
+		assert.Equal(r, []string{"serve:t/group", "serve:t/s"}, r.queues())
+		group, err := r.store.Queues(r.Context(), "serve:t/group")
+		require.NoError(r, err)
+		assert.EqualValues(r, 1, group[0].Messages)
+		letters, err := r.store.Letters(r.Context(), "", 0)
+		require.NoError(r, err)
+		assert.Len(r, letters, 1)
+	})
+}
+
+func TestASubscriberReplacesWhatOneOfItsNameLeftBehind(t *testing.T) {
+	withTopic(t, func(r *rig) {
+		r.publish("old")
+		r.store.failing.Store("Delete")
+		r.ok("DELETE "+sub, "")
+		r.store.failing.Store("DeleteEntry") // so the new queue is still listed as pending at the next start
+		r.ok("POST /topics/t/subscribers", `[{"name":"s"}]`)
+		r.publish("new")
+		r.restart()
+		assert.Equal(r, []string{"new"}, texts(r.read(sub)))
 	})
 }

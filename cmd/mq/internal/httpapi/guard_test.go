@@ -14,6 +14,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mq/mq/cmd/mq/internal/budget"
 )
 
 func TestGuard(t *testing.T) {
@@ -84,12 +86,12 @@ func TestABodyIsBounded(t *testing.T) {
 	withTopic(t, func(r *rig) {
 		bodyOf := func(size int) string { return `{"message":"` + strings.Repeat("x", size-len(`{"message":""}`)) + `"}` }
 		r.fails("POST "+messages, bodyOf(maxBody+1), http.StatusRequestEntityTooLarge, "over the limit")
-		for range maxLargeBodies + 1 { // each gives its turn back
+		for range bodyBudget/maxBody + 1 { // each gives its share back
 			unsized := io.MultiReader(strings.NewReader(bodyOf(maxBody + 1)))
 			assert.Equal(r, http.StatusRequestEntityTooLarge, r.serve(newRequest(r.Context(), "POST "+messages, unsized)).Code)
 		}
-		r.ok("POST "+messages, bodyOf(smallBody+1))
-		assert.Len(r, r.next().Message, smallBody+1-len(`{"message":""}`))
+		r.ok("POST "+messages, bodyOf(budget.Free+1))
+		assert.Len(r, r.next().Message, budget.Free+1-len(`{"message":""}`))
 	})
 }
 
@@ -118,7 +120,7 @@ func TestASlowClientIsCutOff(t *testing.T) {
 			client, server := net.Pipe()
 			l := pipeListener{conns: make(chan net.Conn, 1)}
 			l.conns <- server
-			handler := new(api).handle(func(c *call) (any, error) { return nil, c.decodeOptional(new(any)) })
+			handler := newAPI(nil, nil).handle(func(c *call) (any, error) { return nil, c.decodeOptional(new(any)) })
 			ctx, stop := context.WithCancel(t.Context())
 			served := make(chan error)
 			go func() { served <- Serve(ctx, l, handler, time.Second, slog.New(slog.DiscardHandler)) }()

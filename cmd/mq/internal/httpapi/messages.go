@@ -21,81 +21,96 @@ func publish(c *call, t *service.Topic) (any, error) {
 	return nil, t.Publish(c.Context(), msg)
 }
 
+type batch []service.Outgoing
+
+func (batch) limit() int { return service.MaxBatch }
+
 func publishBatch(c *call, t *service.Topic) (any, error) {
-	var msgs []service.Outgoing
+	var msgs batch
 	if err := c.decode(&msgs); err != nil {
 		return nil, err
 	}
 	return nil, t.PublishBatch(c.Context(), msgs)
 }
 
-// A messageReply has only blockqueue's two fields unless details are asked for, since its clients
-// may decode it into a map of strings.
-type messageReply struct {
-	ID   string `json:"id"`
-	Text string `json:"message"`
-	*details
-}
-
+// details come only when asked for, since blockqueue's clients may refuse fields that it lacks.
 type details struct {
 	Topic   string `json:"topic"`
 	Key     string `json:"key"`
 	Attempt int    `json:"attempt"`
+	Receipt string `json:"receipt,omitempty"`
 }
 
-func replyFor(msg service.Message, detailed bool) messageReply {
-	r := messageReply{ID: msg.ID, Text: msg.Text}
-	if detailed {
-		r.details = &details{msg.Topic, msg.Key, msg.Attempt}
-	}
-	return r
+func detailsOf(msg service.Message) details {
+	return details{msg.Topic, msg.Key, msg.Attempt, msg.Receipt}
 }
 
 func read(c *call, sub *service.Subscriber) (any, error) {
-	query := c.URL.Query()
-	wait, err := time.ParseDuration(query.Get("timeout"))
+	wait, err := time.ParseDuration(c.query.Get("timeout"))
 	if err != nil || wait <= 0 {
 		return nil, mistakef("timeout must be a positive duration with its unit, such as timeout=5s")
 	}
-	limit, err := limitIn(query, defaultReadLimit)
+	limit, err := c.limit(defaultReadLimit)
 	if err != nil {
 		return nil, err
 	}
-	detailed, err := strconv.ParseBool(cmp.Or(query.Get("details"), "false"))
-	if err != nil {
+	detailed, err := strconv.ParseBool(c.query.Get("details"))
+	if err != nil && c.query.Has("details") {
 		return nil, mistakef("details must be true or false")
 	}
-	msgs, err := sub.Read(c.Context(), limit, min(wait, maxWait))
-	list := make([]messageReply, len(msgs))
-	for i, msg := range msgs {
-		list[i] = replyFor(msg, detailed)
+	msgs, err := sub.Read(c.Context(), limit, min(wait, maxWait), &c.replyShare)
+	return stream(func(send func(element) error) error {
+		for _, msg := range msgs {
+			e := element{id: msg.ID, text: msg.Text}
+			if detailed {
+				e.more = detailsOf(msg)
+			}
+			if err := send(e); err != nil {
+				return err
+			}
+		}
+		return nil
+	}), err
+}
+
+// lease returns what the request says of the lease that it means.
+func (c *call) lease() (service.LeaseRef, error) {
+	ref := service.LeaseRef{ID: c.PathValue("id"), Receipt: c.query.Get("receipt")}
+	if ref.Receipt == "" && c.query.Has("receipt") {
+		return ref, mistakef("receipt is empty; a read gives one with details=true")
 	}
-	return list, err
+	return ref, nil
 }
 
 func ack(c *call, sub *service.Subscriber) (any, error) {
-	return nil, sub.Ack(c.Context(), c.PathValue("id"))
+	ref, err := c.lease()
+	if err != nil {
+		return nil, err
+	}
+	return nil, sub.Ack(c.Context(), ref)
 }
 
 func nack(c *call, sub *service.Subscriber) (any, error) {
 	var request struct {
-		Error  string    `json:"error"`
-		Delay  *duration `json:"delay"`
-		Reject bool      `json:"reject"`
+		Error  string    `json:"error,omitempty"`
+		Delay  *duration `json:"delay,omitempty"`
+		Reject bool      `json:"reject,omitempty"`
 	}
-	if err := c.decodeOptional(&request); err != nil {
+	ref, err := c.lease()
+	if err = cmp.Or(err, c.decodeOptional(&request)); err != nil {
 		return nil, err
 	}
 	failure := service.Failure{Cause: request.Error, Delay: (*time.Duration)(request.Delay), Reject: request.Reject}
-	return nil, sub.Nack(c.Context(), c.PathValue("id"), failure)
+	return nil, sub.Nack(c.Context(), ref, failure)
 }
 
 func extend(c *call, sub *service.Subscriber) (any, error) {
 	request := struct {
-		Duration duration `json:"duration"`
+		Duration duration `json:"duration,omitempty"`
 	}{duration(sub.Spec().Lease)}
-	if err := c.decodeOptional(&request); err != nil {
+	ref, err := c.lease()
+	if err = cmp.Or(err, c.decodeOptional(&request)); err != nil {
 		return nil, err
 	}
-	return nil, sub.Extend(c.PathValue("id"), time.Duration(request.Duration))
+	return nil, sub.Extend(ref, time.Duration(request.Duration))
 }

@@ -4,7 +4,8 @@ info:
   version: "1"
   description: >
     Durable queues over HTTP. Delivery is at least once. Request bodies are UTF-8 JSON of up to 8 MiB,
-    in which unknown fields are ignored. The token is needed only if the service was given one.
+    whose field names match in any case. A field or query parameter that is unknown, or given twice, gets
+    a 400 that names it. The token is needed only if the service was given one.
 security:
   - {}
   - token: []
@@ -36,7 +37,9 @@ paths:
       summary: Delete a topic with its subscribers, their messages and dead letters
       responses:
         '200': {$ref: '#/components/responses/Success'}
+        '400': {$ref: '#/components/responses/Invalid'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -89,7 +92,9 @@ paths:
       summary: List the subscribers, with their counts
       responses:
         '200': {$ref: '#/components/responses/Subscribers'}
+        '400': {$ref: '#/components/responses/Invalid'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -126,16 +131,17 @@ paths:
           schema: {type: string, example: 5s}
         - name: limit
           in: query
-          description: The most to return.
+          description: The most to return. A read also ends with the message that takes it to 4 MiB.
           schema: {type: integer, minimum: 1, maximum: 1000, default: 10}
         - name: details
           in: query
-          description: Whether to add topic, key and attempt to each message.
+          description: Whether to add topic, key, attempt and receipt to each message.
           schema: {type: boolean, default: false}
       responses:
         '200': {$ref: '#/components/responses/Messages'}
         '400': {$ref: '#/components/responses/Invalid'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -144,7 +150,9 @@ paths:
       summary: Remove a subscriber with its messages and dead letters
       responses:
         '200': {$ref: '#/components/responses/Success'}
+        '400': {$ref: '#/components/responses/Invalid'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -154,12 +162,16 @@ paths:
       - {$ref: '#/components/parameters/topic'}
       - {$ref: '#/components/parameters/subscriber'}
       - {$ref: '#/components/parameters/id'}
+      - {$ref: '#/components/parameters/receipt'}
     delete:
       operationId: ack
       summary: Acknowledge a message, which is off the disk before the reply
       responses:
         '200': {$ref: '#/components/responses/Success'}
+        '400': {$ref: '#/components/responses/Invalid'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '409': {$ref: '#/components/responses/Conflict'}
+        '413': {$ref: '#/components/responses/TooLarge'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -169,6 +181,7 @@ paths:
       - {$ref: '#/components/parameters/topic'}
       - {$ref: '#/components/parameters/subscriber'}
       - {$ref: '#/components/parameters/id'}
+      - {$ref: '#/components/parameters/receipt'}
     post:
       operationId: nack
       summary: Give a leased message back, which uses an attempt
@@ -192,6 +205,7 @@ paths:
       - {$ref: '#/components/parameters/topic'}
       - {$ref: '#/components/parameters/subscriber'}
       - {$ref: '#/components/parameters/id'}
+      - {$ref: '#/components/parameters/receipt'}
     post:
       operationId: extend
       summary: Move the end of a lease
@@ -226,6 +240,7 @@ paths:
         '200': {$ref: '#/components/responses/DeadLetters'}
         '400': {$ref: '#/components/responses/Invalid'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -234,7 +249,9 @@ paths:
       summary: Discard all dead letters
       responses:
         '200': {$ref: '#/components/responses/Count'}
+        '400': {$ref: '#/components/responses/Invalid'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -248,7 +265,9 @@ paths:
       summary: Put all dead letters back, with their attempts reset
       responses:
         '200': {$ref: '#/components/responses/Count'}
+        '400': {$ref: '#/components/responses/Invalid'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -263,7 +282,9 @@ paths:
       summary: Discard a dead letter
       responses:
         '200': {$ref: '#/components/responses/Count'}
+        '400': {$ref: '#/components/responses/Invalid'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -278,7 +299,9 @@ paths:
       summary: Put a dead letter back, with its attempts reset
       responses:
         '200': {$ref: '#/components/responses/Count'}
+        '400': {$ref: '#/components/responses/Invalid'}
         '404': {$ref: '#/components/responses/NotFound'}
+        '413': {$ref: '#/components/responses/TooLarge'}
         '401': {$ref: '#/components/responses/Unauthorized'}
         '403': {$ref: '#/components/responses/Forbidden'}
         '503': {$ref: '#/components/responses/Unavailable'}
@@ -360,6 +383,13 @@ components:
     topic: {name: topic, in: path, required: true, description: 'A name, never a pattern.', schema: {type: string}}
     subscriber: {name: subscriber, in: path, required: true, schema: {type: string}}
     id: {name: id, in: path, required: true, description: The id of a message., schema: {type: string}}
+    receipt:
+      name: receipt
+      in: query
+      description: >
+        The lease's receipt, from a read with details=true. It is refused if the message has been leased again.
+        Without one, a nack or extend is refused if an earlier lease of the message has run out.
+      schema: {type: string, minLength: 1}
 
   responses:
     Success:
@@ -441,7 +471,7 @@ components:
         application/json:
           schema: {$ref: '#/components/schemas/Failure'}
     Conflict:
-      description: The name is taken, or the message is not leased.
+      description: The name is taken, the message is not leased, or the receipt is stale or needed.
       content:
         application/json:
           schema: {$ref: '#/components/schemas/Failure'}
@@ -451,7 +481,7 @@ components:
         application/json:
           schema: {$ref: '#/components/schemas/Failure'}
     Unavailable:
-      description: The database is full or out of reach. The request may still have taken effect.
+      description: The database is full or out of reach, or too many large requests are under way. The request may still have taken effect.
       content:
         application/json:
           schema: {$ref: '#/components/schemas/Failure'}
@@ -472,6 +502,7 @@ components:
         error: {type: string}
     Topic:
       type: object
+      additionalProperties: false
       required: [subscribers]
       properties:
         name: {type: string, description: 'Up to 1,024 bytes.'}
@@ -479,8 +510,10 @@ components:
     NewSubscribers:
       type: array
       minItems: 1
+      maxItems: 10000
       items:
         type: object
+        additionalProperties: false
         properties:
           name: {type: string, description: 'Up to 1,024 bytes.'}
           pattern:
@@ -489,9 +522,10 @@ components:
             example: orders.*.paid
           option:
             type: object
+            additionalProperties: false
             properties:
-              max_attempts: {type: integer, default: 1, description: How often a message is delivered again. Less than 1 counts as 1.}
-              visibility_duration: {type: string, default: 5m, description: 'How long a lease lasts, as a Go duration.'}
+              max_attempts: {type: integer, minimum: 0, default: 1, description: How often a message is delivered again. 0 counts as 1.}
+              visibility_duration: {type: string, default: 5m, description: 'How long a lease lasts, as a positive Go duration.'}
     Subscriber:
       type: object
       additionalProperties: false
@@ -503,6 +537,7 @@ components:
         unacked_message: {type: integer, description: Messages that are leased.}
     Outgoing:
       type: object
+      additionalProperties: false
       properties:
         message: {type: string}
         key: {type: string, description: 'Messages of one key are leased one at a time, in order. Up to 255 bytes.'}
@@ -521,14 +556,17 @@ components:
         topic: {type: string}
         key: {type: string}
         attempt: {type: integer, description: 1 on the first delivery since the service started.}
+        receipt: {type: string, description: 'Names this lease to ack, nack and extend.'}
     Nack:
       type: object
+      additionalProperties: false
       properties:
-        error: {type: string, description: 'The cause, which a dead letter keeps.'}
+        error: {type: string, description: 'The cause, of which a dead letter keeps the first 4 KiB.'}
         delay: {type: string, description: 'How long until it comes again, as a Go duration. By default 100ms, doubling up to 30s.'}
         reject: {type: boolean, description: Make it a dead letter now.}
     Extension:
       type: object
+      additionalProperties: false
       properties:
         duration: {type: string, description: 'From now, as a Go duration. By default the visibility_duration.'}
     DeadLetter:

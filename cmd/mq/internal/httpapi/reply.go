@@ -32,13 +32,16 @@ func reply(w http.ResponseWriter, status int, body envelope) {
 	_ = json.NewEncoder(w).Encode(body)
 }
 
-func succeed(w http.ResponseWriter, data any) {
-	if data != nil {
-		reply(w, http.StatusOK, envelope{Message: "success", Data: data})
-		return
+func (c *call) succeed(w http.ResponseWriter, data any) {
+	switch data := data.(type) {
+	case nil:
+		w.Header()["Content-Type"] = jsonType
+		_, _ = w.Write(bareSuccess)
+	case stream:
+		c.stream(pace(w), data)
+	default:
+		reply(pace(w), http.StatusOK, envelope{Message: "success", Data: data})
 	}
-	w.Header()["Content-Type"] = jsonType
-	_, _ = w.Write(bareSuccess)
 }
 
 func refuse(w http.ResponseWriter, status int, cause string) {
@@ -66,7 +69,10 @@ var refusals = []struct {
 	{letters.ErrNotFound, http.StatusNotFound, "failure"},
 	{service.ErrTopicExists, http.StatusConflict, "Conflict"},
 	{service.ErrSubscriberExists, http.StatusConflict, "failure"},
+	{service.ErrQueueTaken, http.StatusConflict, "failure"},
 	{service.ErrNotLeased, http.StatusConflict, "failure"},
+	{service.ErrStaleReceipt, http.StatusConflict, "failure"},
+	{service.ErrNeedsReceipt, http.StatusConflict, "failure"},
 	{errTooLarge, http.StatusRequestEntityTooLarge, "failure"},
 	{mq.ErrTooLarge, http.StatusRequestEntityTooLarge, "failure"},
 }
@@ -82,11 +88,15 @@ func (c *call) fail(w http.ResponseWriter, err error) {
 			return
 		}
 	}
+	c.logFault(err)
+	w.Header().Set("Retry-After", "1")
+	refuse(w, http.StatusServiceUnavailable, err.Error())
+}
+
+func (c *call) logFault(err error) {
 	if c.Context().Err() == nil && c.api.faults.due() {
 		c.api.log.Error("could not serve a request", "method", c.Method, "path", c.URL.Path, "error", err)
 	}
-	w.Header().Set("Retry-After", "1")
-	refuse(w, http.StatusServiceUnavailable, err.Error())
 }
 
 // A faultLog lets through one line a second, since a lost database fails every request.

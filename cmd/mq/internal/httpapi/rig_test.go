@@ -41,8 +41,12 @@ type rig struct {
 
 func withRig(t *testing.T, test func(*rig)) {
 	t.Parallel()
+	withRigOn(t, filepath.Join(t.TempDir(), "mq.db"), test)
+}
+
+func withRigOn(t *testing.T, file string, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{T: t, url: "sqlite:" + filepath.Join(t.TempDir(), "mq.db")}
+		r := &rig{T: t, url: "sqlite:" + file}
 		r.start()
 		defer func() { assert.NoError(t, r.service.Close()) }()
 		test(r)
@@ -123,8 +127,8 @@ func (r *rig) publish(texts ...string) {
 
 // An item is a message or a dead letter.
 type item struct {
-	ID, Message, Topic, Key, Reason, Error string
-	Attempt                                int
+	ID, Message, Topic, Key, Receipt, Reason, Error string
+	Attempt                                         int
 }
 
 // get is fetch once the bus has caught up with the store.
@@ -156,6 +160,15 @@ func (r *rig) next() item {
 }
 
 func (i item) path() string { return sub + "/messages/" + i.ID }
+
+// with returns the path of an action such as "/nack", or "" for an ack, with the item's receipt.
+func (i item) with(action string) string { return i.path() + action + "?receipt=" + i.Receipt }
+
+// plain returns the item without its receipt, which is random.
+func (i item) plain() item {
+	i.Receipt = ""
+	return i
+}
 
 func texts(items []item) []string {
 	all := []string{}
@@ -198,6 +211,16 @@ func (s *faultyStore) Delete(ctx context.Context, queue string) error {
 
 func (s *faultyStore) SetEntry(ctx context.Context, name, value string) error {
 	return s.unless("SetEntry", func() error { return s.DB.SetEntry(ctx, name, value) })
+}
+
+func (s *faultyStore) DeleteEntry(ctx context.Context, name string) (found bool, err error) {
+	err = s.unless("DeleteEntry", func() error { found, err = s.DB.DeleteEntry(ctx, name); return err })
+	return found, err
+}
+
+func (s *faultyStore) Letters(ctx context.Context, subscription string, limit int) (found []driver.Letter, err error) {
+	err = s.unless("Letters", func() error { found, err = s.DB.Letters(ctx, subscription, limit); return err })
+	return found, err
 }
 
 func (s *faultyStore) Open(ctx context.Context, q driver.Queue) (driver.Consumer, error) {

@@ -24,7 +24,7 @@ var openAPI []byte
 
 // Routes returns the routes of the queues. The OpenAPI file describes these and [WatchRoutes].
 func Routes(s *service.Service, log *slog.Logger) []Route {
-	a := &api{service: s, log: log, largeBodies: make(chan struct{}, maxLargeBodies)}
+	a := newAPI(s, log)
 	const (
 		topic      = "/topics/{topic}"
 		subscriber = topic + "/subscribers/{subscriber}"
@@ -33,21 +33,21 @@ func Routes(s *service.Service, log *slog.Logger) []Route {
 	)
 	return []Route{
 		{http.MethodPost, "/topics", a.handle(a.createTopic)},
-		{http.MethodDelete, topic, a.onTopic(deleteTopic)},
-		{http.MethodPost, topic + "/messages", a.onTopic(publish)},
-		{http.MethodPost, topic + "/messages/batch", a.onTopic(publishBatch)},
-		{http.MethodGet, topic + "/subscribers", a.onTopic(listSubscribers)},
-		{http.MethodPost, topic + "/subscribers", a.onTopic(addSubscribers)},
-		{http.MethodDelete, subscriber, a.onTopic(removeSubscriber)},
-		{http.MethodGet, subscriber, a.onSubscriber(read)},
-		{http.MethodDelete, message, a.onSubscriber(ack)},
-		{http.MethodPost, message + "/nack", a.onSubscriber(nack)},
-		{http.MethodPost, message + "/extend", a.onSubscriber(extend)},
-		{http.MethodGet, dead, a.onSubscriber(listDead)},
-		{http.MethodDelete, dead, a.onSubscriber(discard)},
-		{http.MethodPost, dead + "/redrive", a.onSubscriber(redrive)},
-		{http.MethodDelete, dead + "/{id}", a.onSubscriber(discard)},
-		{http.MethodPost, dead + "/{id}/redrive", a.onSubscriber(redrive)},
+		{http.MethodDelete, topic, a.onTopic(deleteTopic, noBody())},
+		{http.MethodPost, topic + "/messages", a.onTopic(publish, withBody())},
+		{http.MethodPost, topic + "/messages/batch", a.onTopic(publishBatch, withBody())},
+		{http.MethodGet, topic + "/subscribers", a.onTopic(listSubscribers, noBody())},
+		{http.MethodPost, topic + "/subscribers", a.onTopic(addSubscribers, withBody())},
+		{http.MethodDelete, subscriber, a.onTopic(removeSubscriber, noBody())},
+		{http.MethodGet, subscriber, a.onSubscriber(read, noBody("timeout", "limit", "details"))},
+		{http.MethodDelete, message, a.onSubscriber(ack, noBody("receipt"))},
+		{http.MethodPost, message + "/nack", a.onSubscriber(nack, withBody("receipt"))},
+		{http.MethodPost, message + "/extend", a.onSubscriber(extend, withBody("receipt"))},
+		{http.MethodGet, dead, a.onSubscriber(listDead, noBody("limit"))},
+		{http.MethodDelete, dead, a.onSubscriber(discard, noBody())},
+		{http.MethodPost, dead + "/redrive", a.onSubscriber(redrive, noBody())},
+		{http.MethodDelete, dead + "/{id}", a.onSubscriber(discard, noBody())},
+		{http.MethodPost, dead + "/{id}/redrive", a.onSubscriber(redrive, noBody())},
 		{http.MethodGet, "/health", a.handle(a.health)},
 		{http.MethodGet, "/openapi.yaml", http.HandlerFunc(serveOpenAPI)},
 	}

@@ -3,16 +3,12 @@ package service
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
-
-	"github.com/mq/mq"
-	"github.com/mq/mq/cmd/mq/internal/letters"
 )
 
 // Writing a topic's record is the one step that decides a change. Queues are made before it and
-// dropped after it, so a crash can leave only queues that no record names, which restore drops.
+// dropped after it, so a crash can leave only queues that no record names. Those are pending.
 
 const (
 	recordPrefix  = "serve/topics/"
@@ -41,10 +37,6 @@ func (s *Service) save(ctx context.Context, topic string, subscribers []*Subscri
 }
 
 func (s *Service) restore(ctx context.Context) error {
-	queues, err := s.store.Queues(ctx)
-	if err != nil {
-		return fmt.Errorf("listing the queues: %w", err)
-	}
 	values, err := s.store.Entries(ctx)
 	if err != nil {
 		return fmt.Errorf("reading the topics: %w", err)
@@ -63,12 +55,7 @@ func (s *Service) restore(ctx context.Context) error {
 			inUse[sub.queue] = true
 		}
 	}
-	for _, q := range queues {
-		if strings.HasPrefix(q.Name, queuePrefix) && !inUse[q.Name] {
-			s.dropOrLog(ctx, q.Name)
-		}
-	}
-	return nil
+	return s.finishPending(ctx, values[pendingKey], inUse)
 }
 
 func (s *Service) restoreTopic(value []byte) (*Topic, error) {
@@ -88,20 +75,4 @@ func (s *Service) restoreTopic(value []byte) (*Topic, error) {
 		t.subscribers = append(t.subscribers, sub)
 	}
 	return t, nil
-}
-
-// drop removes a queue, if there is one, and its dead letters.
-func (s *Service) drop(ctx context.Context, queue string) error {
-	if err := s.bus.DeleteGroup(ctx, queue); err != nil && !errors.Is(err, mq.ErrNoRoute) {
-		return err
-	}
-	_, err := letters.All(ctx, s.bus, queue, s.bus.Discard)
-	return err
-}
-
-// dropOrLog is drop for a queue that no record names, and so can wait.
-func (s *Service) dropOrLog(ctx context.Context, queue string) {
-	if err := s.drop(ctx, queue); err != nil {
-		s.log.Warn("could not remove an unused queue; the next start will", "queue", queue, "error", err)
-	}
 }

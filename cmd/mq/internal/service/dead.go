@@ -2,8 +2,10 @@ package service
 
 import (
 	"context"
+	"fmt"
 	"time"
 
+	"github.com/mq/mq"
 	"github.com/mq/mq/cmd/mq/internal/letters"
 )
 
@@ -14,40 +16,67 @@ type DeadLetter struct {
 	At            time.Time
 }
 
-// DeadLetters returns up to limit of the subscriber's dead letters, oldest first.
-func (sub *Subscriber) DeadLetters(ctx context.Context, limit int) ([]DeadLetter, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	stored, err := sub.service.bus.ListDeadLetters(ctx, sub.queue, limit)
-	shown := make([]DeadLetter, len(stored))
-	for i, l := range stored {
+// EachDeadLetter calls f with up to limit of the subscriber's dead letters, oldest first, until it fails.
+func (sub *Subscriber) EachDeadLetter(ctx context.Context, limit int, f func(DeadLetter) error) error {
+	for stored, err := range sub.service.ledger.eachLetter(ctx, sub.queue) {
+		if err != nil {
+			return err
+		}
+		l, err := sub.service.openLetter(ctx, stored)
+		if err != nil {
+			return err
+		}
 		msg, _ := sub.service.show(l.Message) // the letter's own error says why it has no text
-		shown[i] = DeadLetter{msg, string(l.Reason), l.Err.Error(), l.At}
+		if err := f(DeadLetter{msg, string(l.Reason), l.Err.Error(), l.At}); err != nil {
+			return err
+		}
+		if limit--; limit == 0 {
+			break
+		}
 	}
-	return shown, err
+	return nil
 }
 
-// Redrive puts the dead letters with these ids, or else all, at the end of the subscriber's queue
-// with their attempts reset. It returns their number.
-func (sub *Subscriber) Redrive(ctx context.Context, ids ...string) (int, error) {
-	return sub.sort(ctx, ids, sub.service.bus.Redrive)
+// Redrive puts the oldest dead letter with this id, or for "" all, at the end of the subscriber's
+// queue with their attempts reset. It returns their number.
+func (sub *Subscriber) Redrive(ctx context.Context, id string) (int, error) {
+	return sub.sort(ctx, id, sub.service.bus.Redrive)
 }
 
-// Discard removes the dead letters with these ids, or else all, and returns their number.
-func (sub *Subscriber) Discard(ctx context.Context, ids ...string) (int, error) {
-	return sub.sort(ctx, ids, sub.service.bus.Discard)
+// Discard removes the oldest dead letter with this id, or for "" all, and returns their number.
+func (sub *Subscriber) Discard(ctx context.Context, id string) (int, error) {
+	return sub.sort(ctx, id, sub.service.bus.Discard)
 }
 
-// sort runs one action at a time, since two redrives of one letter would make two messages.
-func (sub *Subscriber) sort(ctx context.Context, ids []string, act letters.Action) (n int, err error) {
+// sort runs one action at a time, so that each letter is counted once and few are in memory.
+func (sub *Subscriber) sort(ctx context.Context, id string, act letters.Action) (n int, err error) {
 	s := sub.service
 	err = inTurn(ctx, s.sorting, func(ctx context.Context) error {
-		if len(ids) == 0 {
-			n, err = letters.All(ctx, s.bus, sub.queue, act)
-		} else {
-			n, err = letters.ByID(ctx, s.bus, sub.queue, ids, act)
+		if id == "" {
+			result, err := letters.All(ctx, s.bus, sub.queue, act)
+			if n = result.Done; err == nil && len(result.Skipped) > 0 {
+				err = fmt.Errorf("the database has no queue %q", sub.queue)
+			}
+			return err
 		}
-		return err
+		l, err := sub.deadLetter(ctx, id)
+		if err != nil {
+			return err
+		}
+		n = 1
+		return act(ctx, l)
 	})
 	return n, sub.explain(err)
+}
+
+func (sub *Subscriber) deadLetter(ctx context.Context, id string) (*mq.DeadLetter, error) {
+	for stored, err := range sub.service.ledger.eachLetter(ctx, sub.queue) {
+		if err != nil {
+			return nil, err
+		}
+		if stored.ID == id {
+			return sub.service.openLetter(ctx, stored)
+		}
+	}
+	return nil, fmt.Errorf("%w: %q", letters.ErrNotFound, id)
 }

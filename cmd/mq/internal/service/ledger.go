@@ -16,7 +16,7 @@ import (
 // fetched. That gives HTTP clients two things that a Delivery's Ack does not: an acknowledgement that
 // is on disk before its reply, and one that still works when the lease is over.
 type ledger struct {
-	driver.Driver
+	Store          // embedded whole, so that the bus finds its Redrive
 	holds sync.Map // *hold by the name of its queue
 }
 
@@ -26,7 +26,7 @@ var errNoHold = errors.New("the subscriber has lost its queue in the database, a
 
 // Open implements driver.Driver.
 func (l *ledger) Open(ctx context.Context, q driver.Queue) (driver.Consumer, error) {
-	consumer, err := l.Driver.Open(ctx, q)
+	consumer, err := l.Store.Open(ctx, q)
 	if err != nil {
 		return nil, err
 	}
@@ -56,29 +56,46 @@ type hold struct {
 	mu        sync.Mutex // never held across a call to the bus, which may be waiting for Ack
 	byID      map[string]*entry
 	byReceipt map[driver.Receipt]*entry
-	removed   int           // entries that have a removal
-	gathering *removal      // the next to be sent
-	changed   chan struct{} // closed when entries come or go; nil if nobody waits
+	unpassed  []driver.Delivery // fetched, and not yet passed to the bus
+	removed   int               // entries that have a removal
+	gathering *removal          // the next to be sent
+	changed   chan struct{}     // closed when entries come or go; nil if nobody waits
 }
 
 type entry struct {
 	id      string
 	receipt driver.Receipt
-	lease   *delivery // the latest, which may be over
-	removal *removal  // set once a client has acknowledged it
+	lease   *lease   // the latest, which may be over
+	lapsed  bool     // an earlier lease has run out, and its reader may not know
+	removal *removal // set once a client has acknowledged it
 }
 
-// Receive implements driver.Consumer.
+// Receive implements driver.Consumer. It passes on one message at a time, since the bus keeps
+// messages that came together in memory until all of them are settled.
 func (h *hold) Receive(ctx context.Context, limit int) ([]driver.Delivery, error) {
+	for {
+		if lost := context.Cause(h.live); lost != nil {
+			return nil, lost
+		}
+		if d, ok := h.pass(); ok {
+			return []driver.Delivery{d}, nil
+		}
+		if err := h.fetch(ctx, limit); err != nil {
+			return nil, cmp.Or(context.Cause(h.live), err)
+		}
+	}
+}
+
+func (h *hold) fetch(ctx context.Context, limit int) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(h.live, cancel)()
 	deliveries, err := h.Consumer.Receive(ctx, limit)
-	if lost := context.Cause(h.live); lost != nil {
-		return nil, lost
-	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if err = cmp.Or(err, h.live.Err()); err != nil {
+		return err
+	}
 	for i := range deliveries {
 		d := &deliveries[i]
 		for d.ID == "" || h.byID[d.ID] != nil { // other publishers may repeat an id
@@ -87,8 +104,29 @@ func (h *hold) Receive(ctx context.Context, limit int) ([]driver.Delivery, error
 		e := &entry{id: d.ID, receipt: d.Receipt}
 		h.byID[e.id], h.byReceipt[e.receipt] = e, e
 	}
+	h.unpassed = deliveries
 	h.announce()
-	return deliveries, err
+	return nil
+}
+
+// pass takes the oldest message that the bus does not have yet.
+func (h *hold) pass() (d driver.Delivery, ok bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.unpassed) == 0 {
+		return d, false
+	}
+	d, h.unpassed[0] = h.unpassed[0], driver.Delivery{}
+	if h.unpassed = h.unpassed[1:]; len(h.unpassed) == 0 {
+		h.unpassed = nil
+	}
+	return d, true
+}
+
+func (h *hold) hasUnpassed() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.unpassed) > 0
 }
 
 // Renew implements driver.Consumer. It tells a bus that is not receiving of a failed acknowledgement.
@@ -133,39 +171,12 @@ func (h *hold) Close(ctx context.Context) error {
 	h.unlist()
 	h.lose(errNoHold)
 	h.mu.Lock()
-	h.byID, h.byReceipt, h.removed = nil, nil, 0
+	h.byID, h.byReceipt, h.unpassed, h.removed = nil, nil, nil, 0
 	h.mu.Unlock()
 
 	h.acking.Lock()
 	defer h.acking.Unlock()
 	return h.Consumer.Close(ctx)
-}
-
-// lend records a lease. It reports false, and settles d, if a client has acknowledged the message
-// already or it is from an earlier hold.
-func (h *hold) lend(d *delivery) bool {
-	h.mu.Lock()
-	e := h.byID[d.ID()]
-	wanted := e != nil && e.removal == nil
-	if wanted {
-		e.lease = d
-	}
-	h.mu.Unlock()
-	if e == nil {
-		giveBack(d)
-	} else if !wanted {
-		_ = d.Ack() // if the lease is over already, the next read does this
-	}
-	return wanted
-}
-
-func (h *hold) leaseOf(id string) *delivery {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if e := h.byID[id]; e != nil {
-		return e.lease
-	}
-	return nil
 }
 
 func (h *hold) has(id string) bool {

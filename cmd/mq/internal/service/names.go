@@ -11,7 +11,7 @@ const (
 	maxName    = 1024 // bytes of the name of a topic or subscriber
 	maxBusName = 255
 
-	// queuePrefix marks the queues that belong to the service.
+	// queuePrefix begins the names of the service's queues. Other programs may use it too.
 	queuePrefix = "serve:"
 )
 

@@ -17,7 +17,7 @@ const MaxBatch = 1000
 // Outgoing is a message to publish. A subscriber gets those of one key one at a time, in order.
 type Outgoing struct {
 	Text string `json:"message"`
-	Key  string `json:"key"`
+	Key  string `json:"key,omitempty"`
 }
 
 // Publish returns once the message is on disk.

@@ -20,10 +20,10 @@ type removal struct {
 var removedByBus = new(removal)
 
 // remove takes a message out of the store, and then out of the bus.
-func (h *hold) remove(ctx context.Context, id string) error {
-	r, first := h.enlist(id)
-	if r == nil {
-		return cmp.Or(context.Cause(h.live), ErrNoMessage)
+func (h *hold) remove(ctx context.Context, ref LeaseRef) error {
+	r, first, err := h.enlist(ref)
+	if err != nil {
+		return cmp.Or(context.Cause(h.live), err)
 	}
 	select {
 	case <-r.done:
@@ -36,17 +36,18 @@ func (h *hold) remove(ctx context.Context, id string) error {
 	return r.err
 }
 
-// enlist returns the removal of a message, or nil if there is no such message, and whether the
-// caller is the first to ask for it.
-func (h *hold) enlist(id string) (r *removal, first bool) {
+// enlist returns the removal of a message, and whether the caller is the first to ask for it.
+func (h *hold) enlist(ref LeaseRef) (r *removal, first bool, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	e := h.byID[id]
+	e := h.byID[ref.ID]
 	switch {
 	case e == nil || e.removal == removedByBus:
-		return nil, false
+		return nil, false, ErrNoMessage
 	case e.removal != nil:
-		return e.removal, false
+		return e.removal, false, nil
+	case e.outdates(ref):
+		return nil, false, ErrStaleReceipt
 	case h.gathering == nil:
 		h.gathering = &removal{done: make(chan struct{})}
 		go h.commit(h.gathering)
@@ -54,10 +55,10 @@ func (h *hold) enlist(id string) (r *removal, first bool) {
 	r = h.gathering
 	e.removal, r.receipts = r, append(r.receipts, e.receipt)
 	if e.lease != nil {
-		r.leases = append(r.leases, e.lease)
+		r.leases = append(r.leases, e.lease.delivery)
 	}
 	h.removed++
-	return r, true
+	return r, true, nil
 }
 
 func (h *hold) commit(r *removal) {

@@ -20,6 +20,7 @@ import (
 // acknowledgement is on disk.
 type Store interface {
 	driver.Driver
+	driver.Redriver
 	Ping(ctx context.Context) error
 	Queues(ctx context.Context, names ...string) ([]sqldb.QueueInfo, error)
 	Entries(ctx context.Context) (map[string]string, error)
@@ -37,7 +38,11 @@ var (
 	ErrNoMessage         = errors.New("error ack message. message_id not found")
 	ErrSubscriberExists  = errors.New("the subscriber exists")
 	ErrNotLeased         = errors.New("no reader holds a message with this id")
-	ErrInvalid           = errors.New("invalid request")
+	ErrStaleReceipt      = errors.New("the receipt is not that of the message's latest lease")
+	ErrNeedsReceipt      = errors.New("an earlier lease of the message has run out, so its id does not say which is meant; " +
+		"read with details=true, and send the receipt")
+	ErrQueueTaken = errors.New("another program uses the name of the subscriber's queue")
+	ErrInvalid    = errors.New("invalid request")
 )
 
 func invalid(format string, args ...any) error {
@@ -63,6 +68,8 @@ type Service struct {
 	changing chan struct{} // holds a token during a change to the catalogue
 	sorting  chan struct{} // and this one while dead letters are redriven or discarded
 
+	pending map[string]bool // the queues of unfinished changes; under changing
+
 	mu     sync.RWMutex
 	topics map[string]*Topic // by their name on the bus
 }
@@ -71,7 +78,7 @@ type Service struct {
 // fails to open. The options are for its bus.
 func Open(ctx context.Context, store Store, log *slog.Logger, opts ...mq.Option) (*Service, error) {
 	s := &Service{
-		store: store, ledger: &ledger{Driver: store}, log: log,
+		store: store, ledger: &ledger{Store: store}, log: log, pending: make(map[string]bool),
 		changing: make(chan struct{}, 1), sorting: make(chan struct{}, 1), topics: make(map[string]*Topic),
 	}
 	s.draining, s.drain = context.WithCancel(context.Background())

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/mq/mq"
@@ -14,18 +15,21 @@ const (
 	readAhead = 512
 	// catchUpTimeout bounds the wait for it to do so.
 	catchUpTimeout = 2 * time.Second
+	// maxCause is as much of a failure's cause as a dead letter keeps.
+	maxCause = 4 << 10
 )
 
 // Ack removes a message, and returns once that is on disk. The message need not be leased: its
-// lease may have run out, or have ended with a restart.
-func (sub *Subscriber) Ack(ctx context.Context, id string) error {
+// lease may have run out, or have ended with a restart. A receipt is refused only if the message has
+// been leased again since.
+func (sub *Subscriber) Ack(ctx context.Context, ref LeaseRef) error {
 	h, err := sub.hold()
 	if err != nil {
 		return err
 	}
-	if err = h.remove(ctx, id); errors.Is(err, ErrNoMessage) {
-		if err = sub.catchUp(ctx, h, id); err == nil {
-			err = h.remove(ctx, id)
+	if err = h.remove(ctx, ref); errors.Is(err, ErrNoMessage) {
+		if err = sub.catchUp(ctx, h, ref.ID); err == nil {
+			err = h.remove(ctx, ref)
 		}
 	}
 	return sub.explain(err)
@@ -63,8 +67,10 @@ type Failure struct {
 
 // Nack ends a message's lease, which uses an attempt. If that makes it a dead letter, Nack returns
 // once the letter is on disk.
-func (sub *Subscriber) Nack(ctx context.Context, id string, f Failure) error {
-	outcome := errors.New(cmp.Or(f.Cause, "not acknowledged"))
+func (sub *Subscriber) Nack(ctx context.Context, ref LeaseRef, f Failure) error {
+	// The bus keeps the cause while the message waits, so it must not be part of a longer text.
+	cause := strings.Clone(strings.ToValidUTF8(f.Cause[:min(len(f.Cause), maxCause)], ""))
+	outcome := errors.New(cmp.Or(cause, "not acknowledged"))
 	switch {
 	case f.Reject && f.Delay != nil:
 		return invalid("a rejected message does not come again, so it takes no delay")
@@ -75,34 +81,34 @@ func (sub *Subscriber) Nack(ctx context.Context, id string, f Failure) error {
 	case f.Delay != nil:
 		outcome = mq.RetryAfter(*f.Delay, outcome)
 	}
-	return sub.withLease(id, func(h *hold, d *delivery) error {
-		if err := d.Nack(outcome); err != nil || !f.Reject && d.Attempt < sub.spec.Deliveries {
+	return sub.withLease(ref, func(h *hold, l *lease) error {
+		if err := l.nack(outcome); err != nil || !f.Reject && l.Attempt < sub.spec.Deliveries {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 		defer cancel()
-		return h.await(ctx, func() (bool, error) { return h.leaseOf(id) != d, context.Cause(h.live) })
+		return h.await(ctx, func() (bool, error) { return h.latest(ref.ID) != l, context.Cause(h.live) })
 	})
 }
 
 // Extend makes a message's lease end so long from now.
-func (sub *Subscriber) Extend(id string, by time.Duration) error {
+func (sub *Subscriber) Extend(ref LeaseRef, by time.Duration) error {
 	if by <= 0 {
 		return invalid("the duration must be positive")
 	}
-	return sub.withLease(id, func(_ *hold, d *delivery) error { return d.Extend(by) })
+	return sub.withLease(ref, func(_ *hold, l *lease) error { return l.Extend(by) })
 }
 
-func (sub *Subscriber) withLease(id string, f func(*hold, *delivery) error) error {
+func (sub *Subscriber) withLease(ref LeaseRef, f func(*hold, *lease) error) error {
 	h, err := sub.hold()
 	if err != nil {
 		return err
 	}
-	d := h.leaseOf(id)
-	if d == nil {
-		return ErrNotLeased
+	l, err := h.leaseOf(ref)
+	if err != nil {
+		return err
 	}
-	if err = f(h, d); errors.Is(err, mq.ErrLeaseLost) {
+	if err = f(h, l); errors.Is(err, mq.ErrLeaseLost) {
 		return ErrNotLeased
 	}
 	return sub.explain(err)

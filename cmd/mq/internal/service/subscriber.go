@@ -51,9 +51,7 @@ func (t *Topic) attach(spec Spec) (*Subscriber, error) {
 	}
 	// The bus reads ahead only once it has been asked, so the first Receive finds nothing. Asking now
 	// lets a reader acknowledge what it was given before a restart.
-	over, cancel := context.WithCancel(context.Background())
-	cancel()
-	_, _ = sub.puller.Receive(over, 1)
+	_, _ = sub.puller.Receive(ended(), 1)
 	return sub, nil
 }
 

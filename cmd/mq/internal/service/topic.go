@@ -9,7 +9,7 @@ import (
 // The most that a service has of each.
 const (
 	maxTopics      = 10_000
-	maxSubscribers = 10_000
+	MaxSubscribers = 10_000
 )
 
 // A Topic is a name to publish on, and the subscribers that are kept under it.
@@ -68,13 +68,16 @@ func (t *Topic) change(ctx context.Context, f func(context.Context) error) error
 func (t *Topic) Delete(ctx context.Context) error {
 	return t.change(ctx, func(ctx context.Context) error {
 		s := t.service
+		if err := s.addPending(ctx, queuesOf(t.subscribers)); err != nil {
+			return err
+		}
 		if _, err := s.store.DeleteEntry(ctx, recordKey(t.name)); err != nil {
 			return err
 		}
 		s.mu.Lock()
 		delete(s.topics, t.onBus)
 		s.mu.Unlock()
-		retire(ctx, t.subscribers...)
+		s.retire(ctx, t.subscribers...)
 		return nil
 	})
 }
@@ -108,11 +111,14 @@ func (t *Topic) RemoveSubscriber(ctx context.Context, name string) error {
 		if err != nil {
 			return err
 		}
+		if err := t.service.addPending(ctx, []string{sub.queue}); err != nil {
+			return err
+		}
 		rest := slices.DeleteFunc(slices.Clone(t.subscribers), func(other *Subscriber) bool { return other == sub })
 		if err := t.commit(ctx, rest); err != nil {
 			return err
 		}
-		retire(ctx, sub)
+		t.service.retire(ctx, sub)
 		return nil
 	})
 }
@@ -121,24 +127,30 @@ func (t *Topic) add(ctx context.Context, specs []Spec) (err error) {
 	if err := t.admits(specs); err != nil {
 		return err
 	}
-	var added []*Subscriber
-	defer func() {
-		if err != nil {
-			retire(ctx, added...)
-		}
-	}()
-	for _, spec := range specs {
-		// An earlier subscriber of this name may have left something behind.
-		if err := t.service.drop(ctx, queueName(t.name, spec.Name)); err != nil {
+	s := t.service
+	queues := make([]string, len(specs))
+	for i, spec := range specs {
+		queues[i] = queueName(t.name, spec.Name)
+		if err := s.vacate(ctx, queues[i]); err != nil {
 			return err
 		}
-		sub, err := t.attach(spec)
-		if err != nil {
-			return err
-		}
-		added = append(added, sub)
 	}
-	return t.commit(ctx, slices.Concat(t.subscribers, added))
+	if err := s.addPending(ctx, queues); err != nil {
+		return err
+	}
+	added := make([]*Subscriber, len(specs))
+	for i := 0; i < len(specs) && err == nil; i++ {
+		added[i], err = t.attach(specs[i])
+	}
+	if err == nil {
+		err = t.commit(ctx, slices.Concat(t.subscribers, added))
+	}
+	if err != nil {
+		s.dropPending(ctx, queues)
+		return err
+	}
+	s.clearPending(ctx, queues)
+	return nil
 }
 
 func (t *Topic) admits(specs []Spec) error {
@@ -149,8 +161,8 @@ func (t *Topic) admits(specs []Spec) error {
 	switch {
 	case len(specs) == 0:
 		return invalid("give at least one subscriber")
-	case total > maxSubscribers:
-		return invalid("the service would have %d subscribers, and the limit is %d", total, maxSubscribers)
+	case total > MaxSubscribers:
+		return invalid("the service would have %d subscribers, and the limit is %d", total, MaxSubscribers)
 	}
 	given := make(map[string]bool)
 	for _, spec := range specs {
@@ -180,9 +192,16 @@ func (t *Topic) commit(ctx context.Context, subscribers []*Subscriber) error {
 	return nil
 }
 
-func retire(ctx context.Context, subscribers ...*Subscriber) {
+func (s *Service) retire(ctx context.Context, subscribers ...*Subscriber) {
 	for _, sub := range subscribers {
 		sub.deleted.Store(true)
-		sub.service.dropOrLog(ctx, sub.queue)
 	}
+	s.dropPending(ctx, queuesOf(subscribers))
+}
+
+func queuesOf(subscribers []*Subscriber) (queues []string) {
+	for _, sub := range subscribers {
+		queues = append(queues, sub.queue)
+	}
+	return queues
 }
