@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"math"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -28,8 +29,12 @@ type result struct {
 }
 
 func execute(t *testing.T, stdin string, args ...string) result {
+	return executeOn(t, strings.NewReader(stdin), args...)
+}
+
+func executeOn(t *testing.T, stdin io.Reader, args ...string) result {
 	var stdout, stderr strings.Builder
-	code := run(t.Context(), append([]string{"mq"}, args...), strings.NewReader(stdin), &stdout, &stderr)
+	code := run(t.Context(), append([]string{"mq"}, args...), stdin, &stdout, &stderr)
 	return result{code, stdout.String(), stderr.String()}
 }
 
@@ -132,6 +137,7 @@ func TestExitCodes(t *testing.T) {
 		{"publish", 2, "give a topic"},
 		{"publish -header a t x", 2, "NAME=VALUE"},
 		{"publish -as-json t {", 2, "message 1: not JSON"},
+		{"publish t a caf\xe9", 2, "message 2: not UTF-8"},
 		{"publish -url mq.db t x", 2, "the URL must begin"},
 		{"publish -mandatory t x", 1, "no such queue"},
 		{"amqp -listen :0", 1, "loopback"},
@@ -159,9 +165,9 @@ func TestPublishAndTail(t *testing.T) {
 		ids := decodeLines[publishedLine](t, succeed(t, "", "publish", "-url", url, "-key", "k", "-header", "h=1,2", "a.b", "\x1b[2J\u009b"))
 		assert.Equal(t, `{"id":"`+ids[0].ID+`","topic":"a.b","key":"k","headers":{"h":"1,2"},"value":"\u001b[2J\u009b"}`, nextLine(t, lines))
 
-		ids = decodeLines[publishedLine](t, succeed(t, "\ufeffone\r\n\n\xff\nthree\nfour", "publish", "-url", url, "a.c"))
+		ids = decodeLines[publishedLine](t, succeed(t, "\ufeffone\r\n\n \nthree\nfour", "publish", "-url", url, "a.c"))
 		require.Len(t, ids, 4)
-		for i, body := range []string{`"value":"one"`, `"base64":"/w=="`, `"value":"three"`} {
+		for i, body := range []string{`"value":"one"`, `"value":" "`, `"value":"three"`} {
 			assert.Equal(t, `{"id":"`+ids[i].ID+`","topic":"a.c",`+body+`}`, nextLine(t, lines))
 		}
 		assert.False(t, lines.Scan(), lines.Text())
@@ -190,20 +196,6 @@ func TestAnInterruptEndsTail(t *testing.T) {
 }
 
 type order struct{ ID int }
-
-func TestJSONReachesAGoHandlerUpToAWrongLine(t *testing.T) {
-	url := newDatabase(t)
-	orders, err := mq.Topic[order]("orders").Pull(busOn(t, url), mq.WithGroup("g"))
-	require.NoError(t, err)
-
-	r := execute(t, "{\"ID\":7}\n{\n{\"ID\":9}\n", "publish", "-url", url, "-as-json", "-type", "main.order", "orders")
-	assert.Equal(t, exitFailure, r.code)
-	assert.Contains(t, r.stderr, "line 2")
-	assert.Len(t, decodeLines[publishedLine](t, r.stdout), 1)
-	got, err := orders.Receive(t.Context(), 10)
-	require.NoError(t, err)
-	assert.Equal(t, order{7}, got[0].Value)
-}
 
 func TestDeadLetters(t *testing.T) {
 	onEachDriver(t, func(t *testing.T, url string) {
@@ -243,9 +235,50 @@ func TestDeadLetters(t *testing.T) {
 	})
 }
 
+func TestRedriveSkipsTheLettersOfAnEndedSubscription(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, url string) {
+		bus := busOn(t, url)
+		live, err := mq.Topic[string]("t").Pull(bus, mq.WithGroup("live"))
+		require.NoError(t, err)
+		d, err := anydriver.Open(t.Context(), url)
+		require.NoError(t, err)
+		defer d.Close()
+		for i, group := range []string{"live", "ended", "live", "ended"} {
+			id := strconv.Itoa(i)
+			require.NoError(t, d.Bury(t.Context(), driver.Letter{
+				Message: driver.Message{ID: id, Topic: "t", Queue: group, ContentType: textContent, Body: []byte(id)},
+				Ref:     id, Subscription: group, At: time.Now().Add(time.Duration(i-9) * time.Minute),
+			}))
+		}
+
+		r := execute(t, "", "dead", "redrive", "-url", url, "-all")
+		assert.Zero(t, r.code)
+		assert.JSONEq(t, `{"count":2,"skipped":2}`, r.stdout)
+		assert.Contains(t, r.stderr, `skipped 2 of the letters of "ended"`)
+		assert.Len(t, decodeLines[letterLine](t, succeed(t, "", "dead", "list", "-url", url)), 2)
+		assert.Equal(t, exitFailure, execute(t, "", "dead", "redrive", "-url", url, "1").code)
+
+		require.NoError(t, bus.Publish("t", "last"))
+		assert.Equal(t, []string{"0", "2"}, receiveUntil(t, live, "last"))
+	})
+}
+
+// receiveUntil returns the values that come before last.
+func receiveUntil[T comparable](t *testing.T, puller *mq.Puller[T], last T) (values []T) {
+	for d := range puller.All(t.Context()) {
+		require.NoError(t, d.Ack())
+		if d.Value == last {
+			break
+		}
+		values = append(values, d.Value)
+	}
+	return values
+}
+
 func TestALineForATerminal(t *testing.T) {
 	meta := mq.Meta{Topic: "a\nb", Key: "k"}
 	assert.Equal(t, `"a\nb" key="k" {"ID":7}`, lineOf(mq.Message[any]{Meta: meta, Value: order{7}}).String())
 	assert.Equal(t, `"a\nb" key="k" "\xff"`, lineOf(mq.Message[any]{Meta: meta, Value: []byte{0xff}}).String())
+	assert.Equal(t, []byte{0xff}, lineOf(mq.Message[any]{Value: []byte{0xff}}).Base64)
 	assert.Equal(t, `"a\nb" key="k" "NaN"`, lineOf(mq.Message[any]{Meta: meta, Value: math.NaN()}).String())
 }

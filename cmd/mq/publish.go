@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/urfave/cli/v3"
 
@@ -27,7 +29,7 @@ func publishCommand() *cli.Command {
 		Usage:     "publish messages",
 		ArgsUsage: "TOPIC [MESSAGE...]",
 		Description: "With no MESSAGE, each line of standard input that is not empty is one. It prints each message's id\n" +
-			"once that is stored.\n\n" +
+			"once that is stored, and says so if no queue takes it.\n\n" +
 			"   mq publish orders.eu.paid 'order 7'\n" +
 			"   mq publish -as-json -type shop.Order -key ana orders.eu.paid '{\"ID\":7}'",
 		Flags: []cli.Flag{
@@ -50,6 +52,8 @@ type publisher struct {
 	cmd      *cli.Command
 	driver   driver.Driver
 	template driver.Message
+	sent     int  // messages
+	warned   bool // that no queue takes them
 }
 
 func publish(ctx context.Context, cmd *cli.Command) (err error) {
@@ -99,21 +103,31 @@ func templateOf(cmd *cli.Command) (driver.Message, error) {
 	return msg, nil
 }
 
+func (p *publisher) asJSON() bool { return p.template.ContentType == jsonContent }
+
 func (p *publisher) check(body []byte) error {
-	if p.template.ContentType != jsonContent {
-		return nil
-	}
-	if err := json.Unmarshal(body, new(json.RawMessage)); err != nil {
-		return fmt.Errorf("not JSON: %w", err)
+	switch {
+	case !utf8.Valid(body):
+		return errors.New(`not UTF-8; convert it first, as with "iconv -f WINDOWS-1252 -t UTF-8"`)
+	case bytes.IndexByte(body, 0) >= 0:
+		return errors.New(`not text, since it has a NUL byte; if it is UTF-16 without a byte-order mark, use "iconv -f UTF-16LE -t UTF-8"`)
+	case p.asJSON() && !json.Valid(body):
+		return fmt.Errorf("not JSON: %w", json.Unmarshal(body, new(any)))
 	}
 	return nil
 }
 
 type publishedLine struct {
-	ID string `json:"id"`
+	ID       string `json:"id"`
+	Unrouted bool   `json:"unrouted,omitempty"`
 }
 
-func (l publishedLine) String() string { return l.ID }
+func (l publishedLine) String() string {
+	if l.Unrouted {
+		return l.ID + " (no queue took it)"
+	}
+	return l.ID
+}
 
 func (p *publisher) send(ctx context.Context, bodies [][]byte) error {
 	msgs := make([]driver.Message, len(bodies))
@@ -124,15 +138,31 @@ func (p *publisher) send(ctx context.Context, bodies [][]byte) error {
 			msgs[i].Due = time.Now().Add(delay)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
-	defer cancel()
-	if err := p.driver.Publish(ctx, msgs); err != nil {
+	unrouted, err := p.store(ctx, msgs)
+	if err != nil {
 		return err
 	}
+	p.sent += len(msgs)
+	if unrouted && !p.warned {
+		p.warned = true
+		fmt.Fprintf(p.cmd.Root().ErrWriter, "mq: no queue takes the topic %q, so its messages are dropped; -mandatory makes that a failure\n", p.template.Topic)
+	}
 	for i := range msgs {
-		if err := show(p.cmd, publishedLine{msgs[i].ID}); err != nil {
+		if err := show(p.cmd, publishedLine{msgs[i].ID, unrouted}); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// store publishes messages of one topic, and reports whether no queue took them.
+func (p *publisher) store(ctx context.Context, msgs []driver.Message) (unrouted bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
+	defer cancel()
+	msgs[0].Mandatory = true // a driver tells only by refusing
+	if err = p.driver.Publish(ctx, msgs); !errors.Is(err, driver.ErrNoQueue) || p.template.Mandatory {
+		return false, err
+	}
+	msgs[0].Mandatory = false // other clients of the broker may listen without a queue
+	return true, p.driver.Publish(ctx, msgs)
 }

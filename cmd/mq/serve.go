@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/urfave/cli/v3"
+	"golang.org/x/text/transform"
 
 	"github.com/mq/mq/cmd/mq/internal/config"
 	"github.com/mq/mq/cmd/mq/internal/httpapi"
@@ -129,10 +130,12 @@ func tokenOf(cmd *cli.Command) (string, error) {
 	token := os.Getenv("MQ_TOKEN")
 	if cmd.IsSet("token-file") {
 		content, err := os.ReadFile(cmd.String("token-file"))
+		if err == nil {
+			token, _, err = transform.String(toUTF8(), string(content))
+		}
 		if err != nil {
 			return "", err
 		}
-		token = strings.TrimPrefix(string(content), byteOrderMark)
 	} else if token == "" {
 		return "", nil
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/binary"
 	"errors"
 	"net/http"
 	"os"
@@ -64,7 +65,7 @@ func TestConfigAndToken(t *testing.T) {
 	t.Parallel()
 	const token = "0123456789abcdef"
 	dir := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "token"), []byte(token+"\r\n"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "token"), []byte(inUTF16(binary.LittleEndian, "\ufeff"+token+"\r\n")), 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "config.yaml"),
 		[]byte("http: {port: 0}\nlogging: {type: json}\nsqlite: {db_name: '100% sure?', cache_size: 1}\nmetric: {enable: true}\n"), 0o600))
 
