@@ -75,7 +75,7 @@ func (c *consumer) findSeat(n int) (*seat, error) {
 			return nil, err
 		}
 		s, d := &seat{number: number, ch: ch}, declarer{ch: ch}
-		d.exclusiveQueue(c.group.seat(number), true)
+		d.exclusiveQueue(c.group.seat(number), true, false)
 		if d.err == nil {
 			s.gone, d.err = ch.Consume(c.group.seat(number), "", true, true, false, false, nil)
 		}

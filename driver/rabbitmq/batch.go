@@ -68,8 +68,11 @@ func (c *client) newTransactor(conn *connection) (*transactor, error) {
 		return nil, err
 	}
 	d := declarer{ch: ch, err: ch.Tx()}
-	d.exchanges(c.namespace)
-	return &transactor{ch, ch.NotifyClose(make(chan *amqp.Error, 1)), ch.NotifyReturn(make(chan amqp.Return))}, d.err
+	if d.restoreExchanges(conn, c.namespace); d.err != nil {
+		ch.Close()
+		return nil, d.err
+	}
+	return &transactor{ch, ch.NotifyClose(make(chan *amqp.Error, 1)), ch.NotifyReturn(make(chan amqp.Return))}, nil
 }
 
 func (t *transactor) commit(conn *connection, n namespace) error {

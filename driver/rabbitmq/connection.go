@@ -23,6 +23,7 @@ type connection struct {
 	socket      *socket
 	sizes       sizes
 	transactors transactors
+	exchanges   *exchangeChecker
 }
 
 // connect dials until it gets a connection or a refusal.
@@ -42,7 +43,7 @@ func (c *client) handshake(ctx context.Context) (*connection, error) {
 	defer cancel()
 	defer context.AfterFunc(c.life, cancel)()
 
-	conn := &connection{sizes: sizes{probing: make(chan struct{}, 1)}, transactors: newTransactors()}
+	conn := &connection{sizes: sizes{probing: make(chan struct{}, 1)}, transactors: newTransactors(), exchanges: newExchangeChecker()}
 	keepOpen := func() bool { return true }
 	config := amqp.Config{TLSClientConfig: c.tls.Clone(), Properties: amqp.NewConnectionProperties()}
 	config.Properties.SetClientConnectionName("mq " + string(c.namespace))
@@ -77,12 +78,22 @@ func (c *client) handshake(ctx context.Context) (*connection, error) {
 // checkVersion refuses the brokers whose quorum queues know no consumer priorities, and so would
 // break key order.
 func checkVersion(server amqp.Table) error {
-	version, _ := server["version"].(string)
-	var major int
-	if _, err := fmt.Sscanf(version, "%d.", &major); err == nil && major < 4 {
-		return fmt.Errorf("the broker is RabbitMQ %s, and the driver needs version 4: %w", version, errors.ErrUnsupported)
+	if isOlder(server, 4, 0) {
+		return fmt.Errorf("the broker is RabbitMQ %s, and the driver needs version 4: %w", server["version"], errors.ErrUnsupported)
 	}
 	return nil
+}
+
+// timesOutClassicQueues reports whether the consumer timeout applies to classic queues. It does not
+// from 4.3 on, and from 4.3.2 on they refuse the argument that raises it.
+func (conn *connection) timesOutClassicQueues() bool { return isOlder(conn.Properties, 4, 3) }
+
+// isOlder takes a broker that states no version for a new one.
+func isOlder(server amqp.Table, major, minor int) bool {
+	version, _ := server["version"].(string)
+	var hasMajor, hasMinor int
+	_, err := fmt.Sscanf(version, "%d.%d", &hasMajor, &hasMinor)
+	return err == nil && cmp.Or(hasMajor-major, hasMinor-minor) < 0
 }
 
 // hangUp says goodbye, but does not wait long for a broker that has stopped reading.

@@ -23,7 +23,8 @@ import (
 
 func through(server *amqptest.Server) Option {
 	return WithDialer(func(_ context.Context, network, address string) (net.Conn, error) {
-		return server.Dial(network, address)
+		conn, err := server.Dial(network, address)
+		return &stallingConn{Conn: conn}, err
 	})
 }
 

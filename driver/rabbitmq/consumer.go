@@ -13,7 +13,7 @@ import (
 	"github.com/mq/mq/driver"
 )
 
-// renewEvery only bounds how late a lost hold is noticed, since there are no leases.
+// renewEvery bounds how late a lost hold is noticed, and drives the repairs. There are no leases.
 const renewEvery = 250 * time.Millisecond
 
 var errConsumerClosed = errors.New("the consumer is closed")
@@ -24,6 +24,11 @@ type consumer struct {
 	queue  driver.Queue
 	group  group
 	direct string // the exchange of messages for this queue alone
+	topics string // that of all others
+	wide   wideBindings
+
+	repairing chan struct{} // held by the goroutine that checks the routes, and guards rebindAt
+	rebindAt  time.Time
 
 	partitions []*partition
 	wants      chan int               // a limit, for any partition that has messages
@@ -47,13 +52,9 @@ func (c *client) Open(ctx context.Context, q driver.Queue) (driver.Consumer, err
 		if err != nil {
 			return err
 		}
-		opened, err = await(ctx, c, func() (*consumer, error) {
-			if err := conn.withChannel(func(ch *amqp.Channel) error { return g.declare(ch, &q) }); err != nil {
-				return nil, err
-			}
-			return newConsumer(c, conn, g, q), nil
-		}, func(abandoned *consumer) { _ = abandoned.leave() })
-		if q.Private && refusedWith(err, amqp.ResourceLocked) { // by a connection whose end the broker has yet to notice
+		opened, err = await(ctx, c, func() (*consumer, error) { return c.openOn(conn, g, q) }, func(abandoned *consumer) { _ = abandoned.leave() })
+		// A private queue is locked by a connection whose end the broker has yet to notice.
+		if q.Private && refusedWith(err, amqp.ResourceLocked) || isNoExchange(err) {
 			return fmt.Errorf("%w: %w", errInterrupted, err)
 		}
 		return err
@@ -64,9 +65,24 @@ func (c *client) Open(ctx context.Context, q driver.Queue) (driver.Consumer, err
 	return opened, nil
 }
 
-func newConsumer(client *client, conn *connection, g group, q driver.Queue) *consumer {
+func (c *client) openOn(conn *connection, g group, q driver.Queue) (opened *consumer, err error) {
+	err = conn.withChannel(func(ch *amqp.Channel) error {
+		d := &declarer{ch: ch}
+		if c.declare(conn, d, g, &q); d.err == nil {
+			opened = newConsumer(c, conn, g, q, nextRebind(d))
+		}
+		return d.err
+	})
+	if err != nil && q.Private {
+		_ = conn.withChannel(g.deletePrivate) // it may have some of its bindings, and would fill up
+	}
+	return opened, err
+}
+
+func newConsumer(client *client, conn *connection, g group, q driver.Queue, rebindAt time.Time) *consumer {
 	c := &consumer{
-		client: client, conn: conn, queue: q, group: g, direct: g.direct(),
+		client: client, conn: conn, queue: q, group: g, direct: g.direct(), topics: g.topics(), wide: newWideBindings(q.Patterns),
+		repairing: make(chan struct{}, 1), rebindAt: rebindAt,
 		wants: make(chan int), answers: make(chan []driver.Delivery, 1), stash: newStash(stashBytes, conn.socket),
 	}
 	c.live, c.lose = context.WithCancelCause(client.life)
@@ -151,7 +167,13 @@ func (c *consumer) Ack(ctx context.Context, receipts []driver.Receipt) error {
 	return c.lost()
 }
 
-func (c *consumer) Renew(context.Context) (time.Duration, error) { return renewEvery, c.lost() }
+func (c *consumer) Renew(context.Context) (time.Duration, error) {
+	err := c.lost()
+	if err == nil {
+		c.repair()
+	}
+	return renewEvery, err
+}
 
 func (c *consumer) Close(ctx context.Context) error {
 	c.lose(errConsumerClosed) // at once, even if ctx has ended
@@ -170,14 +192,13 @@ func (c *consumer) leave() error {
 	c.started.Do(func() {})
 	err := c.running.Wait()
 	c.stash.close()
+	c.repairing <- struct{}{} // no binding is made after this
+	<-c.repairing
 	if c.queue.Private {
 		if c.conn.IsClosed() {
 			return nil // and the queue with it
 		}
-		return c.conn.withChannel(func(ch *amqp.Channel) error {
-			_, err := ch.QueueDelete(c.group.private(), false, false, false)
-			return err
-		})
+		return c.conn.withChannel(c.group.deletePrivate)
 	}
 	if errors.Is(err, driver.ErrNoQueue) {
 		return nil // there is nothing to give back

@@ -95,3 +95,32 @@ func TestAKeyLandsInTheDocumentedQueue(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyWhatTheDriverAskedForInExcessIsDropped(t *testing.T) {
+	onBothBrokers(t, func(t *testing.T, url string) {
+		s := newSite(t, url)
+		m, ch := s.bus(), s.bareChannel()
+		take := collect[string](s, m, "jobs.*", mq.WithPatterns("#.a.#.b.#", "what.?"), mq.WithGroup("g"))
+		queue, topics := s.name+":queue:g:0", s.name+":topics"
+		require.NoError(t, ch.QueueBind(queue, "legacy", topics, false, nil))
+		put := func(exchange, key, id string, headers amqp.Table) {
+			s.put(ch, exchange, key, amqp.Publishing{MessageId: id, ContentType: "text/plain", Headers: headers})
+		}
+
+		require.NoError(t, m.Publish("x.a.x", "the wider binding of three #"))
+		require.NoError(t, m.Publish("what.*", "is sent as what.?"))
+		put(topics, "x.a.x", "another program's excess", nil)
+		put("", queue, "moved", nil)
+		put("", queue, "moved with its topic", amqp.Table{"mq-topic": "x.a.x"})
+		put(topics, "legacy", "bound by an operator", nil)
+		put(topics, "jobs.new", "renamed", amqp.Table{"mq-topic": "other"})
+		put(topics, "a.b", "matched", nil)
+		var got [][2]string
+		for _, r := range take(5) {
+			got = append(got, [2]string{r.id, r.topic})
+		}
+		assert.Equal(t, [][2]string{
+			{"moved", queue}, {"moved with its topic", "x.a.x"}, {"bound by an operator", "legacy"}, {"renamed", "other"}, {"matched", "a.b"},
+		}, got)
+	})
+}

@@ -2,6 +2,7 @@ package rabbitmq
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -182,6 +183,7 @@ func (h *hold) take(d *amqp.Delivery) error {
 	if d.Exchange == h.direct {
 		delivery.Queue = h.queue.Name
 	}
+	delivery.Routed = d.Exchange != h.topics || !h.wide.take(d.RoutingKey, delivery.Topic)
 	h.stash.put(&delivery)
 	if returns == 0 {
 		h.ready = append(h.ready, delivery)
@@ -198,8 +200,12 @@ func (h *hold) take(d *amqp.Delivery) error {
 func (h *hold) sendFence(ctx context.Context) {
 	fence := h.client.namespace.fence(h.name, "")
 	h.client.spawn(func() {
-		if err := h.client.send(ctx, brokerRoom, fence); err != nil && ctx.Err() == nil {
-			h.lose(fmt.Errorf("sending a fence: %v", err)) //nolint:errorlint // a missing binding is no deleted queue
+		err := h.client.send(ctx, brokerRoom, fence)
+		if errors.Is(err, driver.ErrNoQueue) { // which would be taken for a deleted queue
+			err = errors.New("the queue has lost its binding")
+		}
+		if err != nil && ctx.Err() == nil {
+			h.lose(fmt.Errorf("sending a fence: %w", err))
 		}
 	})
 }

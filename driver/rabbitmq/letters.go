@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -18,7 +19,7 @@ import (
 
 func (n namespace) declareLetters(ch *amqp.Channel) error {
 	d := declarer{ch: ch}
-	d.exchanges(n)
+	d.exchange(n.direct(), amqp.ExchangeDirect, "")
 	d.quorumQueue(n.letters(), true)
 	d.bindQueue(n.letters(), n.letters(), n.direct(), nil)
 	return d.err
@@ -47,7 +48,7 @@ func (c *client) Letters(ctx context.Context, subscription string, limit int) ([
 				found = oldest(found, limit)
 			}
 			return false
-		})
+		}, nil)
 	})
 	if err != nil {
 		return nil, failure(err, "listing dead letters")
@@ -81,12 +82,63 @@ func (c *client) Forget(ctx context.Context, letters []driver.Letter) error {
 		refs[letters[i].Ref] = true
 	}
 	return failure(c.retry(ctx, func() error {
-		return c.sweepLetters(ctx, func(d *amqp.Delivery) bool { return refs[text(d.Headers[headerRef])] })
+		return c.sweepLetters(ctx, func(d *amqp.Delivery) bool { return refs[text(d.Headers[headerRef])] }, nil)
 	}), "removing dead letters")
 }
 
-// sweepLetters shows every letter to visit, in the caller's goroutine, and removes those that it asks to.
-func (c *client) sweepLetters(ctx context.Context, visit func(*amqp.Delivery) (remove bool)) error {
+// Redrive sends the letters while it has the turn, so that no other process can find them meanwhile.
+func (c *client) Redrive(ctx context.Context, letters []driver.Letter) (leftOut []string, err error) {
+	if len(letters) == 0 {
+		return nil, nil
+	}
+	wanted := make(map[string]bool, len(letters))
+	for i := range letters {
+		wanted[letters[i].Ref] = true
+	}
+	sent := make(map[string]bool) // outlasts a sweep that is interrupted before it has removed them
+	err = c.retry(ctx, func() error {
+		stored := make(map[string]bool)
+		return c.sweepLetters(ctx, func(d *amqp.Delivery) bool {
+			ref := text(d.Headers[headerRef])
+			if wanted[ref] {
+				stored[ref] = true
+			}
+			return wanted[ref]
+		}, func() error { return c.sendBack(ctx, letters, stored, sent) })
+	})
+	if err != nil {
+		return nil, failure(err, "redriving dead letters")
+	}
+	for i := range letters {
+		if !sent[letters[i].Ref] {
+			leftOut = append(leftOut, letters[i].Ref)
+		}
+	}
+	return leftOut, nil
+}
+
+// sendBack publishes, once each, the letters whose Refs are stored and not yet sent, and notes them as sent.
+func (c *client) sendBack(ctx context.Context, letters []driver.Letter, stored, sent map[string]bool) error {
+	var msgs []driver.Message
+	sending := make(map[string]bool)
+	for i := range letters {
+		if ref := letters[i].Ref; stored[ref] && !sent[ref] && !sending[ref] {
+			msgs, sending[ref] = append(msgs, letters[i].Message), true
+		}
+	}
+	if len(msgs) == 0 {
+		return nil
+	}
+	err := c.publish(ctx, msgs)
+	if err == nil {
+		maps.Copy(sent, sending)
+	}
+	return err
+}
+
+// sweepLetters shows every letter to visit, in the caller's goroutine, and removes those that it asks
+// to. Just before that it calls prepare, unless nil, whose error leaves all letters stored.
+func (c *client) sweepLetters(ctx context.Context, visit func(*amqp.Delivery) (remove bool), prepare func() error) error {
 	conn, err := c.consuming.get(ctx)
 	if err != nil {
 		return err
@@ -124,6 +176,11 @@ func (c *client) sweepLetters(ctx context.Context, visit func(*amqp.Delivery) (r
 				removed = append(removed, d.DeliveryTag)
 			}
 			if text(fence) == id && !d.Redelivered {
+				if prepare != nil {
+					if err := prepare(); err != nil {
+						return err
+					}
+				}
 				return step(func() error { return errors.Join(t.ack(removed...), t.close()) })
 			}
 			if t.full() {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/mq/mq/matcher"
 )
 
 // A namespace names exchanges and queues. Colons separate the parts, and no part holds one.
@@ -19,7 +21,9 @@ func (n namespace) topics() string { return n.join("topics") }
 // direct is the exchange that leads to one group, by its label, or to one queue, by its name.
 func (n namespace) direct() string { return n.join("direct") }
 
-func (n namespace) letters() string { return n.join("letters") }
+func (n namespace) letters() string  { return n.join("letters") }
+func (n namespace) backup() string   { return n.join("backup") }
+func (n namespace) sentinel() string { return n.join("sentinel") }
 
 // A group names the parts of one driver.Queue.
 type group struct {
@@ -94,4 +98,24 @@ func bindingKey(pattern string) string {
 		words = slices.Delete(words, hashes[1], hashes[len(hashes)-1])
 	}
 	return strings.Join(words, ".")
+}
+
+// wideBindings holds the binding keys of a queue that take more topics than their patterns match.
+type wideBindings struct{ keys *matcher.Trie[struct{}] }
+
+func newWideBindings(patterns []string) wideBindings {
+	w := wideBindings{matcher.New[struct{}]()}
+	for _, pattern := range patterns {
+		// The word ? also takes the topics in which routingKey has put it.
+		if key := bindingKey(pattern); key != pattern || slices.Contains(strings.Split(key, "."), "?") {
+			w.keys.Add(key, struct{}{})
+		}
+	}
+	return w
+}
+
+// take reports whether they take a message with this routing key, for the sake of this topic.
+func (w wideBindings) take(key, topic string) bool {
+	var match [1]struct{}
+	return len(w.keys.Match(key, match[:0])) > 0 && (key == topic || key == routingKey(topic))
 }

@@ -21,32 +21,44 @@ const maxNacks = 2
 var errNacked = errors.New("the broker did not take the message: a queue is full, or has lost its leader")
 
 func (c *client) Publish(ctx context.Context, msgs []driver.Message) error {
+	return failure(c.publish(ctx, msgs), "publishing")
+}
+
+func (c *client) publish(ctx context.Context, msgs []driver.Message) error {
 	envelopes := make([]envelope, len(msgs))
 	for i := range msgs {
 		if len(msgs[i].Topic) > maxShortString {
-			return fmt.Errorf("rabbitmq: a topic has %d bytes, and the limit is %d", len(msgs[i].Topic), maxShortString)
+			return fmt.Errorf("a topic has %d bytes, and the limit is %d", len(msgs[i].Topic), maxShortString)
 		}
 		envelopes[i] = c.namespace.envelope(&msgs[i])
 	}
-	return failure(c.send(ctx, letterRoom, envelopes...), "publishing")
+	return c.send(ctx, letterRoom, envelopes...)
 }
 
 // send returns once the envelopes are durable, and sends them again if a lost channel leaves that
 // in doubt. Their properties must leave spare bytes of a frame unused.
 func (c *client) send(ctx context.Context, spare int, envelopes ...envelope) error {
-	nacks := 0
+	nacks, shared := 0, len(envelopes) == 1
 	return c.retry(ctx, func() error {
 		p, err := c.publisher.get(ctx)
 		if err != nil {
 			return err
 		}
+		if err := c.awaitRepairs(ctx); err != nil {
+			return err
+		}
 		if err := c.checkSizes(ctx, p.conn, envelopes, spare); err != nil {
 			return err
 		}
-		if len(envelopes) == 1 {
-			err = p.send(ctx, &envelopes[0])
-		} else {
+		if !shared {
 			err = c.commit(ctx, p.conn, envelopes)
+		} else if err = p.send(ctx, &envelopes[0]); isLasting(err) {
+			// The refusal may be of another caller's message. A channel of its own will tell.
+			shared = false
+			return fmt.Errorf("%w: %w", errInterrupted, err)
+		}
+		if isNoExchange(err) {
+			c.noteDeletion()
 		}
 		if errors.Is(err, errNacked) && nacks < maxNacks {
 			nacks++
@@ -96,8 +108,11 @@ func (c *client) newPublisher(conn *connection) (*publisher, error) {
 		close(p.closed)
 	})
 	d := declarer{ch: ch, err: ch.Confirm(false)}
-	d.exchanges(c.namespace)
-	return p, d.err
+	if d.restoreExchanges(conn, c.namespace); d.err != nil {
+		ch.Close()
+		return nil, d.err
+	}
+	return p, nil
 }
 
 func (p *publisher) recordReturns(returns <-chan amqp.Return) {

@@ -27,12 +27,8 @@ func numbered(from, to int) (msgs []driver.Message) {
 func inBubble(t *testing.T, test func(site, *amqptest.Server, driver.Driver)) {
 	synctest.Test(t, func(t *testing.T) {
 		server := amqptest.NewServer(t)
-		ctx, cancel := context.WithTimeout(t.Context(), 24*time.Hour)
-		defer cancel()
-		d, err := Open(ctx, server.URL, through(server))
-		require.NoError(t, err)
-		defer d.Close()
-		test(site{T: t, ctx: ctx}, server, d)
+		s := newBubbleSite(t, server)
+		test(s, server, s.driver())
 	})
 }
 
@@ -71,17 +67,6 @@ func TestATooLargeMessageDisturbsNoOther(t *testing.T) {
 
 		require.NoError(t, d.Publish(s.ctx, []driver.Message{{ID: "last"}}))
 		assert.Equal(t, "last", s.receive(c, 201)[200].ID, "none was sent twice")
-	})
-}
-
-func TestPublishRestoresADeletedExchange(t *testing.T) {
-	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
-		d, ch := s.driver(), s.bareChannel()
-		for _, n := range []int{1, 2, 2} {
-			require.NoError(t, ch.ExchangeDelete(s.name+":topics", false, false))
-			assert.NoError(t, d.Publish(s.ctx, numbered(0, n)))
-		}
 	})
 }
 

@@ -1,5 +1,5 @@
-// Package rabbitmq runs the bus on RabbitMQ, with no plugin. It is tested on 4.2.5, and refuses
-// versions before 4.
+// Package rabbitmq runs the bus on RabbitMQ, with no plugin. It is tested on 4.2.5 and on an
+// imitation of 4.3, and refuses versions before 4.
 //
 //	d, err := rabbitmq.Open(ctx, "amqps://app:secret@broker.example.com/", rabbitmq.WithNamespace("shop"))
 //	if err != nil {
@@ -15,6 +15,8 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
@@ -35,10 +37,12 @@ func Open(ctx context.Context, url string, opts ...Option) (driver.Driver, error
 	c.publisher = newRenewable(c.openPublisher)
 	if _, err := c.publisher.get(ctx); err != nil {
 		c.Close()
-		return nil, fmt.Errorf("rabbitmq: %w", err)
+		return nil, fmt.Errorf("rabbitmq: %w", markRefusal(err))
 	}
 	return c, nil
 }
+
+var _ driver.Redriver = (*client)(nil)
 
 // A client has two connections, because a broker that is short of memory or disk stops reading from
 // those that publish, and needs acknowledgements to recover.
@@ -46,6 +50,7 @@ type client struct {
 	*settings
 	publishing, consuming *renewable[*connection]
 	publisher             *renewable[*publisher]
+	resumeAt              atomic.Pointer[time.Time] // of publishing, after an exchange was deleted
 
 	life       context.Context // ends at Close
 	end        context.CancelFunc
@@ -125,5 +130,5 @@ func failure(err error, doing string, args ...any) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("rabbitmq: %s: %w", fmt.Sprintf(doing, args...), err)
+	return fmt.Errorf("rabbitmq: %s: %w", fmt.Sprintf(doing, args...), markRefusal(err))
 }

@@ -2,7 +2,6 @@ package rabbitmq
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -10,7 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
@@ -36,11 +34,16 @@ func onBothBrokers(t *testing.T, test func(t *testing.T, url string)) {
 	t.Run("RabbitMQ", func(t *testing.T) { test(t, realBroker(t)) })
 }
 
+func onAllBrokers(t *testing.T, test func(t *testing.T, url string)) {
+	onBothBrokers(t, test)
+	t.Run("amqptest as 4.3", func(t *testing.T) { test(t, amqptest.NewServer(t, amqptest.AsRabbitMQ43()).URL) })
+}
+
 // groupsOpened maps a namespace to the set of its groups, which AMQP cannot list.
 var groupsOpened sync.Map
 
 type recording struct {
-	driver.Driver
+	*client
 	groups *sync.Map
 }
 
@@ -48,13 +51,16 @@ func (r recording) Open(ctx context.Context, q driver.Queue) (driver.Consumer, e
 	if !q.Private {
 		r.groups.Store(q.Name, nil)
 	}
-	return r.Driver.Open(ctx, q)
+	return r.client.Open(ctx, q)
 }
 
 func openRecording(ctx context.Context, url, name string) (driver.Driver, error) {
 	d, err := Open(ctx, url, WithNamespace(name))
+	if err != nil {
+		return nil, err
+	}
 	groups, _ := groupsOpened.LoadOrStore(name, new(sync.Map))
-	return recording{d, groups.(*sync.Map)}, err
+	return recording{d.(*client), groups.(*sync.Map)}, nil
 }
 
 func removeNamespace(url, name string) error {
@@ -76,7 +82,10 @@ func removeNamespace(url, name string) error {
 	for queue := range groups.(*sync.Map).Range {
 		err = errors.Join(err, n.group(queue.(string)).delete(ch))
 	}
-	return errors.Join(err, ch.ExchangeDelete(n.topics(), false, false), ch.ExchangeDelete(n.direct(), false, false))
+	for _, exchange := range []string{n.topics(), n.direct(), n.backup()} {
+		err = errors.Join(err, ch.ExchangeDelete(exchange, false, false))
+	}
+	return err
 }
 
 func harness(start func(*testing.T) drivertest.Broker) drivertest.Harness {
@@ -84,7 +93,7 @@ func harness(start func(*testing.T) drivertest.Broker) drivertest.Harness {
 }
 
 func TestConformance(t *testing.T) {
-	onBothBrokers(t, func(t *testing.T, url string) {
+	onAllBrokers(t, func(t *testing.T, url string) {
 		drivertest.Run(t, harness(func(*testing.T) drivertest.Broker {
 			return drivertest.Broker{URL: url, Remove: func(name string) error { return removeNamespace(url, name) }}
 		}))
@@ -119,54 +128,4 @@ func TestFaultsOnRabbitMQ(t *testing.T) {
 		})
 		return drivertest.Broker{URL: url, Restart: func() error { _, err := script("restart"); return err }}
 	}))
-}
-
-// A site is a namespace for one test.
-type site struct {
-	*testing.T
-	ctx       context.Context
-	url, name string
-}
-
-func newSite(t *testing.T, url string) site {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	s := site{t, ctx, url, "t" + rand.Text()}
-	t.Cleanup(func() {
-		cancel()
-		assert.NoError(t, removeNamespace(url, s.name))
-	})
-	return s
-}
-
-func (s site) driver() driver.Driver {
-	d, err := openRecording(s.ctx, s.url, s.name)
-	require.NoError(s, err)
-	s.Cleanup(func() { assert.NoError(s, d.Close()) })
-	return d
-}
-
-// consumer opens the group g, which takes all topics.
-func (s site) consumer(d driver.Driver, partitions, window int) driver.Consumer {
-	c, err := d.Open(s.ctx, driver.Queue{Name: "g", Patterns: []string{"#"}, Partitions: partitions, Window: window, Capacity: 1 << 16})
-	require.NoError(s, err)
-	return c
-}
-
-func (s site) receive(c driver.Consumer, n int) (got []driver.Delivery) {
-	for len(got) < n {
-		more, err := c.Receive(s.ctx, n-len(got))
-		require.NoError(s, err, "after %d of %d messages", len(got), n)
-		got = append(got, more...)
-	}
-	return got
-}
-
-// bareChannel is what a program that knows nothing of mq would use.
-func (s site) bareChannel() *amqp.Channel {
-	conn, err := amqp.Dial(s.url)
-	require.NoError(s, err)
-	s.Cleanup(func() { conn.Close() })
-	ch, err := conn.Channel()
-	require.NoError(s, err)
-	return ch
 }

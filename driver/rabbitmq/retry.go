@@ -4,14 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
-	"net"
-	"slices"
 	"sync/atomic"
 	"time"
-
-	amqp "github.com/rabbitmq/amqp091-go"
 )
 
 const (
@@ -41,35 +36,23 @@ func (c *client) retry(ctx context.Context, attempt func() error) error {
 		} else if fault == nil {
 			return err
 		}
-		select {
-		case <-time.After(pause/2 + rand.N(pause/2)):
-		case <-c.life.Done():
-		case <-ctx.Done():
+		if c.sleep(ctx, pause/2+rand.N(pause/2)) != nil && ctx.Err() != nil {
 			return fmt.Errorf("%w, after: %w", ctx.Err(), fault)
 		}
 	}
 	return errClosed
 }
 
-// isPassing tells a failure of the network or the broker from a refusal.
-func isPassing(err error) bool {
-	if errors.Is(err, errInterrupted) {
-		return true
+// sleep ends early, with an error, if ctx does or the driver is closed.
+func (c *client) sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-c.life.Done():
+		return errClosed
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	if e, ok := errors.AsType[*amqp.Error](err); ok {
-		if e.Server {
-			return e.Code == amqp.ConnectionForced || e.Code == amqp.InternalError
-		}
-		return e != amqp.ErrSASL && e != amqp.ErrChannelMax
-	}
-	_, network := errors.AsType[*net.OpError](err)
-	return network || errors.Is(err, net.ErrClosed) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
-}
-
-// refusedWith reports whether the broker has answered with one of the codes.
-func refusedWith(err error, codes ...int) bool {
-	e, ok := errors.AsType[*amqp.Error](err)
-	return ok && e.Server && slices.Contains(codes, e.Code)
 }
 
 type closable interface{ IsClosed() bool }

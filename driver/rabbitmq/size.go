@@ -79,8 +79,9 @@ func (c *client) probeSize(ctx context.Context, conn *connection, body int64) er
 	}
 	return c.request(ctx, conn, func(ch *amqp.Channel) error {
 		closes := ch.NotifyClose(make(chan *amqp.Error, 1))
-		if err := ch.Confirm(false); err != nil {
-			return err
+		d := declarer{ch: ch, err: ch.Confirm(false)}
+		if d.exchange(c.namespace.direct(), amqp.ExchangeDirect, ""); d.err != nil {
+			return d.err
 		}
 		zeros := make([]byte, body+body/2)
 		confirm, err := ch.PublishWithDeferredConfirm(c.namespace.direct(), c.namespace.join("nowhere"), false, false, amqp.Publishing{Body: zeros})

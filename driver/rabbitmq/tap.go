@@ -3,6 +3,7 @@ package rabbitmq
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -139,12 +140,16 @@ var errCancelled = errors.New("the broker cancelled the consumer")
 // whyClosed explains a tap whose deliveries have ended.
 func (t *tap) whyClosed() error {
 	if t.ch.IsClosed() {
-		return cmp.Or(<-t.closes, amqp.ErrClosed)
+		cause := cmp.Or(<-t.closes, amqp.ErrClosed)
+		if !cause.Recover { // the whole connection was closed, perhaps for a request on another channel
+			return fmt.Errorf("%w: %w", errInterrupted, cause)
+		}
+		return cause
 	}
 	// A queue that is being deleted cancels its consumers a moment before it is gone.
 	const looks, pause = 40, 50 * time.Millisecond
 	for range looks {
-		if _, err := t.ch.QueueDeclarePassive(t.queue, false, false, false, false, nil); err != nil {
+		if err := findQueue(t.ch, t.queue); err != nil {
 			return orNoQueue(err)
 		}
 		time.Sleep(pause)
