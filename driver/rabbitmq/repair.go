@@ -41,6 +41,9 @@ func (d *declarer) restoreExchanges(conn *connection, n namespace) (wasDeleted b
 	if wasDeleted = hasBackup && !d.finds(conn, n.sentinel()); wasDeleted {
 		d.bindExchange(n.backup(), "#", n.topics(), nil)
 	}
+	if isNoExchange(d.err) { // the broker ignores a declaration while the deletion is still going on
+		d.err = fmt.Errorf("%w: %w", errInterrupted, d.err)
+	}
 	return wasDeleted
 }
 

@@ -129,8 +129,9 @@ func TestADeletionIsNoticedThoughTheExchangeIsBack(t *testing.T) {
 	take := collect[int](s, m, "t", mq.WithGroup("g"))
 	require.NoError(t, ch.ExchangeDelete(s.name+":topics", false, false))
 	require.NoError(t, ch.ExchangeDeclare(s.name+":topics", "topic", true, false, false, false, nil))
-	s.awaitLog(&log, fmt.Sprintf(`the exchange \"%s:topics\" was deleted`, s.name))
-	require.NoError(t, m.Publish("t", 7))
+	s.awaitLog(&log, "messages may have been missed")
+	assert.Positive(t, log.count(s.name+":topics"), "the log names the exchange")
+	require.Eventually(t, func() bool { return m.Publish("t", 7, mq.WithMandatory()) == nil }, time.Minute, 10*time.Millisecond)
 	assert.Equal(t, 7, take(1)[0].value)
 }
 
