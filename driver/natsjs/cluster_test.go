@@ -83,6 +83,27 @@ func TestAClusterKeepsOrderThroughAHandoverAndTheLossOfItsLeader(t *testing.T) {
 	require.NoError(t, second.Close())
 }
 
+func TestAPrivateQueueOutlastsItsLeader(t *testing.T) {
+	t.Parallel()
+	brokers, _ := startCluster(t, 3, "")
+	// The client's server must stay up, so it has to be one that does not lead the queue.
+	q, js := queue("q"), brokers[0].client(t)
+	q.Private = true
+	hold(t, open(t, brokers[0].ClientURL(), natsjs.WithLease(patience)), q)
+	info, err := js.Consumer(soon(t), "mq_messages", "q_0")
+	require.NoError(t, err)
+	leader := slices.IndexFunc(brokers, func(b *broker) bool { return b.Name() == info.CachedInfo().Cluster.Leader })
+	d := open(t, brokers[(leader+1)%3].ClientURL())
+	c := hold(t, d, q)
+	require.NoError(t, d.Publish(soon(t), numbered(2000, 0)))
+
+	got := receive(t, c, 1000)
+	brokers[leader].stop()
+	for i, id := range ids(append(got, receive(t, c, 1000)...)) {
+		require.Equal(t, fmt.Sprint(i), id)
+	}
+}
+
 func TestReplicas(t *testing.T) {
 	t.Parallel()
 	replicas := func(b *broker, namespace string) (counts []int) {

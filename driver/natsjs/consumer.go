@@ -49,12 +49,13 @@ type holding struct {
 // A partition is one JetStream consumer, while we read it. The consumer's mutex guards it.
 type partition struct {
 	puller
-	sub      *nats.Subscription
-	unread   int  // of its messages in ready
-	gulping  bool // or waiting for its turn to
-	answered bool // so the server has taken the subscription
-	progress      // not of an unordered queue
-	tenure        // only of an ordered queue
+	sub         *nats.Subscription
+	unread      int  // of its messages in ready
+	gulping     bool // or waiting for its turn to
+	answered    bool // so the server has taken the subscription
+	pausedUntil time.Time
+	progress    // not of an unordered queue
+	tenure      // only of an ordered queue
 }
 
 const (
@@ -62,6 +63,8 @@ const (
 	minPull = 128
 	// maxUnread is how many bytes may wait for Receive before a consumer stops gulping.
 	maxUnread = 16 << 20
+	// askAgainAfter is the pause after a request for messages that no server has taken.
+	askAgainAfter = 100 * time.Millisecond
 )
 
 func newConsumer(d *client, l *link, q driver.Queue, first *jetstream.ConsumerInfo) *consumer {
@@ -204,7 +207,7 @@ func (c *consumer) take(limit int) []driver.Delivery {
 	taken := c.ready.take(limit)
 	for number, p := range c.partitions {
 		switch {
-		case p.unread > 0 || p.gulping || p.open(now) || !c.reads(number, p):
+		case p.unread > 0 || p.gulping || p.open(now) || now.Before(p.pausedUntil) || !c.reads(number, p):
 		case !p.behind:
 			c.check(p.request(c.share(), max(sipBytes/len(c.partitions), minSipBytes), 2*c.tick, false))
 		case c.ready.bytes < maxUnread:
@@ -255,7 +258,14 @@ func (c *consumer) gulp(number int, p *partition) error {
 // arrive takes a reply to a pull. The mutex is held.
 func (c *consumer) arrive(p *partition, reply *nats.Msg) error {
 	p.answered = true
-	if isMessage, err := p.count(reply); !isMessage {
+	isMessage, err := p.count(reply)
+	if c.kind == private && errors.Is(err, errUnserved) {
+		// A cluster may be choosing a leader, and to fail would drop the queue. Renew sees if it is gone.
+		p.pausedUntil = time.Now().Add(askAgainAfter)
+		time.AfterFunc(askAgainAfter, func() { signal(c.changed) })
+		return nil
+	}
+	if !isMessage {
 		return err
 	}
 	at, err := positionOf(reply.Reply)

@@ -155,6 +155,9 @@ func (d *client) Letters(ctx context.Context, subscription string, limit int) (l
 	return letters[:atMost(len(letters), max(limit, 0))], err
 }
 
+// unreachedAttempts is how often a consumer that no server answers for is asked, over a few seconds.
+const unreachedAttempts = 9
+
 func (l *link) listLetters(ctx context.Context, filter string, limit int) (letters []driver.Letter, err error) {
 	reader, err := l.letters.CreateConsumer(ctx, jetstream.ConsumerConfig{
 		FilterSubject: filter, AckPolicy: jetstream.AckNonePolicy, MaxAckPending: -1, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
@@ -169,7 +172,7 @@ func (l *link) listLetters(ctx context.Context, filter string, limit int) (lette
 		wanted = min(wanted, limit)
 	}
 	pageSize := atMost(max(maxInFlight/l.maxPayload, 1), reader.CachedInfo().Config.MaxRequestBatch)
-	for more := true; more && len(letters) < wanted; {
+	for more, attempt := true, 0; more && len(letters) < wanted; {
 		page, err := reader.FetchNoWait(min(wanted-len(letters), pageSize))
 		if err != nil {
 			return nil, err
@@ -184,7 +187,10 @@ func (l *link) listLetters(ctx context.Context, filter string, limit int) (lette
 				return nil, err
 			}
 		}
-		if err := errors.Join(page.Error(), ctx.Err()); err != nil {
+		// In a cluster, word of the new consumer may not have reached this server yet.
+		if errors.Is(page.Error(), nats.ErrNoResponders) && attempt < unreachedAttempts && backOff(ctx, attempt) {
+			more, attempt = true, attempt+1
+		} else if err := errors.Join(page.Error(), ctx.Err()); err != nil {
 			return nil, err
 		}
 	}

@@ -3,6 +3,7 @@ package natsjs
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -91,6 +92,8 @@ func (p *puller) end() {
 	signal(p.ended)
 }
 
+var errUnserved = errors.New("no server serves the request for messages")
+
 // count books a reply against the open request, and reports whether it is a message or a status.
 func (p *puller) count(reply *nats.Msg) (isMessage bool, err error) {
 	if reply.Reply != "" {
@@ -110,6 +113,8 @@ func (p *puller) count(reply *nats.Msg) (isMessage bool, err error) {
 	case status == "404" || status == "408":
 		p.behind = false
 	case text == "Batch Completed" || text == "Leadership Change" || p.learnLimit(text):
+	case status == "503" || text == "Server Shutdown":
+		return false, fmt.Errorf("%w: %s %s", errUnserved, status, text)
 	case status == "400" || text == "Consumer is push based":
 		return false, fmt.Errorf("%w a request for messages: %s %s", driver.ErrRefused, status, text)
 	default:

@@ -13,7 +13,8 @@ import (
 // A roster is one value in a bucket, replaced only by whoever has read its latest revision. While the
 // store is full, a member keeps its seat in a spare record instead, which overrides the bucket. No
 // revision guards those, so every member writes first and then reads both places: of two that claim
-// one partition, at least one sees the other.
+// one partition, at least one sees the other. Should a lagging replica of the bucket hide a claim, the
+// numbers of the deliveries show that the partition has two readers.
 
 // A rosterState is what both places hold for a queue.
 type rosterState struct {
@@ -38,11 +39,8 @@ func (s *rosterState) merged() *roster {
 	return r
 }
 
-func (s *rosterState) spare(id string) (seat, bool) {
-	if index := (&roster{s.spares}).index(id); index >= 0 {
-		return s.spares[index], true
-	}
-	return seat{}, false
+func (s *rosterState) hasSpare(id string) bool {
+	return slices.ContainsFunc(s.spares, func(spare seat) bool { return spare.ID == id })
 }
 
 // readSpareSeats fills in no more than the stream and the spares.
@@ -128,7 +126,7 @@ func (l *link) amendRosterOnce(ctx context.Context, token, id string, change fun
 	}
 
 	after, err := l.readSpareSeats(ctx, token)
-	if _, listed := after.spare(id); err == nil && isSpare && !listed {
+	if err == nil && isSpare && !after.hasSpare(id) {
 		return nil, errUnseen
 	}
 	if err == nil && (reshaped || len(after.spares) > 0) {
@@ -146,7 +144,7 @@ func (l *link) writeSeat(ctx context.Context, token string, s *rosterState, mine
 	s.stored.put(mine)
 	refusal := l.writeBucket(ctx, token, &s.stored, s.revision)
 	if !storeFull(refusal) {
-		if _, had := s.spare(mine.ID); had && refusal == nil {
+		if refusal == nil && s.hasSpare(mine.ID) {
 			return false, deleteSpare(ctx, s.stream, name)
 		}
 		return false, refusal
@@ -159,8 +157,8 @@ func (l *link) writeSeat(ctx context.Context, token string, s *rosterState, mine
 	if err == nil {
 		err = putSpare(ctx, s.stream, name, value, idleLeases*l.lease)
 	}
-	if err != nil { // It is no lasting refusal, since the store may get room again.
-		return true, fmt.Errorf("the store is full (%w), and a spare seat failed too: %v", refusal, err) //nolint:errorlint // see above
+	if err != nil {
+		return true, fmt.Errorf("the store is full (%w), and a spare seat failed too: %v", refusal, err) //nolint:errorlint // it does not last, since the store may get room
 	}
 	return true, nil
 }

@@ -119,6 +119,9 @@ func (c *consumer) renew(ctx context.Context) (err error) {
 	c.audits++
 	number := c.audits % c.queue.Partitions
 	info, err := c.link.partitionInfo(ctx, c.queue.Name, number)
+	if c.kind == private && passing(err) && c.live.Err() == nil {
+		return nil // it has no lease to lose, and a later renewal sees whatever it has missed
+	}
 	if err != nil || c.kind == unordered {
 		return err
 	}
