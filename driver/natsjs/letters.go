@@ -160,7 +160,7 @@ const unreachedAttempts = 9
 
 func (l *link) listLetters(ctx context.Context, filter string, limit int) (letters []driver.Letter, err error) {
 	reader, err := l.letters.CreateConsumer(ctx, jetstream.ConsumerConfig{
-		FilterSubject: filter, AckPolicy: jetstream.AckNonePolicy, MaxAckPending: -1, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
+		FilterSubject: filter, AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: time.Minute,
 	})
 	if err != nil {
 		return nil, err

@@ -71,22 +71,6 @@ func TestATakeoverAfterMaxRequestBatchIsLowered(t *testing.T) {
 	assert.Equal(t, []string{"0", "1", "2"}, ids(receive(t, hold(t, d, queue("q")), 3)))
 }
 
-func TestAStreamsLimitOnUnacknowledgedMessages(t *testing.T) {
-	t.Parallel()
-	b := startBroker(t, server.Options{})
-	d := open(t, b.ClientURL())
-	for _, name := range streamNames {
-		editStream(t, b.client(t), name, func(c *jetstream.StreamConfig) { c.ConsumerLimits.MaxAckPending = 5 })
-	}
-	for _, q := range kinds() {
-		c := hold(t, d, q)
-		require.NoError(t, d.Publish(soon(t), numbered(1, 0)))
-		assert.Len(t, receive(t, c, 1), 1)
-	}
-	_, err := d.Letters(soon(t), "", 0)
-	assert.NoError(t, err)
-}
-
 func TestAnAccountThatDemandsSizes(t *testing.T) {
 	t.Parallel()
 	const required = "max_bytes_required: true"

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mq/mq"
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/driver/natsjs"
 )
@@ -46,6 +47,44 @@ func TestALastingRefusalEndsTheQueue(t *testing.T) {
 			assert.ErrorContains(t, err, test.cause)
 		})
 	}
+}
+
+func TestARefusalReachesTheSubscriber(t *testing.T) {
+	t.Parallel()
+	m := bus(t, startConfigured(t, denying("publish", "$JS.API.CONSUMER.MSG.NEXT.>")).ClientURL())
+	for _, kind := range []mq.SubscribeOption{mq.WithGroup("g"), mq.WithPrivateQueue()} {
+		sub, err := m.Subscribe("t", func(int) {}, kind)
+		require.NoError(t, err)
+		require.Eventually(t, func() bool { return sub.Err() != nil }, patience, poll)
+		assert.ErrorIs(t, sub.Err(), driver.ErrRefused)
+	}
+}
+
+func TestTheDocumentedPermissionsSuffice(t *testing.T) {
+	t.Parallel()
+	allowed := `"mq.>", "$KV.mq_rosters.>", "$JS.ACK.>", "$JS.API.INFO"`
+	for _, stream := range streamNames {
+		for _, api := range []string{"STREAM.*", "STREAM.MSG.*", "CONSUMER.*", "CONSUMER.MSG.*", "DIRECT.GET"} {
+			allowed += fmt.Sprintf(`, "$JS.API.%s.%s", "$JS.API.%[1]s.%[2]s.>"`, api, stream)
+		}
+	}
+	b := startConfigured(t, smallServer+`
+		authorization { users [{user: all, password: p}, {user: u, password: p, permissions { publish: [`+allowed+`], subscribe: ["_INBOX.>", "mq.roster.>"] }}] }
+		no_auth_user: all`)
+	d := open(t, "nats://u:p@"+b.Addr().String())
+	c, letters := hold(t, d, queue("q")), []driver.Letter{letter("A", 1, time.Now())}
+	require.NoError(t, d.Publish(soon(t), []driver.Message{{Topic: "t", Mandatory: true}}))
+	free := fill(t, b.client(t))
+	require.NoError(t, d.Bury(soon(t), letters[0]))
+	ack(t, c, receive(t, c, 1))
+	free()
+	stored, err := d.Letters(soon(t), "", 0)
+	require.NoError(t, err)
+	_, err = d.(driver.Redriver).Redrive(soon(t), stored)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"A"}, ids(receive(t, c, 1)))
+	require.NoError(t, c.Close(soon(t)))
+	assert.NoError(t, d.Delete(soon(t), "q"))
 }
 
 func TestARefusedAcknowledgement(t *testing.T) {

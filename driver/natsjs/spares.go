@@ -21,7 +21,7 @@ const spareKey = "mq.spare"
 func putSpare(ctx context.Context, stream jetstream.Stream, name string, value []byte, idle time.Duration) error {
 	_, err := stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
 		Durable: name, Description: "Holds data of mq that the full store refused. Do not delete it.", Metadata: map[string]string{spareKey: string(value)},
-		DeliverPolicy: jetstream.DeliverNewPolicy, AckPolicy: jetstream.AckNonePolicy, MaxAckPending: -1, InactiveThreshold: idle,
+		DeliverPolicy: jetstream.DeliverNewPolicy, AckPolicy: jetstream.AckNonePolicy, InactiveThreshold: idle,
 	})
 	return err
 }
