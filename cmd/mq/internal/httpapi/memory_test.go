@@ -112,7 +112,8 @@ func TestStalledReadersShareABudgetAndAreCutOff(t *testing.T) {
 			client, server := net.Pipe()
 			defer client.Close()
 			l.conns <- server
-			_, err := io.WriteString(client, "GET "+sub+"?timeout=6s HTTP/1.1\r\nHost: localhost\r\n\r\n")
+			// The wait of the last ends before the first is cut off, or it would stall in that one's place.
+			_, err := io.WriteString(client, "GET "+sub+"?timeout=5s HTTP/1.1\r\nHost: localhost\r\n\r\n")
 			require.NoError(r, err)
 			time.Sleep(110 * time.Millisecond) // the last reader's leases run out
 		}
