@@ -14,7 +14,7 @@ const chore = 4096
 // A row is one queue's copy of a message.
 type row struct {
 	queue, lane int64
-	due         int64 // in Unix milliseconds, or 0 for at once
+	due         int64 // in Unix milliseconds, or 0 for at once, which PostgreSQL stores as less
 	record      []byte
 }
 
@@ -33,6 +33,7 @@ type commit struct {
 	now, topology int64
 	behind        bool // rows without a delay are still pending, which no new one may overtake
 
+	routes      *routes // those of topology, or nil
 	ready, held []row
 	rung        map[int64]struct{} // the queues whose consumers have something to look at
 }
@@ -48,7 +49,7 @@ func (w *writer) commit(batch []*change) error {
 	var done bool
 	var err error
 	if r := w.db.routes.Load(); r != nil && w.mayShortcut(batch) {
-		err = w.use(ctx, func(s *statements) (err error) { done, err = begin(s).shortcut(batch, r.topology); return err })
+		err = w.use(ctx, func(s *statements) (err error) { done, err = begin(s).shortcut(batch, r); return err })
 	}
 	if err == nil && !done {
 		err = w.transact(ctx, func(s *statements) error { return begin(s).full(batch) })
@@ -72,8 +73,8 @@ func (w *writer) mayShortcut(batch []*change) bool {
 func (w *writer) sweepIsDue() bool { return time.Since(w.swept) > min(w.db.lease/8, time.Second) }
 
 // shortcut bets that the topology is as it was.
-func (tx *commit) shortcut(batch []*change, topology int64) (done bool, err error) {
-	tx.topology = topology
+func (tx *commit) shortcut(batch []*change, r *routes) (done bool, err error) {
+	tx.topology, tx.routes = r.topology, r
 	if err := tx.apply(batch); err != nil || len(tx.held) > 0 {
 		return false, err
 	}
@@ -156,7 +157,7 @@ func (tx *commit) promote() error {
 		return err
 	}
 	if len(ids) == limit {
-		tx.behind = due == 0
+		tx.behind = due <= 0
 		tx.ring(pendingBell)
 	}
 	// The list leaves out what callers have committed since. The bound keeps any plan short.

@@ -2,14 +2,8 @@ package sqldb
 
 import (
 	"context"
-	"fmt"
-	"net"
-	"os"
-	"os/exec"
-	"strings"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq/driver"
@@ -34,25 +28,11 @@ func sharedPostgres(t *testing.T) drivertest.Broker {
 	return drivertest.Broker{URL: url, Remove: func(namespace string) error { return dropNamespace(url, namespace) }}
 }
 
-// ownPostgres starts a server that the test may crash, where PostgreSQL is tested at all.
+// ownPostgres starts a server that the test may crash.
 func ownPostgres(t *testing.T) drivertest.Broker {
-	postgresURL(t)
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	require.NoError(t, free.Close())
-	script := func(command string) (string, error) {
-		cmd := exec.Command("../../scripts/postgres", command)
-		cmd.Env, cmd.Stderr = append(os.Environ(), fmt.Sprint("PG_PORT=", free.Addr().(*net.TCPAddr).Port)), t.Output()
-		out, err := cmd.Output()
-		return strings.TrimSpace(string(out)), err
-	}
-	t.Cleanup(func() {
-		_, err := script("stop")
-		assert.NoError(t, err)
-	})
-	url, err := script("start")
-	require.NoError(t, err)
-	return drivertest.Broker{URL: url, Restart: func() error { _, err := script("restart"); return err }}
+	s := newPostgres(t)
+	require.NoError(t, s.run("start"))
+	return drivertest.Broker{URL: s.url, Restart: func() error { return s.run("restart") }}
 }
 
 func TestConformanceOnSQLite(t *testing.T)   { drivertest.Run(t, sqliteFiles()) }

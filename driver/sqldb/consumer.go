@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/mq/mq/driver"
@@ -22,11 +23,17 @@ const (
 var errLost = errors.New("the hold on the queue has been lost")
 
 // A hold is a row of {consumers}.
+//
+// After a failover, the ids of queues and the seqs of messages may stand for others than before. So
+// each statement that uses one also demands the hold's epoch, or follows one in its transaction that did.
 type hold struct {
 	db    *DB
 	queue queue
 	id    int64
+	epoch int64 // the database's, when the row was added
 	bell  bell
+
+	receiving atomic.Bool
 }
 
 // A source is one of the two ways to share a queue: [partitions] or [claims].
@@ -56,8 +63,7 @@ func (db *DB) Open(ctx context.Context, q driver.Queue) (driver.Consumer, error)
 		if h.queue.id, err = tx.declare(&q); err != nil {
 			return err
 		}
-		return tx.query(tx.ctx, `INSERT INTO {consumers} (queue, expires) VALUES ($1, {now} + $2) RETURNING id`,
-			h.queue.id, db.lease.Milliseconds()).into(&h.id)
+		return tx.query(tx.ctx, tx.dialect.addConsumer+` RETURNING id, {epoch}`, h.queue.id, db.lease.Milliseconds()).into(&h.id, &h.epoch)
 	}})
 	if err != nil {
 		return nil, failed("opening the queue", err)
@@ -71,6 +77,8 @@ func (db *DB) Open(ctx context.Context, q driver.Queue) (driver.Consumer, error)
 
 func (c *consumer) Receive(ctx context.Context, limit int) ([]driver.Delivery, error) {
 	c.db.local.wanted()
+	c.receiving.Store(true)
+	defer c.receiving.Store(false)
 	for {
 		var got []driver.Delivery
 		next := idleInterval
@@ -112,7 +120,8 @@ func (c *consumer) Renew(ctx context.Context) (time.Duration, error) {
 		defer cancel()
 	}
 	renew := func(tx *commit) error {
-		n, err := tx.exec(tx.ctx, `UPDATE {consumers} SET expires = {now} + $1 WHERE id = $2`, lease.Milliseconds(), c.id)
+		n, err := tx.exec(tx.ctx, `UPDATE {consumers} SET expires = {now} + $1 WHERE id = $2 AND {epoch} = $3`,
+			lease.Milliseconds(), c.id, c.epoch)
 		if err == nil && n == 0 {
 			return c.lost(tx.ctx, tx.statements)
 		}
@@ -132,24 +141,27 @@ func (c *consumer) Close(ctx context.Context) error {
 	return failed("leaving the queue", c.db.writeIdempotent(ctx, change{apply: func(tx *commit) error { return tx.dismiss(c.id) }}))
 }
 
-// check fails if the consumer's row is gone. The query ends in locking.
+// check fails if the consumer's row is gone, or its epoch over. The query ends in locking.
 func (h *hold) check(ctx context.Context, s *statements, locking string) error {
-	ids, err := s.query(ctx, `SELECT id FROM {consumers} WHERE id = $1 `+locking, h.id).numbers()
+	ids, err := s.query(ctx, `SELECT id FROM {consumers} WHERE id = $1 AND {epoch} = $2 `+locking, h.id, h.epoch).numbers()
 	if err == nil && len(ids) == 0 {
 		return h.lost(ctx, s)
 	}
 	return err
 }
 
-// lost says why the consumer's row is gone.
+// lost says why the hold is over.
 func (h *hold) lost(ctx context.Context, s *statements) error {
-	ids, err := s.query(ctx, `SELECT id FROM {queues} WHERE id = $1 AND name IS NOT NULL`, h.queue.id).numbers()
+	var epoch, queues int64
+	err := s.query(ctx, `SELECT {epoch}, count(*) FROM {queues} WHERE id = $1 AND name IS NOT NULL`, h.queue.id).into(&epoch, &queues)
 	switch {
 	case err != nil:
 		return err
-	case len(ids) == 0 && h.queue.Private:
+	case epoch != h.epoch:
+		return refusal{fmt.Errorf("%w: the server has restarted, or another has taken over", errLost)}
+	case queues == 0 && h.queue.Private:
 		return refusal{fmt.Errorf("%w: the private queue was removed, as after a stall of over %v, and has missed messages", driver.ErrNoQueue, h.db.lease)}
-	case len(ids) == 0:
+	case queues == 0:
 		return refusal{driver.ErrNoQueue}
 	}
 	return refusal{errLost}

@@ -13,6 +13,7 @@ import (
 //	{prefix}                what begins the name of an index
 //	{serial} {bytes}        the types of a key that only grows, and of any bytes
 //	{now}                   the database's clock, in Unix milliseconds
+//	{epoch}                 a number that changes whenever the database may have gone back in time
 //	{locked}                ends a SELECT whose rows stay locked until the commit
 //	{in}$1{/in}             tests for membership in a list
 //	{inTexts}$1{/inTexts}   the same, in the text of a JSON array of strings
@@ -31,20 +32,27 @@ type dialect struct {
 	hasTable string
 	// createMessages makes the one table whose best layout differs.
 	createMessages []string
-	// epoch is an expression whose value changes whenever the database may have gone back in time.
-	epoch string
+	// createOrdering, unless nil, makes what keeps the outbox in the order of its commits. hasOrdering
+	// counts that on the table $1.
+	createOrdering []string
+	hasOrdering    string
+	// addConsumer adds a consumer of the queue $1, with a lease of $2. No other ever has its id, in any epoch.
+	addConsumer string
 
 	// insert adds rows to {messages}, or to {pending} if they are held, in order.
 	insert func(ctx context.Context, s *statements, rows []row, held bool) error
 	// read returns the seq and record of up to limit rows, in order, and fetches none beyond the one
 	// that passes so many bytes until it is asked for.
 	read func(ctx context.Context, s *statements, from cursor, limit, bytes int) result
-	// remove deletes spans of a queue's messages, and returns how many there were.
-	remove func(ctx context.Context, s *statements, queue int64, spans []span) (int64, error)
+	// remove deletes spans of a queue's messages, and returns how many there were. In another epoch, it
+	// and read find none.
+	remove func(ctx context.Context, s *statements, epoch, queue int64, spans []span) (int64, error)
 	// shortcut, unless nil, does the work of a whole commit of tx.ready in one statement, and so holds
 	// the lock for no round trip. It does nothing and reports false if the version or tx.topology is
 	// out of date, or a pending row is due.
 	shortcut func(tx *commit) (bool, error)
+	// callerRoutes returns the routes for a caller's transaction, or says why it cannot be joined.
+	callerRoutes func(ctx context.Context, db *DB, tx callerTx) (*routes, error)
 	// notify, unless empty, sends $1 to other processes at the commit.
 	notify string
 	// listen rings the bells for other connections' commits, until it fails or the driver closes.
@@ -60,9 +68,9 @@ type dialect struct {
 }
 
 // A cursor is the place in a lane just after a seq.
-type cursor struct{ queue, lane, seq int64 }
+type cursor struct{ epoch, queue, lane, seq int64 }
 
-// afterCursor ends a query, and takes a cursor's fields and a limit.
+// afterCursor ends a query, and takes a cursor's queue, lane and seq, and a limit.
 const afterCursor = `FROM {messages} WHERE queue = $1 AND lane = $2 AND seq > $3 ORDER BY seq LIMIT $4`
 
 var tables = []string{"state", "queues", "consumers", "messages", "pending", "letters", "catalogue"}

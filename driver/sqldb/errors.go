@@ -16,6 +16,20 @@ import (
 	"github.com/mq/mq/driver"
 )
 
+// These are PostgreSQL's SQLSTATEs, or the beginnings that a class of them shares.
+const (
+	stateConnection  = "08"
+	stateReadOnly    = "25006"
+	stateIdleTimeout = "25P03"
+	stateLogin       = "28"
+	stateNoDatabase  = "3D"
+	stateNoSchema    = "3F"
+	stateRollback    = "40"
+	stateAccessRule  = "42" // a permission, a table or a column is missing
+	stateTooMany     = "53300"
+	stateShutdown    = "57P0"
+)
+
 // failed says what was being done, unless err is nil, and marks what will not pass by itself.
 func failed(doing string, err error) error {
 	switch {
@@ -40,17 +54,19 @@ func isLasting(err error) bool {
 		return true
 	}
 	if _, ok := errors.AsType[*pgconn.PgError](err); ok {
-		const login, noDatabase, noSchema, accessRule = "28", "3D", "3F", "42"
-		return !isPassing(err) && hasState(err, login, noDatabase, noSchema, accessRule)
+		return !isPassing(err) && hasState(err, stateLogin, stateNoDatabase, stateNoSchema, stateAccessRule)
 	}
 	return lastingOnSQLite.MatchString(innermostText(err))
 }
 
-// isPassing holds for a lost connection, a server that is starting, stopping or full, and a deadlock.
+// isPassing holds for a lost connection, a deadlock, and a server that is starting, stopping, full
+// or read-only.
 func isPassing(err error) bool {
+	if errors.Is(err, errReadOnly) {
+		return true
+	}
 	if _, ok := errors.AsType[*pgconn.PgError](err); ok {
-		const connection, rollback, shutdown, tooManyConnections, idleInTransaction = "08", "40", "57P0", "53300", "25P03"
-		return hasState(err, connection, rollback, shutdown, tooManyConnections, idleInTransaction)
+		return hasState(err, stateConnection, stateRollback, stateShutdown, stateTooMany, stateIdleTimeout, stateReadOnly)
 	}
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, pgconn.ErrConnClosed) ||

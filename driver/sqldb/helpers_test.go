@@ -57,7 +57,7 @@ func dropNamespace(url, namespace string) error {
 	}
 	defer pool.Close()
 	prefix := (&settings{namespace: namespace}).prefix()
-	_, err = pool.Exec("DROP TABLE IF EXISTS " + prefix + strings.Join(tables, ", "+prefix))
+	_, err = pool.Exec("DROP TABLE IF EXISTS " + prefix + strings.Join(tables, ", "+prefix) + "; DROP FUNCTION IF EXISTS " + prefix + "commit_order")
 	return err
 }
 

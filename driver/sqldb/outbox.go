@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
 
 	"github.com/mq/mq/internal/outbox"
 )
@@ -68,14 +67,10 @@ func explainTx(err error) error {
 	return err
 }
 
-// sendIn leaves the rows pending, and takes no lock that another publisher would wait for. It
-// reads the routes outside the transaction, whose snapshot may be older than a queue.
+// sendIn leaves the rows pending, and takes no lock that another publisher would wait for. Nor does
+// it notify, for which PostgreSQL would make all such transactions take turns to commit.
 func (db *DB) sendIn(ctx context.Context, tx callerTx, route func(context.Context, querier, *routes, func(row)) error) error {
-	var r *routes
-	err := db.persist(ctx, func() (err error) {
-		r, err = db.currentRoutes(ctx)
-		return err
-	})
+	r, err := db.dialect.callerRoutes(ctx, db, tx)
 	if err != nil {
 		return err
 	}
@@ -89,9 +84,8 @@ func (db *DB) sendIn(ctx context.Context, tx callerTx, route func(context.Contex
 			return err
 		}
 	}
-	if len(rows) == 0 || db.dialect.notify == "" {
-		return nil
+	if len(rows) > 0 && !db.dialect.embedded {
+		db.local.expectCommit()
 	}
-	_, err = tx.exec(ctx, db.dialect.notify, "outbox "+strconv.Itoa(pendingBell))
-	return err
+	return nil
 }

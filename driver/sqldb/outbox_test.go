@@ -3,10 +3,14 @@ package sqldb
 import (
 	"errors"
 	"net/url"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/mq/mq"
 	"github.com/mq/mq/driver"
@@ -97,6 +101,84 @@ func TestTransactionsThatCommitOutOfOrderSkipNothing(t *testing.T) {
 	s.expect(c, "quick")
 	require.NoError(t, slow.Commit())
 	s.expect(c, "slow")
+}
+
+func TestTheOutboxIsInTheOrderOfItsCommits(t *testing.T) {
+	s := newSite(t, postgresURL(t))
+	db, first, second := s.open(), s.begin(), s.begin()
+	require.NoError(t, s.consumer(db, plainQueue).Close(s.ctx))
+	s.publish(InTx(s.ctx, second), db, "c")
+	s.publish(InTx(s.ctx, first), db, "a")
+	s.publish(InTx(s.ctx, second), db, "d")
+	s.publish(InTx(s.ctx, first), db, "b")
+	require.NoError(t, db.Close()) // so that nothing promotes between the commits
+	require.NoError(t, first.Commit())
+	require.NoError(t, second.Commit())
+	s.expect(s.consumer(s.open(), plainQueue), "a", "b", "c", "d")
+}
+
+func TestCommitsThatOverlapNeitherFailNorInterleave(t *testing.T) {
+	const transactions, each = 6, 100
+	s := newSite(t, postgresURL(t))
+	db := s.open()
+	require.NoError(t, s.consumer(db, plainQueue).Close(s.ctx))
+	var commits []func() error
+	for _, id := range numbered(transactions) {
+		tx := s.begin()
+		_, err := tx.Exec(`SET TRANSACTION ISOLATION LEVEL SERIALIZABLE`)
+		require.NoError(t, err)
+		s.publish(InTx(s.ctx, tx), db, slices.Repeat([]string{id}, each)...)
+		commits = append(commits, tx.Commit)
+	}
+	var all errgroup.Group
+	for _, commit := range commits {
+		all.Go(commit)
+	}
+	require.NoError(t, all.Wait())
+	ids, _ := s.receive(s.consumer(db, plainQueue), transactions*each)
+	assert.ElementsMatch(t, numbered(transactions), slices.Compact(ids))
+}
+
+// A transaction that notifies holds a lock of the whole server while it commits.
+func TestACallersTransactionDoesNotNotify(t *testing.T) {
+	s := newSite(t, postgresURL(t))
+	db, tx := s.open(), s.begin()
+	s.consumer(db, plainQueue)
+	listener, err := pgx.Connect(s.ctx, s.url)
+	require.NoError(t, err)
+	defer listener.Close(s.ctx)
+	_, channel, _ := strings.Cut(db.dialect.notify, "'")
+	channel, _, _ = strings.Cut(channel, "'")
+	_, err = listener.Exec(s.ctx, "LISTEN "+channel)
+	require.NoError(t, err)
+
+	s.publish(InTx(s.ctx, tx), db, "a")
+	require.NoError(t, tx.Commit())
+	first, err := listener.WaitForNotification(s.ctx)
+	require.NoError(t, err)
+	assert.Equal(t, db.origin+" 1", first.Payload, "the driver has promoted the row, though it has no consumer")
+}
+
+func TestTheOutboxOfAProcessThatHasEndedIsDelivered(t *testing.T) {
+	onBoth(t, func(s *site) {
+		db, tx := s.open(), s.begin()
+		c := s.consumer(s.open(), plainQueue)
+		s.publish(s.ctx, db, "a")
+		s.expect(c, "a")
+		s.publish(InTx(s.ctx, tx), db, "b")
+		require.NoError(s, db.Close())
+		require.NoError(s, tx.Commit())
+		s.expect(c, "b")
+	})
+}
+
+func TestTheOutboxNeedsOnlyThreePermissions(t *testing.T) {
+	s := newSite(t, postgresURL(t))
+	db := s.open()
+	c, tx := s.consumer(db, plainQueue), s.asRole(db, `SELECT ON {state}, {queues}`, `INSERT ON {pending}`).begin()
+	s.publish(InTx(s.ctx, tx), db, "a")
+	require.NoError(t, tx.Commit())
+	s.expect(c, "a")
 }
 
 func TestOutboxHeedsNeitherSnapshotNorSearchPath(t *testing.T) {

@@ -29,7 +29,6 @@ func (s laneSet) len() int          { return bits.OnesCount64(uint64(s)) }
 // reads with a cursor: a fetch writes nothing, and never looks at what is unacknowledged.
 type partitions struct {
 	*hold
-	epoch   int64   // the database's, at the first review
 	held    laneSet // as stored, unless unsure
 	unsure  bool    // a trade's outcome is unknown
 	cursors []int64 // the last seq delivered from each lane
@@ -55,7 +54,6 @@ type census struct {
 	joined     bool // it has begun to receive
 	mine, free laneSet
 	share      int // how many it should hold
-	epoch      int64
 }
 
 func (p *partitions) count(ctx context.Context, s *statements) (census, error) {
@@ -64,7 +62,7 @@ func (p *partitions) count(ctx context.Context, s *statements) (census, error) {
 	var id int64
 	var held *int64
 	rank, others := -1, 0
-	err := s.query(ctx, `SELECT id, held, `+s.dialect.epoch+` FROM {consumers} WHERE queue = $1 ORDER BY id`, p.queue.id).
+	err := s.query(ctx, `SELECT id, held FROM {consumers} WHERE queue = $1 AND {epoch} = $2 ORDER BY id`, p.queue.id, p.epoch).
 		each(func() error {
 			if id == p.id {
 				rank, c.joined = others, held != nil
@@ -79,7 +77,7 @@ func (p *partitions) count(ctx context.Context, s *statements) (census, error) {
 			}
 			c.free &^= laneSet(*held)
 			return nil
-		}, &id, &held, &c.epoch)
+		}, &id, &held)
 	if err == nil && rank < 0 {
 		err = p.lost(ctx, s)
 	}
@@ -95,10 +93,6 @@ func (p *partitions) review(ctx context.Context) error {
 	c, err := p.count(ctx, p.db.reads)
 	if err != nil {
 		return err
-	}
-	// A standby that has taken over may issue numbers again that the cursors have passed.
-	if p.epoch = cmp.Or(p.epoch, c.epoch); p.epoch != c.epoch {
-		return errLost
 	}
 	drained := p.drain(c.mine.len() - c.share)
 	if c.joined && !p.unsure && drained == 0 && (c.mine.len() >= c.share || c.free == 0) {
@@ -189,7 +183,7 @@ func (p *partitions) fetch(ctx context.Context, limit int) ([]driver.Delivery, e
 			continue
 		}
 		before, share := len(got), max(1, (limit-len(got))/ready.len())
-		got, err = p.db.dialect.read(ctx, p.db.reads, cursor{p.queue.id, int64(turn), cursors[turn]}, share, budget).deliveries(got, turn, &budget)
+		got, err = p.db.dialect.read(ctx, p.db.reads, cursor{p.epoch, p.queue.id, int64(turn), cursors[turn]}, share, budget).deliveries(got, turn, &budget)
 		if err != nil {
 			return nil, err
 		}

@@ -68,13 +68,14 @@ func (db *DB) send(ctx context.Context, envelopes []envelope, size int, choose c
 	if tx, ok := db.callersTx(ctx); ok {
 		return db.sendIn(ctx, tx, route)
 	}
-	c := &change{size: size, apply: func(tx *commit) error {
-		r, err := db.routesAt(tx.ctx, tx.statements, tx.topology)
-		if err != nil {
-			return err
+	c := &change{size: size, apply: func(tx *commit) (err error) {
+		if tx.routes == nil {
+			if tx.routes, err = db.routesAt(tx.ctx, tx.statements, tx.topology); err != nil {
+				return err
+			}
 		}
 		tx.ready = slices.Grow(tx.ready, len(envelopes))
-		return route(tx.ctx, tx.statements, r, tx.add)
+		return route(tx.ctx, tx.statements, tx.routes, tx.add)
 	}}
 	if choose == nil {
 		c.kind = appending

@@ -10,24 +10,26 @@ import (
 	"github.com/mq/mq/driver"
 )
 
-// A queue is a row of {queues}. Ids are never used again. A deleted queue has no name, and keeps its
-// row until its messages are purged.
+// A queue is a row of {queues}. No id is used twice in an epoch. A deleted queue has no name, and keeps
+// its row until its messages are purged.
 type queue struct {
 	driver.Queue
-	id int64
+	id              int64
+	topology, epoch int64 // of the moment at which the row was read
 }
 
-func loadQueues(ctx context.Context, s *statements, condition string, args ...any) (all []*queue, err error) {
+func loadQueues(ctx context.Context, s querier, condition string, args ...any) (all []*queue, err error) {
 	var q queue
 	var patterns []byte
-	err = s.query(ctx, `SELECT id, name, patterns, partitions, unordered, private FROM {queues} WHERE `+condition, args...).
+	err = s.query(ctx, `SELECT id, name, patterns, partitions, unordered, private, (SELECT topology FROM {state}), {epoch}
+		FROM {queues} WHERE `+condition, args...).
 		each(func() (err error) {
 			if q.Patterns, _, err = cutTexts(nil, patterns); err != nil || q.Partitions < 1 || q.Partitions > driver.Shards {
 				return fmt.Errorf("the queue %q: %w", q.Name, errDamaged)
 			}
 			all = append(all, new(q))
 			return nil
-		}, &q.id, &q.Name, &patterns, &q.Partitions, &q.Unordered, &q.Private)
+		}, &q.id, &q.Name, &patterns, &q.Partitions, &q.Unordered, &q.Private, &q.topology, &q.epoch)
 	return all, err
 }
 
@@ -105,7 +107,7 @@ func (tx *commit) declare(q *driver.Queue) (id int64, err error) {
 
 // changeTopology outdates all routes. A counter would come to the same value again after a rollback.
 func (tx *commit) changeTopology() error {
-	tx.topology = rand.Int64()
+	tx.topology, tx.routes = rand.Int64(), nil
 	return tx.do(`UPDATE {state} SET topology = $1`, tx.topology)
 }
 
@@ -128,7 +130,14 @@ func (db *DB) Delete(ctx context.Context, name string) error {
 	if err != nil {
 		return failed("deleting the queue", err)
 	}
-	purge := func(tx *commit) (err error) { purged, err = tx.purge(id); return err }
+	purge := func(tx *commit) error {
+		// After a failover, the id may be that of a queue which has not been deleted.
+		ids, err := tx.query(tx.ctx, `SELECT id FROM {queues} WHERE id = $1 AND name IS NULL`, id).numbers()
+		if purged = len(ids) == 0; !purged && err == nil {
+			purged, err = tx.purge(id)
+		}
+		return err
+	}
 	for err == nil && !purged { // the queue is gone, and sweeps finish what is left undone here
 		err = db.write(ctx, &change{apply: purge})
 	}

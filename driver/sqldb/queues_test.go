@@ -56,6 +56,19 @@ func TestDeleteLeavesNoRow(t *testing.T) {
 	})
 }
 
+// A failover between Delete's commits can give the id to a queue that is in use.
+func TestDeletePurgesOnlyAQueueThatIsDeleted(t *testing.T) {
+	onBoth(t, func(s *site) {
+		db := s.open()
+		s.consumer(db, plainQueue)
+		s.publish(s.ctx, db, numbered(chore+1)...)
+		revive := &change{apply: func(tx *commit) error { return tx.do(`UPDATE {queues} SET name = $1`, blob("other")) }}
+		errs := s.together(db, func() error { return db.Delete(s.ctx, "q") }, func() error { return db.write(s.ctx, revive) })
+		assert.Equal(s, make([]error, 2), errs)
+		assert.Equal(s, 1, s.rows(db, `{messages}`))
+	})
+}
+
 func TestWhatADeadProcessHeldIsFreed(t *testing.T) {
 	onBoth(t, func(s *site) {
 		dead := s.open()

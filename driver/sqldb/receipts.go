@@ -40,7 +40,7 @@ func spansOf(receipts []driver.Receipt, base int64) (spans []span) {
 func (h *hold) remove(ctx context.Context, receipts []driver.Receipt, base int64) error {
 	spans, count := spansOf(receipts, base), int64(len(receipts))
 	return h.db.writeIdempotent(ctx, change{kind: aside, apply: func(tx *commit) error {
-		n, err := tx.dialect.remove(tx.ctx, tx.statements, h.queue.id, spans)
+		n, err := tx.dialect.remove(tx.ctx, tx.statements, h.epoch, h.queue.id, spans)
 		if err == nil && n < count {
 			return h.check(tx.ctx, tx.statements, "")
 		}

@@ -11,6 +11,7 @@ import (
 // routes is a copy of the queues, which is true for as long as {state} has its topology.
 type routes struct {
 	topology  int64
+	epoch     int64 // in which they were read
 	byName    map[string]*queue
 	byPattern *matcher.Trie[*queue]
 }
@@ -24,22 +25,34 @@ func (db *DB) currentRoutes(ctx context.Context) (*routes, error) {
 	return db.routesAt(ctx, db.reads, topology)
 }
 
-func (db *DB) routesAt(ctx context.Context, s *statements, topology int64) (*routes, error) {
+// routesAt returns the routes of a topology that on has just seen, or newer ones.
+func (db *DB) routesAt(ctx context.Context, on querier, topology int64) (*routes, error) {
 	if r := db.routes.Load(); r != nil && r.topology == topology {
 		return r, nil
 	}
-	queues, err := loadQueues(ctx, s, `name IS NOT NULL`)
+	return db.loadRoutes(ctx, on)
+}
+
+// loadRoutes keeps the routes under the topology that came with their rows. An older one may come
+// back after a failover, and must not stand for queues that it never had.
+func (db *DB) loadRoutes(ctx context.Context, on querier) (*routes, error) {
+	queues, err := loadQueues(ctx, on, `name IS NOT NULL`)
 	if err != nil {
 		return nil, err
 	}
-	r := &routes{topology, make(map[string]*queue, len(queues)), matcher.New[*queue]()}
+	r := &routes{byName: make(map[string]*queue, len(queues)), byPattern: matcher.New[*queue]()}
 	for _, q := range queues {
 		r.byName[q.Name] = q
 		for _, pattern := range q.Patterns {
 			r.byPattern.Add(pattern, q)
 		}
 	}
-	db.routes.Store(r)
+	if len(queues) == 0 {
+		db.routes.Store(nil)
+	} else {
+		r.topology, r.epoch = queues[0].topology, queues[0].epoch
+		db.routes.Store(r)
+	}
 	return r, nil
 }
 

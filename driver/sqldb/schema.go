@@ -41,7 +41,7 @@ func checkVersion(stored int) error {
 // migrate brings the tables up to date, in one transaction.
 func (db *DB) migrate(ctx context.Context) error {
 	return db.persist(ctx, func() error {
-		if stored, err := db.storedVersion(ctx, db.reads); err != nil || stored == version {
+		if steps, err := db.stepsLeft(ctx, db.reads); err != nil || len(steps) == 0 {
 			return err
 		}
 		return db.writer.transact(ctx, func(s *statements) error {
@@ -50,20 +50,38 @@ func (db *DB) migrate(ctx context.Context) error {
 					return err
 				}
 			}
-			stored, err := db.storedVersion(ctx, s)
+			steps, err := db.stepsLeft(ctx, s)
 			if err != nil {
 				return err
 			}
-			steps := migrations(db.dialect)
-			for _, statement := range slices.Concat(steps[stored:]...) {
+			for _, statement := range steps {
 				if _, err := s.exec(ctx, statement); err != nil {
-					return err
+					return fmt.Errorf("creating or migrating the tables: %w", err)
 				}
 			}
-			_, err = s.exec(ctx, `UPDATE {state} SET version = $1`, version)
-			return err
+			return nil
 		})
 	})
+}
+
+// stepsLeft returns the statements that the tables still need. The outbox's ordering is no part of a
+// version, since a program that knows nothing of it can share the tables, as during a deploy.
+func (db *DB) stepsLeft(ctx context.Context, s *statements) (steps []string, err error) {
+	stored, err := db.storedVersion(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	if all := migrations(db.dialect); stored < version {
+		steps = append(slices.Concat(all[stored:]...), fmt.Sprint(`UPDATE {state} SET version = `, version))
+	}
+	var ordered int
+	if db.dialect.createOrdering != nil {
+		err = s.query(ctx, db.dialect.hasOrdering, db.dialect.macros.Replace(`{pending}`)).into(&ordered)
+	}
+	if ordered == 0 {
+		steps = append(steps, db.dialect.createOrdering...)
+	}
+	return steps, err
 }
 
 // storedVersion returns 0 if there are no tables yet, and refuses a newer version.

@@ -113,6 +113,7 @@ func Open(ctx context.Context, url string, opts ...Option) (*DB, error) {
 		db.sideWriter = newWriter(db)
 		db.running.Go(db.sideWriter.run)
 	}
+	db.running.Go(db.listen)
 	db.running.Go(db.watch)
 	return db, nil
 }

@@ -105,6 +105,7 @@ func sqliteDialect(prefix string) *dialect {
 			"{serial}", "INTEGER PRIMARY KEY AUTOINCREMENT",
 			"{bytes}", "BLOB",
 			"{now}", "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+			"{epoch}", "0",
 			"{locked}", "", // a transaction locks the whole file
 			"{in}", "IN (SELECT value FROM json_each(", "{/in}", "))",
 			"{inTexts}", "IN (SELECT value FROM json_each(", "{/inTexts}", "))",
@@ -123,14 +124,15 @@ func sqliteDialect(prefix string) *dialect {
 			`CREATE TABLE {messages} (seq {serial}, queue BIGINT NOT NULL, lane BIGINT NOT NULL, record BLOB NOT NULL)`,
 			`CREATE INDEX {prefix}messages_order ON {messages} (queue, lane)`, // an index ends in the rowid, seq
 		},
-		epoch:     `0`,
-		insert:    insertSQLite,
-		read:      readSQLite,
-		remove:    removeSQLite,
-		listen:    pollSQLite,
-		transient: isBusy,
-		backoff:   func(int) time.Duration { return time.Millisecond },
-		embedded:  true,
+		addConsumer:  `INSERT INTO {consumers} (queue, expires) VALUES ($1, {now} + $2)`,
+		callerRoutes: callerRoutesSQLite,
+		insert:       insertSQLite,
+		read:         readSQLite,
+		remove:       removeSQLite,
+		listen:       pollSQLite,
+		transient:    isBusy,
+		backoff:      func(int) time.Duration { return time.Millisecond },
+		embedded:     true,
 	}
 }
 
@@ -171,7 +173,7 @@ func readSQLite(ctx context.Context, s *statements, from cursor, limit, _ int) r
 	return s.query(ctx, `SELECT seq, record `+afterCursor, from.queue, from.lane, from.seq, limit)
 }
 
-func removeSQLite(ctx context.Context, s *statements, queue int64, spans []span) (removed int64, err error) {
+func removeSQLite(ctx context.Context, s *statements, _, queue int64, spans []span) (removed int64, err error) {
 	for _, sp := range spans {
 		n, err := s.exec(ctx, `DELETE FROM {messages} WHERE queue = $1 AND lane = $2 AND seq BETWEEN $3 AND $4`, queue, sp.lane, sp.first, sp.last)
 		if err != nil {
@@ -180,6 +182,13 @@ func removeSQLite(ctx context.Context, s *statements, queue int64, spans []span)
 		removed += n
 	}
 	return removed, nil
+}
+
+// callerRoutesSQLite reads outside the transaction, since one that has read can no longer wait for
+// its turn to write.
+func callerRoutesSQLite(ctx context.Context, db *DB, _ callerTx) (r *routes, err error) {
+	err = db.persist(ctx, func() (err error) { r, err = db.currentRoutes(ctx); return err })
+	return r, err
 }
 
 // pollSQLite asks the writer's connection, whose data_version changes only at the commits of others.

@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -26,7 +27,9 @@ const pendingBell = 0
 type roster struct {
 	pending  bell
 	receives chan struct{} // closed at the first Receive
+	expects  chan struct{} // closed at the first expectCommit
 	once     sync.Once
+	outbox   atomic.Pointer[time.Time] // when a caller's transaction was last given rows
 
 	mu      sync.Mutex
 	ids     map[int64]bool
@@ -34,10 +37,36 @@ type roster struct {
 }
 
 func newRoster() *roster {
-	return &roster{pending: newBell(), receives: make(chan struct{}), ids: make(map[int64]bool), byQueue: make(map[int64]map[*hold]bool)}
+	return &roster{
+		pending: newBell(), receives: make(chan struct{}), expects: make(chan struct{}),
+		ids: make(map[int64]bool), byQueue: make(map[int64]map[*hold]bool),
+	}
 }
 
 func (r *roster) wanted() { r.once.Do(func() { close(r.receives) }) }
+
+// expectCommit has watch look out for the commit of a caller's transaction.
+func (r *roster) expectCommit() {
+	if r.outbox.Swap(new(time.Now())) == nil {
+		close(r.expects)
+	}
+	r.pending.ring()
+}
+
+// awaited returns the queues on which a Receive is under way.
+func (r *roster) awaited() (queues []int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for queue, holds := range r.byQueue {
+		for h := range holds {
+			if h.receiving.Load() {
+				queues = append(queues, queue)
+				break
+			}
+		}
+	}
+	return queues
+}
 
 func (r *roster) add(h *hold) {
 	r.mu.Lock()
@@ -119,23 +148,44 @@ func (db *DB) hear(notice string) {
 	}
 }
 
-// watch listens for other processes and promotes pending rows, in a driver that receives. Its errors
-// only make it late, and are left for the consumers' own calls to meet and report.
-func (db *DB) watch() {
+// listen hears of other processes' commits, in a driver that receives. Its errors, and those of
+// watch, only make it late, and are left for the consumers' own calls to meet and report.
+func (db *DB) listen() {
 	select {
 	case <-db.local.receives:
 	case <-db.ctx.Done():
-		return
 	}
-	db.running.Go(func() {
-		for db.ctx.Err() == nil {
-			_ = db.dialect.listen(db)
-			_ = db.wait(db.ctx, nil, reviewInterval)
-		}
-	})
 	for db.ctx.Err() == nil {
-		_ = db.wait(db.ctx, db.local.pending, db.promoteDue())
+		_ = db.dialect.listen(db)
+		_ = db.wait(db.ctx, nil, reviewInterval)
 	}
+}
+
+// watch promotes pending rows, in a driver that receives or expects a caller's commit.
+func (db *DB) watch() {
+	select {
+	case <-db.local.receives:
+	case <-db.local.expects:
+	case <-db.ctx.Done():
+	}
+	for db.ctx.Err() == nil {
+		_ = db.wait(db.ctx, db.local.pending, min(db.promoteDue(), db.outboxInterval()))
+	}
+}
+
+// outboxPoll is how often to look for the outbox rows of a process that has ended since its commit.
+const outboxPoll = 500 * time.Millisecond
+
+// outboxInterval returns how soon to look for callers' commits, of which PostgreSQL gives no notice.
+// The driver that has added the rows looks often at first, and tells the others when it promotes them.
+func (db *DB) outboxInterval() time.Duration {
+	if db.dialect.embedded {
+		return idleInterval
+	}
+	if last := db.local.outbox.Load(); last != nil {
+		return min(time.Millisecond+time.Since(*last)/4, outboxPoll)
+	}
+	return outboxPoll
 }
 
 // promoteDue returns how soon to call it again.

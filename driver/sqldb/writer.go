@@ -190,6 +190,9 @@ func (w *writer) transact(ctx context.Context, body func(*statements) error) err
 			return err
 		}
 		if err := body(s); err != nil {
+			if w.mustReconnect(err) {
+				return err // with no rollback, so that a pooler gives up its own connection too
+			}
 			if _, stuck := s.exec(ctx, `ROLLBACK`); stuck != nil {
 				w.drop()
 			}
@@ -212,6 +215,9 @@ func (w *writer) doubt(err error) error {
 func (w *writer) use(ctx context.Context, f func(*statements) error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if w.conn != nil && w.conn.Raw(validate) != nil {
+		w.drop()
+	}
 	if w.conn == nil {
 		conn, err := w.db.pool.Conn(ctx)
 		if err != nil {
@@ -220,10 +226,22 @@ func (w *writer) use(ctx context.Context, f func(*statements) error) error {
 		w.conn, w.statements = conn, &statements{dialect: w.db.dialect, on: conn}
 	}
 	err := f(w.statements)
-	if err != nil && !w.db.dialect.embedded && w.db.dialect.transient(err) {
+	if err != nil && w.mustReconnect(err) {
 		w.drop()
 	}
 	return err
+}
+
+func (w *writer) mustReconnect(err error) bool {
+	return !w.db.dialect.embedded && w.db.dialect.transient(err)
+}
+
+// validate asks a connection what the pool would, if the writer ever gave it back.
+func validate(conn any) error {
+	if v, ok := conn.(sqldriver.Validator); ok && !v.IsValid() {
+		return sql.ErrConnDone
+	}
+	return nil
 }
 
 // drop closes the connection, and keeps it out of the pool, since it may be inside a transaction.
