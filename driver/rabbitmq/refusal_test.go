@@ -119,8 +119,11 @@ func TestARefusedPublishFailsNoOther(t *testing.T) {
 	inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
 		s.consumer(d, 1, 1)
 		server.SetPermissions(".*", "^mq:direct$", ".*")
-		unblock := server.BlockPublishers() // so that both are on the channel when it closes
+		// The broker stops reading after the first publish, so both others are on the channel when it closes.
+		unblock := server.BlockPublishers()
 		var refused errgroup.Group
+		refused.Go(func() error { return d.Publish(s.ctx, []driver.Message{{Queue: "g"}}) })
+		synctest.Wait()
 		refused.Go(func() error { return d.Publish(s.ctx, numbered(0, 1)) })
 		synctest.Wait()
 		time.AfterFunc(time.Second, unblock)
