@@ -48,7 +48,7 @@ func (c *claims) fetch(ctx context.Context, limit int) ([]driver.Delivery, error
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-c.db.ctx.Done():
-			return nil, errClosed
+			return nil, context.Cause(c.db.ctx)
 		}
 	}
 	if len(c.claimed) == 0 {

@@ -10,12 +10,12 @@ import (
 	"github.com/mq/mq/driver/drivertest"
 )
 
-func sqliteFile(t *testing.T) drivertest.Broker { return drivertest.Broker{URL: sqliteURL(t)} }
+func oneSQLiteFile(t *testing.T) drivertest.Broker { return drivertest.Broker{URL: sqliteURL(t)} }
 
 // sqliteFiles gives each case a file, which the namespaces that begin alike share. In one file for
 // all, every connection would parse all the cases' tables again whenever another case began.
 func sqliteFiles() drivertest.Harness {
-	h := harness(sqliteFile)
+	h := harness(oneSQLiteFile)
 	open := h.Open
 	h.Open = func(ctx context.Context, url, namespace string) (driver.Driver, error) {
 		return open(ctx, url+"."+namespace[:12], namespace)
@@ -37,5 +37,5 @@ func ownPostgres(t *testing.T) drivertest.Broker {
 
 func TestConformanceOnSQLite(t *testing.T)   { drivertest.Run(t, sqliteFiles()) }
 func TestConformanceOnPostgres(t *testing.T) { drivertest.Run(t, harness(sharedPostgres)) }
-func TestFaultsOnSQLite(t *testing.T)        { t.Parallel(); drivertest.RunFaults(t, harness(sqliteFile)) }
+func TestFaultsOnSQLite(t *testing.T)        { t.Parallel(); drivertest.RunFaults(t, harness(oneSQLiteFile)) }
 func TestFaultsOnPostgres(t *testing.T)      { t.Parallel(); drivertest.RunFaults(t, harness(ownPostgres)) }

@@ -52,12 +52,17 @@ type dialect struct {
 	// out of date, or a pending row is due.
 	shortcut func(tx *commit) (bool, error)
 	// callerRoutes returns the routes for a caller's transaction, or says why it cannot be joined.
-	callerRoutes func(ctx context.Context, db *DB, tx callerTx) (*routes, error)
+	callerRoutes func(ctx context.Context, db *DB, tx *callerTx) (*routes, error)
 	// notify, unless empty, sends $1 to other processes at the commit.
 	notify string
 	// listen rings the bells for other connections' commits, until it fails or the driver closes.
 	listen func(db *DB) error
 
+	// admit and admitCaller, unless nil, fail with errMixed if going on could corrupt the database.
+	admit       func(ctx context.Context, s *statements) error
+	admitCaller func(ctx context.Context, tx *callerTx) error
+	// release, unless nil, is called once the connections are closed.
+	release func()
 	// intact fails if commits no longer reach the database that the URL names.
 	intact func() error
 	// transient reports whether an error passes by itself, and backoff how long to give it.

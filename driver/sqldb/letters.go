@@ -58,11 +58,15 @@ func (db *DB) Letters(ctx context.Context, subscription string, limit int) ([]dr
 func (db *DB) Forget(ctx context.Context, letters []driver.Letter) error {
 	const forget = `DELETE FROM {letters} WHERE ref {inTexts}$1{/inTexts}`
 	refs := refsOf(letters)
-	if tx, ok := db.callersTx(ctx); ok {
-		_, err := tx.exec(ctx, forget, refs)
-		return failed("removing dead letters", err)
+	tx, err := db.callersTx(ctx)
+	switch {
+	case err != nil:
+	case tx != nil:
+		_, err = tx.exec(ctx, forget, refs)
+	default:
+		err = db.writeIdempotent(ctx, change{kind: aside, apply: func(tx *commit) error { return tx.do(forget, refs) }})
 	}
-	return failed("removing dead letters", db.writeIdempotent(ctx, change{kind: aside, apply: func(tx *commit) error { return tx.do(forget, refs) }}))
+	return failed("removing dead letters", err)
 }
 
 // Redrive moves letters back to their queue in one transaction, which under [InTx] is the caller's.

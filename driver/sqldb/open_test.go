@@ -2,6 +2,7 @@ package sqldb
 
 import (
 	"cmp"
+	"database/sql"
 	"flag"
 	"net/url"
 	"os"
@@ -38,6 +39,21 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 		_, err := Open(t.Context(), sqliteURL(t), opt)
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestOpenSQLiteNamesWhatIsWrong(t *testing.T) {
+	refusal := func(driver, name string) error {
+		pool, err := sql.Open(driver, name)
+		require.NoError(t, err)
+		defer pool.Close()
+		_, err = OpenSQLite(t.Context(), pool)
+		return err
+	}
+	_, err := OpenSQLite(t.Context(), nil)
+	assert.ErrorContains(t, err, "nil *sql.DB")
+	assert.ErrorContains(t, refusal("sqlite", ":memory:"), "no database in memory")
+	assert.ErrorContains(t, refusal("sqlite", filepath.Join(t.TempDir(), "a.db?_pragma=locking_mode(EXCLUSIVE)")), "locking_mode")
+	assert.ErrorContains(t, refusal("pgx", postgresURL(t)), "works on SQLite")
 }
 
 func TestAMalformedURLShowsNoPassword(t *testing.T) {

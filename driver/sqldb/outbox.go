@@ -17,8 +17,9 @@ import (
 // A bus on another driver, or on none, fails such a publish with [errors.ErrUnsupported]. Only a bus
 // of package mqtest publishes at once, even if tx rolls back.
 //
-// On SQLite a transaction that has written holds up every other writer, so keep it short, and do
-// not wait inside it for a publish that is not part of it.
+// On SQLite, open the driver with [OpenSQLite] on the *sql.DB that tx comes from. A transaction that
+// has written holds up every other writer there, so keep it short, and do not wait inside it for a
+// publish that is not part of it.
 func InTx(ctx context.Context, tx *sql.Tx) context.Context { return outbox.With(ctx, tx) }
 
 // JoinsTransactions tells the bus that this driver heeds [InTx].
@@ -30,17 +31,23 @@ type callerTx struct {
 	dialect *dialect
 }
 
-func (db *DB) callersTx(ctx context.Context) (callerTx, bool) {
+// callersTx returns the transaction in ctx, or nil if there is none.
+func (db *DB) callersTx(ctx context.Context) (*callerTx, error) {
 	tx, ok := outbox.From[*sql.Tx](ctx)
-	return callerTx{tx, db.dialect}, ok
+	switch {
+	case !ok:
+		return nil, nil
+	case tx == nil:
+		return nil, errors.New("InTx was given a nil transaction")
+	}
+	c := &callerTx{tx, db.dialect}
+	if db.dialect.admitCaller != nil {
+		return c, db.stopIfMixed(db.dialect.admitCaller(ctx, c))
+	}
+	return c, nil
 }
 
-var errNilTx = errors.New("InTx was given a nil transaction")
-
-func (c callerTx) exec(ctx context.Context, query string, args ...any) (int64, error) {
-	if c.tx == nil {
-		return 0, errNilTx
-	}
+func (c *callerTx) exec(ctx context.Context, query string, args ...any) (int64, error) {
 	result, err := c.tx.ExecContext(ctx, c.dialect.macros.Replace(query), args...)
 	if err != nil {
 		return 0, explainTx(err)
@@ -48,13 +55,12 @@ func (c callerTx) exec(ctx context.Context, query string, args ...any) (int64, e
 	return result.RowsAffected()
 }
 
-func (c callerTx) query(ctx context.Context, query string, args ...any) result {
-	if c.tx == nil {
-		return result{err: errNilTx}
-	}
+func (c *callerTx) query(ctx context.Context, query string, args ...any) result {
 	rows, err := c.tx.QueryContext(ctx, c.dialect.macros.Replace(query), args...)
 	return result{rows, explainTx(err)}
 }
+
+var errOtherDatabase = errors.New("the transaction must be on the driver's database")
 
 // otherDatabase matches what SQLite and PostgreSQL say of a missing table and of each other's SQL,
 // since the type of the error is not known.
@@ -62,14 +68,14 @@ var otherDatabase = regexp.MustCompile(`no such table|unrecognized token|syntax 
 
 func explainTx(err error) error {
 	if err != nil && otherDatabase.MatchString(err.Error()) {
-		return fmt.Errorf("%w; the transaction must be on the driver's database", err)
+		return fmt.Errorf("%w; %w", err, errOtherDatabase)
 	}
 	return err
 }
 
 // sendIn leaves the rows pending, and takes no lock that another publisher would wait for. Nor does
 // it notify, for which PostgreSQL would make all such transactions take turns to commit.
-func (db *DB) sendIn(ctx context.Context, tx callerTx, route func(context.Context, querier, *routes, func(row)) error) error {
+func (db *DB) sendIn(ctx context.Context, tx *callerTx, route func(context.Context, querier, *routes, func(row)) error) error {
 	r, err := db.dialect.callerRoutes(ctx, db, tx)
 	if err != nil {
 		return err

@@ -85,7 +85,7 @@ func TestAnotherProcessRingsTheBellBehindAPooler(t *testing.T) {
 	s.publish(s.ctx, other, "first")
 	s.expect(c, "first")
 	c.(*consumer).receiving.Store(true) // a real Receive would take the rings, and also looks without one
-	for _, id := range numbered(4) { // more than could be left ringing from before
+	for _, id := range numbered(4) {    // more than could be left ringing from before
 		s.publish(s.ctx, other, id)
 		select {
 		case <-c.(*consumer).bell:

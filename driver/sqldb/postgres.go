@@ -129,7 +129,7 @@ const outsideTimeout = 5 * time.Second
 // callerRoutesPostgres reads in the caller's transaction, so it needs no second connection, and the
 // queues' ids are those of the server that gets the rows. Only if the queues have changed since the
 // transaction took its snapshot, which currtid2 looks past, does it read outside.
-func callerRoutesPostgres(ctx context.Context, db *DB, tx callerTx) (*routes, error) {
+func callerRoutesPostgres(ctx context.Context, db *DB, tx *callerTx) (*routes, error) {
 	var stored int
 	var topology, epoch int64
 	var latest bool

@@ -65,7 +65,9 @@ func (db *DB) send(ctx context.Context, envelopes []envelope, size int, choose c
 		}
 		return err
 	}
-	if tx, ok := db.callersTx(ctx); ok {
+	if tx, err := db.callersTx(ctx); err != nil {
+		return err
+	} else if tx != nil {
 		return db.sendIn(ctx, tx, route)
 	}
 	c := &change{size: size, apply: func(tx *commit) (err error) {

@@ -41,6 +41,9 @@ func checkVersion(stored int) error {
 // migrate brings the tables up to date, in one transaction.
 func (db *DB) migrate(ctx context.Context) error {
 	return db.persist(ctx, func() error {
+		if err := db.admit(ctx, db.reads); err != nil {
+			return err
+		}
 		if steps, err := db.stepsLeft(ctx, db.reads); err != nil || len(steps) == 0 {
 			return err
 		}

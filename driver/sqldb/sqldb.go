@@ -39,8 +39,8 @@ type DB struct {
 	local      *roster
 	origin     string // tells this driver's notifications from those of others
 
-	ctx     context.Context // ends at Close
-	cancel  context.CancelFunc
+	ctx     context.Context // ends at Close, or when errMixed stops the driver
+	cancel  context.CancelCauseFunc
 	running sync.WaitGroup
 }
 
@@ -88,24 +88,65 @@ func (s *settings) prefix() string {
 }
 
 // Open connects to "sqlite:path/to/file.db", which it creates if need be, or to a "postgres://" URL.
-// As in any URL, the path has "?" written as %3F and "%" as %25.
+// As in any URL, the path has "?" written as %3F and "%" as %25. For a SQLite file that the program
+// opens too, use [OpenSQLite].
 //
 // Open creates or migrates the tables, and refuses those of a newer version. The context bounds only
 // the call.
 func Open(ctx context.Context, url string, opts ...Option) (*DB, error) {
+	return open(ctx, opts, func(s *settings) (*sql.DB, *dialect, error) {
+		switch scheme, rest, _ := strings.Cut(url, ":"); {
+		case scheme == "sqlite":
+			f, err := fileOfURL(ctx, rest)
+			if err != nil {
+				return nil, nil, err
+			}
+			return f.open(ctx, s)
+		case (scheme == "postgres" || scheme == "postgresql") && strings.HasPrefix(rest, "//"):
+			return openPostgres(ctx, url, s)
+		}
+		return nil, nil, errors.New(`the URL must begin with "sqlite:" or "postgres://"`)
+	})
+}
+
+// OpenSQLite is [Open] for the program's own SQLite database, whichever driver that has. It is the
+// way to use [InTx] on SQLite, since two SQLite libraries in one process corrupt a file that they share.
+//
+// It opens connections of its own to pool's file, with pool's driver, and puts the file into WAL mode.
+// So it changes no setting of pool, and takes none of its connections. [DB.Close] leaves pool open.
+func OpenSQLite(ctx context.Context, pool *sql.DB, opts ...Option) (*DB, error) {
+	return open(ctx, opts, func(s *settings) (*sql.DB, *dialect, error) {
+		f, err := fileOfPool(ctx, pool)
+		if err != nil {
+			return nil, nil, err
+		}
+		return f.open(ctx, s)
+	})
+}
+
+// maxConnections counts the writers' and the readers'.
+const maxConnections = 5
+
+func open(ctx context.Context, opts []Option, connect func(*settings) (*sql.DB, *dialect, error)) (*DB, error) {
 	db := &DB{settings: settings{lease: 10 * time.Second}, local: newRoster(), origin: rand.Text()}
 	for _, opt := range opts {
 		opt(&db.settings)
 	}
-	if err := db.connect(ctx, url); err != nil {
+	err := db.validate()
+	if err == nil {
+		db.pool, db.dialect, err = connect(&db.settings)
+	}
+	if err != nil {
 		return nil, failed("opening the database", err)
 	}
-	db.ctx, db.cancel = context.WithCancel(context.Background())
+	db.pool.SetMaxOpenConns(maxConnections)
+	db.pool.SetMaxIdleConns(maxConnections)
+	db.ctx, db.cancel = context.WithCancelCause(context.Background())
 	db.reads = &statements{dialect: db.dialect, on: db.pool}
 	db.writer = newWriter(db)
 	db.sideWriter = db.writer
 	if err := db.migrate(ctx); err != nil {
-		db.Close()
+		db.disconnect()
 		return nil, failed("opening the database", err)
 	}
 	db.running.Go(db.writer.run)
@@ -118,28 +159,6 @@ func Open(ctx context.Context, url string, opts ...Option) (*DB, error) {
 	return db, nil
 }
 
-// maxConnections counts the writers' and the readers'.
-const maxConnections = 5
-
-func (db *DB) connect(ctx context.Context, url string) (err error) {
-	if err := db.validate(); err != nil {
-		return err
-	}
-	switch scheme, rest, _ := strings.Cut(url, ":"); {
-	case scheme == "sqlite":
-		db.pool, db.dialect, err = openSQLite(ctx, rest, &db.settings)
-	case (scheme == "postgres" || scheme == "postgresql") && strings.HasPrefix(rest, "//"):
-		db.pool, db.dialect, err = openPostgres(ctx, url, &db.settings)
-	default:
-		err = errors.New(`the URL must begin with "sqlite:" or "postgres://"`)
-	}
-	if err == nil {
-		db.pool.SetMaxOpenConns(maxConnections)
-		db.pool.SetMaxIdleConns(maxConnections)
-	}
-	return err
-}
-
 // Ping reads one row, to check that the database answers and that its tables are of this version.
 // Unlike other calls, it does not wait for a lost connection to come back.
 func (db *DB) Ping(ctx context.Context) error {
@@ -148,6 +167,9 @@ func (db *DB) Ping(ctx context.Context) error {
 }
 
 func (db *DB) check(ctx context.Context) (topology int64, err error) {
+	if err := db.admit(ctx, db.reads); err != nil {
+		return 0, err
+	}
 	var stored int
 	if err := db.reads.query(ctx, `SELECT version, topology FROM {state}`).into(&stored, &topology); err != nil {
 		return 0, err
@@ -155,18 +177,56 @@ func (db *DB) check(ctx context.Context) (topology int64, err error) {
 	return topology, cmp.Or(checkVersion(stored), db.dialect.intact())
 }
 
+// admit fails if the driver has stopped, or must stop now.
+func (db *DB) admit(ctx context.Context, s *statements) error {
+	if err := context.Cause(db.ctx); err != nil || db.dialect.admit == nil {
+		return err
+	}
+	return db.stopIfMixed(db.dialect.admit(ctx, s))
+}
+
+// stopIfMixed returns err. After errMixed, no call touches the database again.
+func (db *DB) stopIfMixed(err error) error {
+	if errors.Is(err, errMixed) {
+		db.cancel(err)
+	}
+	return err
+}
+
+func (db *DB) isMixed() bool { return errors.Is(context.Cause(db.ctx), errMixed) }
+
+// abandoned keeps the connections of drivers that errMixed has stopped. The last to close would
+// take itself for the file's only user, and delete the other library's log.
+var abandoned sync.Map
+
 // Close ends the connections. Calls that are under way fail.
 func (db *DB) Close() error {
-	db.cancel()
+	_ = db.admit(db.ctx, db.reads) // only whether it stops the driver matters
+	if !db.isMixed() {
+		return failed("closing the database", db.disconnect())
+	}
+	db.running.Wait()
+	abandoned.Store(db, true)
+	return nil
+}
+
+func (db *DB) disconnect() error {
+	db.cancel(errClosed)
 	db.running.Wait()
 	db.writer.disconnect()
 	db.sideWriter.disconnect()
-	return failed("closing the database", db.pool.Close())
+	if db.dialect.release != nil {
+		defer db.dialect.release()
+	}
+	return db.pool.Close()
 }
 
 // persist repeats try while the database is busy or out of reach.
 func (db *DB) persist(ctx context.Context, try func() error) error {
 	for failures := 0; ; failures++ {
+		if stopped := context.Cause(db.ctx); stopped != nil {
+			return stopped
+		}
 		err := try()
 		if err == nil || !db.dialect.transient(err) {
 			return err
@@ -185,7 +245,7 @@ func (db *DB) wait(ctx context.Context, b bell, d time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-db.ctx.Done():
-		return errClosed
+		return context.Cause(db.ctx)
 	}
 	return nil
 }

@@ -1,102 +1,15 @@
 package sqldb
 
 import (
-	"cmp"
 	"context"
-	"database/sql"
 	"encoding/json"
-	"errors"
-	"fmt"
-	"io/fs"
 	"math/bits"
-	"net/url"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
-	"sync"
 	"time"
-
-	_ "modernc.org/sqlite" // registers "sqlite"
 )
 
 // sqlitePoll is how often to look for the commits of other processes.
 const sqlitePoll = 20 * time.Millisecond
-
-var (
-	durablePragmas = []string{"synchronous(FULL)", "fullfsync(ON)"} // on macOS a plain fsync stops short of the disk
-	sqlitePragmas  = []string{
-		"busy_timeout(10)", // short, since SQLite's own wait heeds no context and polls ever more rarely
-		"journal_mode(WAL)",
-		"journal_size_limit(67108864)",
-	}
-)
-
-func openSQLite(ctx context.Context, address string, s *settings) (*sql.DB, *dialect, error) {
-	path, err := url.PathUnescape(strings.TrimPrefix(address, "//"))
-	if name, _, _ := strings.Cut(path, "?"); strings.TrimPrefix(name, "file:") == ":memory:" {
-		return nil, nil, errors.New("there is no database in memory: leave out WithDriver, or use a temporary file")
-	}
-	if err != nil || path == "" || strings.Contains(address, "?") {
-		return nil, nil, errors.New(`"sqlite:" takes the path of a file and no parameters; write ? as %3F and % as %25`)
-	}
-	if path, err = filepath.Abs(path); err != nil {
-		return nil, nil, err
-	}
-	file, err := createPrivately(path)
-	if err != nil {
-		return nil, nil, err
-	}
-	d := sqliteDialect(s.prefix())
-	d.intact = func() error { // SQLite would go on writing to a file that nobody can open again
-		now, err := os.Stat(path)
-		if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(file, now) {
-			return lastingError{cmp.Or(err, fmt.Errorf("the file %s has been replaced", path))}
-		}
-		return err
-	}
-	expireOrphans(ctx, path, d)
-	pool, err := connectSQLite(path, sqlitePragmas...)
-	return pool, d, err
-}
-
-func connectSQLite(path string, pragmas ...string) (*sql.DB, error) {
-	dsn := url.URL{
-		Scheme:   "file",
-		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"),
-		RawQuery: url.Values{"_pragma": slices.Concat(durablePragmas, pragmas), "mode": {"rw"}}.Encode(),
-	}
-	return sql.Open("sqlite", dsn.String())
-}
-
-// expireOrphans spares a restarted process the wait for its predecessor's leases. The exclusive mode
-// fails unless no other connection is open, and then no consumer can be alive. If it fails for that
-// or any other reason, the leases run their course.
-func expireOrphans(ctx context.Context, path string, d *dialect) {
-	if alone, err := connectSQLite(path, "locking_mode(EXCLUSIVE)"); err == nil {
-		defer alone.Close()
-		const expire = `UPDATE {consumers} SET expires = 0 WHERE (SELECT version FROM {state}) = $1`
-		_, _ = alone.ExecContext(ctx, d.macros.Replace(expire), version)
-	}
-}
-
-// creating keeps a file from being locked before its creator has closed it: closing any descriptor
-// drops all of the process's POSIX locks on the file.
-var creating sync.Mutex
-
-// createPrivately makes a missing file for its owner alone. SQLite gives its logs the same mode.
-func createPrivately(path string) (fs.FileInfo, error) {
-	creating.Lock()
-	defer creating.Unlock()
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
-	if err == nil {
-		err = file.Close()
-	}
-	if err != nil && !errors.Is(err, fs.ErrExist) {
-		return nil, err
-	}
-	return os.Stat(path)
-}
 
 func sqliteDialect(prefix string) *dialect {
 	return &dialect{
@@ -104,7 +17,7 @@ func sqliteDialect(prefix string) *dialect {
 			"$", "?",
 			"{serial}", "INTEGER PRIMARY KEY AUTOINCREMENT",
 			"{bytes}", "BLOB",
-			"{now}", "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+			"{now}", "CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER)",
 			"{epoch}", "0",
 			"{locked}", "", // a transaction locks the whole file
 			"{in}", "IN (SELECT value FROM json_each(", "{/in}", "))",
@@ -186,7 +99,7 @@ func removeSQLite(ctx context.Context, s *statements, _, queue int64, spans []sp
 
 // callerRoutesSQLite reads outside the transaction, since one that has read can no longer wait for
 // its turn to write.
-func callerRoutesSQLite(ctx context.Context, db *DB, _ callerTx) (r *routes, err error) {
+func callerRoutesSQLite(ctx context.Context, db *DB, _ *callerTx) (r *routes, err error) {
 	err = db.persist(ctx, func() (err error) { r, err = db.currentRoutes(ctx); return err })
 	return r, err
 }

@@ -84,7 +84,7 @@ func (db *DB) write(ctx context.Context, c *change) error {
 	case <-ctx.Done():
 		return db.writerOf(c).explain(ctx.Err())
 	case <-db.ctx.Done():
-		return errClosed
+		return context.Cause(db.ctx)
 	}
 }
 
@@ -108,7 +108,7 @@ func (db *DB) submit(ctx context.Context, c *change) error {
 	case <-ctx.Done():
 		return db.writerOf(c).explain(ctx.Err())
 	case <-db.ctx.Done():
-		return errClosed
+		return context.Cause(db.ctx)
 	}
 }
 
@@ -215,6 +215,9 @@ func (w *writer) doubt(err error) error {
 func (w *writer) use(ctx context.Context, f func(*statements) error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if stopped := context.Cause(w.db.ctx); stopped != nil {
+		return stopped
+	}
 	if w.conn != nil && w.conn.Raw(validate) != nil {
 		w.drop()
 	}
@@ -224,6 +227,9 @@ func (w *writer) use(ctx context.Context, f func(*statements) error) error {
 			return err
 		}
 		w.conn, w.statements = conn, &statements{dialect: w.db.dialect, on: conn}
+	}
+	if err := w.db.admit(ctx, w.statements); err != nil {
+		return err
 	}
 	err := f(w.statements)
 	if err != nil && w.mustReconnect(err) {
@@ -246,7 +252,11 @@ func validate(conn any) error {
 
 // drop closes the connection, and keeps it out of the pool, since it may be inside a transaction.
 func (w *writer) drop() {
-	if w.conn != nil {
+	switch {
+	case w.conn == nil:
+	case w.db.isMixed(): // see abandoned
+		_, _ = w.statements.exec(context.Background(), `ROLLBACK`) // there may be nothing to roll back
+	default:
 		w.statements.close()
 		_ = w.conn.Raw(func(any) error { return sqldriver.ErrBadConn }) // it returns that error
 		w.conn = nil
