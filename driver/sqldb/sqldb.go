@@ -146,7 +146,7 @@ func open(ctx context.Context, opts []Option, connect func(*settings) (*sql.DB, 
 	db.writer = newWriter(db)
 	db.sideWriter = db.writer
 	if err := db.migrate(ctx); err != nil {
-		db.disconnect()
+		_ = db.disconnect() // the first error says more
 		return nil, failed("opening the database", err)
 	}
 	db.running.Go(db.writer.run)
