@@ -2,6 +2,7 @@ package sqldb
 
 import (
 	"context"
+	"database/sql"
 	"strings"
 	"sync"
 	"testing"
@@ -194,7 +195,7 @@ func readOnlyNode(c *cluster) {
 	require.NoError(c, next.Ack(c.ctx, c.expect(next, "a")))
 }
 
-// Only the writer's connection moves by itself, and the bus must follow it with all the others.
+// No connection is cut. Once a new one has reached the new primary, all the others must follow.
 func oldPrimaryStillAnswers(c *cluster) {
 	db, err := Open(c.ctx, c.site.url, WithNamespace(c.namespace), WithLease(testLease))
 	require.NoError(c, err)
@@ -211,10 +212,22 @@ func oldPrimaryStillAnswers(c *cluster) {
 
 	c.promote()
 	c.point(c.standby)
-	db.writer.disconnect()
+	db.pool.SetMaxOpenConns(0)
+	conns := make([]*sql.Conn, maxConnections+1) // so at least one is new
+	for i := range conns {
+		conns[i], err = db.pool.Conn(c.ctx)
+		require.NoError(c, err)
+	}
+	for _, conn := range conns {
+		require.NoError(c, conn.Close())
+	}
 	handled("after")
+	there := (&site{c.T, c.ctx, c.standby.url, c.namespace}).open()
 	require.Eventually(c, func() bool {
-		queues, err := (&site{c.T, c.ctx, c.standby.url, c.namespace}).open().Queues(c.ctx)
+		queues, err := there.Queues(c.ctx)
 		return err == nil && queues[0].Messages == 0
-	}, time.Minute, 100*time.Millisecond)
+	}, time.Minute, 10*time.Millisecond)
+	var port string
+	require.NoError(c, db.writer.use(c.ctx, func(s *statements) error { return s.query(c.ctx, `SHOW port`).into(&port) }))
+	assert.Equal(c, c.standby.port, port)
 }
