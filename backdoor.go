@@ -14,14 +14,24 @@ import (
 	"github.com/mq/mq/matcher"
 )
 
-func init() { backdoor.Of = func(m any) backdoor.Bus { return inside{m.(*MQ)} } }
+func init() {
+	backdoor.Of = func(m any) backdoor.Bus { return inside{m.(*MQ)} }
+	backdoor.SerialOf = func(meta any) uint64 { return meta.(Meta).serial }
+}
 
 // inside implements backdoor.Bus.
 type inside struct{ m *MQ }
 
 func (b inside) OnSubscribe(f func(subscription string)) { b.m.onSubscribe.Store(&f) }
 func (b inside) AcceptTransactions()                     { b.m.takesTransactions = true }
-func (b inside) Shuffle(seed uint64)                     { b.m.hub.Shuffle(seed) }
+func (b inside) Shuffle(seed uint64, fakeTime bool)      { b.m.hub.Shuffle(seed, fakeTime) }
+
+func (inside) CancelledBy(event any) context.Context {
+	if ctx := event.(Event).in.endsWith(); ended(ctx) {
+		return ctx
+	}
+	return nil
+}
 
 func (m *MQ) announceInbox(in *inbox) {
 	if f := m.onSubscribe.Load(); f != nil {
@@ -48,7 +58,7 @@ func (b inside) PendingOf(limit func(subscription string) int) []backdoor.Pendin
 			meta := *at.meta()
 			all = append(all, backdoor.Pending{
 				Subscription: name, ID: meta.ID(), Topic: meta.Topic, Key: meta.Key,
-				Value:    func() any { return in.reveal(at.stored(), meta.Type()) },
+				Value:    func() any { return in.reveal(at.stored(), &meta) },
 				Attempts: p.Attempts, Err: p.Err, InFlight: p.Claimed, Due: p.Due,
 			})
 		}
@@ -167,5 +177,5 @@ func peekValue(stored any, likely reflect.Type) reflect.Value {
 	if e, ok := stored.(encoded); ok && len(e.body) > backdoor.MaxDecodedBody {
 		return reflect.ValueOf(e.body)
 	}
-	return reflect.ValueOf(reveal(stored, true, likely))
+	return reflect.ValueOf(reveal(stored, nil, true, likely))
 }

@@ -15,10 +15,11 @@ import (
 
 // WithBatch closes the batches of [Topic.SubscribeBatch] at count messages or at bytes, or once a
 // smaller one has waited for wait. The defaults are 100, 1 MiB and no wait. Other kinds of
-// subscription ignore it.
+// subscription refuse it.
 func WithBatch(count, bytes int, wait time.Duration) DefaultOption {
 	return setting("WithBatch", func(s *settings) error {
 		s.batching = backlog.Batching{Count: count, Bytes: int64(bytes), Wait: wait}
+		s.stated |= statedBatch
 		return cmp.Or(positive("the count", count), positive("the number of bytes", bytes), demand(wait >= 0, "the wait is negative"))
 	})
 }
@@ -42,7 +43,7 @@ func (t Topic[T]) SubscribeBatch(m *MQ, h func(context.Context, []Message[T]) er
 	if h == nil {
 		return nil, fmt.Errorf("%w: the handler is nil", ErrBadSubscription)
 	}
-	s, err := m.newBulkSubscription(reflect.TypeFor[T](), opts)
+	s, err := m.newSubscription(batchRole, reflect.TypeFor[T](), opts)
 	if err != nil {
 		return nil, err
 	}
@@ -51,15 +52,6 @@ func (t Topic[T]) SubscribeBatch(m *MQ, h func(context.Context, []Message[T]) er
 	}
 	s.consumer.Handler, s.consumer.Batching = &batches[T]{s, h}, &s.cfg.batching
 	return m.start(s, string(t))
-}
-
-// newBulkSubscription is newSubscription for batches and pulls, which middleware cannot wrap.
-func (m *MQ) newBulkSubscription(t reflect.Type, opts []SubscribeOption) (*Subscription, error) {
-	s, err := m.newSubscription(t, opts)
-	if err == nil && s.cfg.stated&statedMiddleware != 0 {
-		return nil, fmt.Errorf("%w: WithMiddleware wraps only handlers of single messages", ErrBadSubscription)
-	}
-	return s, err
 }
 
 // collect goes through a claim in order. It calls give with stretches of messages that share
@@ -124,9 +116,9 @@ func (d *batches[T]) Handle(c *backlog.Claim) {
 	var err error
 	if len(msgs) > 0 {
 		call.begin()
-		ctx := d.attemptContext()
-		defer endAttempt(ctx)
-		err = d.handler(ctx, msgs)
+		ctx := d.beginCall(c)
+		defer ctx.end()
+		err = d.handler(ctx.Context, msgs)
 	}
 	returned = true
 	call.judge(err)

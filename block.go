@@ -57,9 +57,54 @@ func newBlock[T any](k *kind, n int) *block[T] {
 		b, _ = home.Get().(*block[T])
 	}
 	if b == nil {
-		b = &block[T]{msgs: make([]Message[T], 0, n), kind: k, home: home}
-		b.Init(b, n)
+		b = allocateBlock[T](k, n)
+		b.home = home
 	}
+	return b.reserveSerials()
+}
+
+// allocateBlock returns a block with room for exactly n messages, which no pool will keep.
+func allocateBlock[T any](k *kind, n int) *block[T] {
+	b := &block[T]{msgs: make([]Message[T], 0, n), kind: k}
+	b.Init(b, n, slotSize[T]())
+	return b
+}
+
+func slotSize[T any]() int { return int(reflect.TypeFor[Message[T]]().Size()) }
+
+// maxOpenSlots returns the largest size of block that messages of T can fill while it is open.
+func maxOpenSlots[T any]() int {
+	n := backlog.MaxBatch
+	for n > 1 && n*slotSize[T]() > backlog.MaxBatchBytes {
+		n /= 4
+	}
+	return n
+}
+
+// parts returns a full block as parts of an offer. A large one is cut up, since a single message in a
+// slow call keeps its whole block alive, and so is one with much room to spare.
+func (b *block[T]) parts(to []*backlog.Queue) (parts []backlog.Part) {
+	slot, n := slotSize[T](), len(b.msgs)
+	if n == 1 || b.Footprint() <= 4*backlog.MaxBatchBytes && (slot <= backlog.WideSlot || cap(b.msgs) <= n*5/4) {
+		return []backlog.Part{{Batch: &b.Batch, To: to}}
+	}
+	for from, end := 0, 0; from < n; from = end {
+		for bytes := int64(0); end < n && bytes < backlog.MaxBatchBytes; end++ {
+			bytes += b.Size(end) + int64(slot)
+		}
+		part := allocateBlock[T](b.kind, end-from)
+		for i := from; i < end; i++ {
+			part.add(&b.msgs[i].Meta, &b.msgs[i].Value, b.Size(i))
+		}
+		parts = append(parts, backlog.Part{Batch: &part.Batch, To: to})
+	}
+	b.Discard()
+	return parts
+}
+
+// reserveSerials sees to it that the block has an id for each message that it has room for.
+func (b *block[T]) reserveSerials() *block[T] {
+	n := cap(b.msgs)
 	if b.lastSerial-b.serial < uint64(n) {
 		b.lastSerial = serials.Add(uint64(n) * fillsPerRange)
 		b.serial = b.lastSerial - uint64(n)*fillsPerRange

@@ -51,7 +51,7 @@ func TestWhatABacklogHolds(t *testing.T) {
 	}
 }
 
-func TestRunningRetryingAndDelayedMessagesTakeRoom(t *testing.T) {
+func TestRunningAndRetryingMessagesTakeRoomButDelayedOnesDoNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t, mq.WithPublishTimeout(0))
 		m.subscribe("n", func(ctx context.Context, n int) error {
@@ -63,7 +63,7 @@ func TestRunningRetryingAndDelayedMessagesTakeRoom(t *testing.T) {
 		m.count("n", 2)
 		m.publish("n", 2, mq.WithDelay(time.Hour))
 		synctest.Wait()
-		assert.Equal(t, 1, fill(t, func() error { return m.Publish("n", 3) }))
+		assert.Equal(t, 2, fill(t, func() error { return m.Publish("n", 3) }))
 	})
 }
 

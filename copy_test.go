@@ -122,12 +122,12 @@ type lockedCounter struct {
 
 func TestLocksInACopyAreUnlocked(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		mine := &lockedCounter{n: 7}
-		mine.mu.Lock()
-		defer mine.mu.Unlock()
+		mine := []lockedCounter{{n: 7}}
+		mine[0].mu.Lock()
+		defer mine[0].mu.Unlock()
 		got := relayed(t, mine)
-		assert.Equal(t, 7, got.n)
-		assert.True(t, got.mu.TryLock())
+		assert.Equal(t, 7, got[0].n)
+		assert.True(t, got[0].mu.TryLock())
 	})
 }
 

@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"math"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/letters"
 	"github.com/mq/mq/internal/relay"
 )
 
@@ -43,13 +43,20 @@ type DeadLetter struct {
 	// A shutdown may make millions of letters, so each of these takes one word.
 	source *backlog.Letter // nil unless this process made the letter
 	body   *letterBody     // nil unless Value was decoded
-	filed  *filing         // nil unless the letter comes from a driver
 }
 
 // A letterBody is what a letter's Value was read from, and as which type.
 type letterBody struct {
 	encoded
 	readAs reflect.Type
+	filed  *filing // nil unless the letter comes from a driver
+}
+
+func (l *DeadLetter) filing() *filing {
+	if l.body == nil {
+		return nil
+	}
+	return l.body.filed
 }
 
 func reasonOf(l *backlog.Letter) Reason {
@@ -61,23 +68,28 @@ func reasonOf(l *backlog.Letter) Reason {
 
 // letterFor returns users' own view of a message that has left the backlog.
 func (in *inbox) letterFor(it backlog.Item, reason Reason, at time.Time) *DeadLetter {
-	p := positionOf(it)
 	l := &DeadLetter{Subscription: in.Name(), Reason: reason, Err: it.Err, At: at, Due: it.Due}
-	l.Meta = *p.meta()
+	in.fillLetter(l, positionOf(it))
+	return l
+}
+
+// fillLetter gives l a copy of a message.
+func (in *inbox) fillLetter(l *DeadLetter, p position) {
+	l.Meta = *p.payload.meta(p.index)
+	l.Attempt = p.attempt
 	stored := p.stored()
 	if e, ok := stored.(encoded); ok {
 		l.read(e, in.likelyType(l.Type()))
 	} else {
-		l.Value = in.reveal(stored, l.Type())
+		l.Value = in.reveal(stored, &l.Meta)
 	}
-	return l
 }
 
 // read sets Value from an encoded body, as the likely type if it can. That may be nil.
 func (l *DeadLetter) read(body encoded, likely reflect.Type) {
 	body.receipt = relay.Receipt{}
 	l.Value = body.show(likely)
-	l.body = &letterBody{body, reflect.TypeOf(l.Value)}
+	l.body = &letterBody{body, reflect.TypeOf(l.Value), l.filing()}
 }
 
 func showLetter(source *backlog.Letter) *DeadLetter {
@@ -156,32 +168,25 @@ func (m *MQ) Discard(ctx context.Context, letters ...*DeadLetter) error {
 }
 
 // sourcesOf returns this bus's own record of each letter, or nil where it has none.
-func (m *MQ) sourcesOf(ctx context.Context, letters []*DeadLetter) ([]*backlog.Letter, error) {
-	type identity struct{ subscription, id string }
-	var stored map[identity][]*backlog.Letter // for letters that have been through JSON
-	sources := make([]*backlog.Letter, len(letters))
-	for i, l := range letters {
+func (m *MQ) sourcesOf(ctx context.Context, given []*DeadLetter) ([]*backlog.Letter, error) {
+	sources := make([]*backlog.Letter, len(given))
+	find := m.letters.Finder() // for letters that have been through JSON
+	for i, l := range given {
 		switch {
 		case l == nil:
 			return nil, fmt.Errorf("%w: dead letter %d is nil", ErrBadValue, i)
-		case l.source != nil:
-			if inboxOf(l.source.Queue).m == m {
-				sources[i] = l.source
-			}
-			continue
-		case stored == nil:
-			stored = make(map[identity][]*backlog.Letter)
-			for _, s := range slices.Collect(m.letters.All) {
-				id := identity{inboxOf(s.Queue).Name(), positionOf(s.Item).meta().ID()}
-				stored[id] = append(stored[id], s)
-			}
-		}
-		if id := (identity{l.Subscription, l.ID()}); len(stored[id]) > 0 {
-			sources[i], stored[id] = stored[id][0], stored[id][1:]
+		case l.source == nil:
+			sources[i] = find(letters.Identity{Subscription: l.Subscription, ID: l.ID()})
+		case inboxOf(l.source.Queue).m == m:
+			sources[i] = l.source
 		}
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	return sources, nil
+}
+
+func identifyLetter(l *backlog.Letter) letters.Identity {
+	return letters.Identity{Subscription: inboxOf(l.Queue).Name(), ID: payloadOf(l.Payload).meta(l.Index).ID()}
 }

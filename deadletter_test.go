@@ -212,3 +212,48 @@ func TestLogsOfFailuresAreRateLimited(t *testing.T) {
 		assert.Contains(t, m.logged("mq: dead letter")[len(letters)], fmt.Sprint("suppressed=", 1000-len(letters)))
 	})
 }
+
+func TestUnreadLettersAreLoggedBeforeTheyStopTheBus(t *testing.T) {
+	for name, capacity := range map[string]mq.SubscribeOption{"by count": roomFor(100), "by bytes": mq.WithCapacity(plenty, 800)} {
+		inBubble(t, name, func(t *testing.T) {
+			m := newBus(t)
+			m.subscribe("n", rejectAll, capacity)
+			warningsAfter := func(more int) int {
+				m.count("n", more)
+				m.settle()
+				return len(m.logged("unread dead letters"))
+			}
+			assert.Equal(t, []int{0, 1, 1, 2, 2}, []int{warningsAfter(49), warningsAfter(1), warningsAfter(39), warningsAfter(1), warningsAfter(10)})
+			assert.Len(t, m.logged("level=ERROR msg=\"mq: unread"), 2)
+
+			require.NoError(t, m.Discard(t.Context(), m.letters()...))
+			assert.Equal(t, 3, warningsAfter(50), "and again, once they have been dealt with")
+			require.NoError(t, m.Close())
+			assert.Len(t, m.logged("letters=50"), 1)
+		})
+	}
+	inBubble(t, "not while a channel takes them", func(t *testing.T) {
+		m := newBus(t)
+		letters := m.subscribe("n", rejectAll, roomFor(1)).DeadLetters()
+		m.count("n", 5)
+		require.NoError(t, m.Close())
+		assert.Len(t, letters, 5)
+		assert.Empty(t, append(m.logged("unread"), m.logged("end with the process")...))
+	})
+}
+
+func TestADeadLetterLimitKeepsTheNewest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newBus(t, mq.WithDeadLetterLimit(3))
+		sub := m.subscribe("n", rejectAll, roomFor(2))
+		m.count("n", 10)
+		require.Equal(t, []int{7, 8, 9}, numbersIn(m.letters()))
+		stats := sub.Stats()
+		assert.Equal(t, []int{10, 3, 24}, []int{int(stats.DeadLettered), stats.DeadLetters, int(stats.Bytes)})
+		assert.Empty(t, m.logged("unread"))
+
+		require.NoError(t, m.Redrive(t.Context(), m.letters()[0]))
+		assert.Equal(t, 7, numbersIn(m.letters())[len(m.letters())-1])
+		assert.ErrorContains(t, errorOf(m.Subscribe("n", rejectAll, mq.WithFailKey())), "WithDeadLetterLimit")
+	})
+}

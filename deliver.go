@@ -40,8 +40,8 @@ func (d *singles) Handle(c *backlog.Claim) {
 
 // run calls the handler until the run ends or a call fails.
 func (d *singles) run(c *backlog.Claim, started *time.Time) error {
-	span := c.First()
-	if d.plain && span.Attempts() == 0 && d.cfg.middleware == nil {
+	span, plain := c.First(), d.plain && !c.Tracked()
+	if plain && span.Attempts() == 0 && d.cfg.middleware == nil {
 		if done, err := d.callee.runDirect(d.context(), c); done {
 			return err
 		}
@@ -59,10 +59,10 @@ func (d *singles) run(c *backlog.Claim, started *time.Time) error {
 			return nil
 		}
 		var err error
-		if d.plain {
+		if plain {
 			err = d.callee.call(d.context(), at.meta(), v)
 		} else {
-			err = d.attempt(at, v, started)
+			err = d.attempt(c, at, v, started)
 		}
 		if err != nil {
 			return err
@@ -72,12 +72,12 @@ func (d *singles) run(c *backlog.Claim, started *time.Time) error {
 }
 
 // attempt is one call with all that may surround it.
-func (d *singles) attempt(at position, v reflect.Value, started *time.Time) error {
+func (d *singles) attempt(c *backlog.Claim, at position, v reflect.Value, started *time.Time) error {
 	*started = d.clock()
 	d.emitStart(at)
-	ctx := d.attemptContext()
-	defer endAttempt(ctx)
-	err := d.callee.call(ctx, at.meta(), v)
+	ctx := d.beginCall(c)
+	defer ctx.end()
+	err := d.callee.call(ctx.Context, at.meta(), v)
 	if err == nil {
 		d.conclude(at, &backlog.Verdict{}, *started)
 	}

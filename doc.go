@@ -15,8 +15,8 @@
 //  1. Nothing accepted is lost. Once Publish returns nil, each subscription that took the message
 //     acknowledges it, makes a [DeadLetter] of it, or hands it back in an [UndeliveredError].
 //  2. Order holds per key within a subscription, through retries, concurrency and groups.
-//  3. Nobody shares data: each handler call gets its own deep copy. Handles, such as channels,
-//     files and nested pointers to structs with a lock, are passed as they are.
+//  3. Nobody shares data: each handler call gets its own deep copy. Live objects, such as channels,
+//     files, errors and pointers to structs with a lock, are passed as they are.
 //  4. A handler may publish, subscribe, unsubscribe, close or panic, and memory is bounded.
 //  5. An idle bus has no goroutine and no timer, unless its dead-letter channel is full. All of it
 //     runs inside testing/synctest.

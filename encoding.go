@@ -63,27 +63,44 @@ var (
 	stringType  = reflect.TypeFor[string]()
 )
 
-func encode(codec Codec, v any) (encoded, error) {
-	e := encoded{from: reflect.TypeOf(v)}
+// encode encodes v, whose kind is k, with the bus's codec.
+func (m *MQ) encode(k *kind, v any) (encoded, error) {
+	if err := m.names.claim(k); err != nil {
+		return encoded{}, fmt.Errorf("%w: %w", ErrBadValue, err)
+	}
+	return encode(m.codec, v)
+}
+
+func encode(codec Codec, v any) (e encoded, err error) {
+	e.from = reflect.TypeOf(v)
 	switch v := v.(type) {
 	case []byte:
-		e.body, e.contentType = bytes.Clone(v), bytesContent
-	case string:
-		e.body, e.contentType = []byte(v), textContent
-	default:
-		err := guard(func() (err error) {
-			e.codec, e.contentType = codec, codec.ContentType()
-			e.body, err = codec.Marshal(v)
-			return err
-		})
-		if err != nil {
-			return e, fmt.Errorf("%w: cannot encode %T: %w", ErrBadValue, v, err)
+		if err = checkSize(e.from, len(v)); err == nil {
+			e.body, e.contentType = bytes.Clone(v), bytesContent
 		}
+		return e, err
+	case string:
+		if err = checkSize(e.from, len(v)); err == nil {
+			e.body, e.contentType = []byte(v), textContent
+		}
+		return e, err
 	}
-	if len(e.body) > deepcopy.MaxSize {
-		return e, fmt.Errorf("%w: %T encodes to %d bytes, and the limit is 64 MiB", ErrTooLarge, v, len(e.body))
+	err = guard(func() (err error) {
+		e.codec, e.contentType = codec, codec.ContentType()
+		e.body, err = codec.Marshal(v)
+		return err
+	})
+	if err != nil {
+		return e, fmt.Errorf("%w: cannot encode %T: %w", ErrBadValue, v, err)
 	}
-	return e, nil
+	return e, checkSize(e.from, len(e.body))
+}
+
+func checkSize(t reflect.Type, body int) error {
+	if body > deepcopy.MaxSize {
+		return fmt.Errorf("%w: %v encodes to %d bytes, and the limit is 64 MiB", ErrTooLarge, t, body)
+	}
+	return nil
 }
 
 // received describes a body from outside the bus, whose own codec may be nil. A body that does not

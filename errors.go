@@ -3,10 +3,10 @@ package mq
 import (
 	"errors"
 	"fmt"
-	"runtime/debug"
 
 	"github.com/mq/mq/internal/backlog"
 	"github.com/mq/mq/internal/deepcopy"
+	"github.com/mq/mq/internal/stackmark"
 )
 
 // These two are returned bare, so they may be compared with ==.
@@ -37,11 +37,11 @@ var (
 
 // PanicError is a panic in users' code that the bus has recovered, or a call of [runtime.Goexit].
 type PanicError struct {
-	Value any // given to panic; nil for Goexit
-	Stack []byte
+	Value any    // given to panic; nil for Goexit
+	Stack []byte // panics at one place share it, so it must not be changed
 }
 
-func newPanicError(value any) *PanicError { return &PanicError{Value: value, Stack: debug.Stack()} }
+func newPanicError(value any) *PanicError { return &PanicError{Value: value, Stack: stackmark.Trace()} }
 
 // Error gives the panic's value, without the stack.
 func (e *PanicError) Error() string {

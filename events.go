@@ -27,7 +27,7 @@ type Event struct {
 	Meta
 	Kind         EventKind
 	Subscription string        // "" for a publish
-	Err          error         // of a failed attempt
+	Err          error         // of a failed attempt, or of the last one before a drop
 	Reason       Reason        // of a dead letter
 	Duration     time.Duration // of the attempt that has just been acknowledged, retried or deferred
 	Delay        time.Duration // until the next attempt
@@ -48,9 +48,9 @@ func (e Event) DeadLetter() *DeadLetter {
 // Value returns a new copy of the message's value.
 func (e Event) Value() any {
 	if e.in == nil {
-		return reveal(e.value, false, nil)
+		return reveal(e.value, &e.Meta, false, nil)
 	}
-	return e.in.reveal(e.value, e.Type())
+	return e.in.reveal(e.value, &e.Meta)
 }
 
 // WithObserver has observe called for each event of a subscription, or of the whole bus. Observers

@@ -141,6 +141,36 @@ func ExampleMQ_Shutdown() {
 	// handed back: tomorrow
 }
 
+func ExampleWithLimit() {
+	m := mq.NewMQ()
+	defer m.Close()
+
+	first, _ := m.Subscribe("doors.*", func(visitor string) { fmt.Println("welcome,", visitor) }, mq.WithLimit(1))
+	_ = m.Publish("doors.front", "Ann")
+	_ = m.Publish("doors.back", "Bob")
+	<-first.Done()
+	// Output: welcome, Ann
+}
+
+func ExampleWithDeadLetterLimit() {
+	m := mq.NewMQ(mq.WithDeadLetterLimit(2), mq.WithLogger(slog.New(slog.DiscardHandler)))
+	defer m.Close()
+
+	_, _ = m.Subscribe("clicks", func(int) error { return mq.Reject(errors.New("malformed")) })
+	for click := range 5 {
+		_ = m.Publish("clicks", click)
+	}
+	_ = m.Wait(context.Background())
+
+	letters, _ := m.ListDeadLetters(context.Background(), "", 0)
+	for _, l := range letters {
+		fmt.Println(l.Value, l.Err)
+	}
+	// Output:
+	// 3 malformed
+	// 4 malformed
+}
+
 func ExampleWithCapacity() {
 	m := mq.NewMQ(mq.WithPublishTimeout(0))
 	defer m.Close()

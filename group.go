@@ -25,19 +25,24 @@ func WithGroup(name string) SubscribeOption {
 }
 
 // DeclareGroup creates a group without members, whose backlog fills from now on. If the group
-// exists, it only checks that the patterns and options agree.
+// exists, it only checks that the patterns and options agree. Options that are about one member, such
+// as [WithConcurrency], do nothing here.
 func (m *MQ) DeclareGroup(ctx context.Context, name, pattern string, opts ...SubscribeOption) error {
-	cfg, err := m.settingsFor(append(slices.Clip(opts), WithGroup(name)))
+	cfg, err := m.settingsFor(declareRole, append(slices.Clip(opts), WithGroup(name)))
 	if err != nil {
 		return err
 	}
-	patterns, err := patternSet(pattern, cfg)
+	patterns, err := m.patternSet(pattern, cfg)
 	if err != nil {
 		return err
 	}
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if m.hub.Refuses(ctx) {
+		return ErrMQClosed
+	}
+	m.freeNames(cfg)
 	if m.remote != nil {
 		if err := m.remote.declare(ctx, patterns, cfg); err != nil {
 			return err
@@ -87,9 +92,6 @@ func errCreatedWith(group string, what error) error {
 
 // group finds or creates the group that cfg names. The caller holds m.mu.
 func (m *MQ) group(patterns []string, cfg *settings) (*inbox, error) {
-	if !m.hub.Running() {
-		return nil, ErrMQClosed
-	}
 	in := m.named.Get(cfg.group)
 	if in == nil || in.cfg.group != cfg.group {
 		return m.newInbox(cfg.group, patterns, cfg)
@@ -112,7 +114,9 @@ func (m *MQ) joinGroup(s *Subscription, patterns []string) (*inbox, error) {
 	if err != nil || in.cfg == cfg {
 		return in, err
 	}
-	present := slices.IndexFunc(in.members, func(other *Subscription) bool { return !other.unsubscribed && other.err == nil })
+	present := slices.IndexFunc(in.members, func(other *Subscription) bool {
+		return !other.unsubscribed && other.err == nil && !ended(other.cfg.ctx)
+	})
 	if present >= 0 && in.members[present].target.base != s.target.base {
 		return nil, fmt.Errorf("%w: the members of group %q take %v, not %v",
 			ErrBadSubscription, cfg.group, in.members[present].target.typ, s.target.typ)
@@ -144,6 +148,8 @@ func (in *inbox) agrees(patterns []string, cfg *settings) error {
 		return errors.New("no WithFailKey")
 	case wants.KeepNoLetter && !has.KeepNoLetter:
 		return errors.New("no WithDiscardDeadLetters")
+	case wants.LetterLimit > 0 && wants.LetterLimit != has.LetterLimit:
+		return errors.New("another WithDeadLetterLimit")
 	case cfg.sharedValues && !in.cfg.sharedValues:
 		return errors.New("no WithSharedValues")
 	case cfg.filter != nil && !sameFunc(cfg.filter, in.cfg.filter):

@@ -56,7 +56,7 @@ func typedBlock[T any](p backlog.Payload) (*block[T], bool) {
 
 func (h typedHandler[T]) runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error) {
 	b, ok := typedBlock[T](c.First().Payload())
-	if !ok {
+	if !ok || b.kind.writer && !b.kind.flat { // whether to copy a writer is for each message to say
 		return false, nil
 	}
 	msgs, watched := b.msgs[c.Index():c.First().To], ctx.cfg.ctx

@@ -21,8 +21,10 @@ type inbox struct {
 	patterns []string
 	target   atomic.Pointer[target] // of its latest member; nil for a group that has had none
 	skipped  atomic.Uint64
-	filters  bool
-	shares   bool
+	// skipNoted is set once a first skip has been logged, or has been found to need no line.
+	skipNoted atomic.Bool
+	filters   bool
+	shares    bool
 
 	routed  bool            // under m.mu
 	members []*Subscription // under m.mu
@@ -66,6 +68,12 @@ func (in *inbox) takesInterface() bool {
 	return t != nil && t.abstract()
 }
 
+// takesWriters reports whether the handler takes an interface that has Write or Close.
+func (in *inbox) takesWriters() bool {
+	t := in.target.Load()
+	return t != nil && t.abstract() && t.writer
+}
+
 // sharesValuesOf reports whether the backlog takes the publisher's own value where a copy would differ.
 func (in *inbox) sharesValuesOf(k *kind) bool { return in.shares && !k.flat }
 
@@ -81,8 +89,8 @@ func (in *inbox) wants(meta *Meta) (wanted bool, err error) {
 }
 
 // reveal is the function of that name, for a value in this backlog.
-func (in *inbox) reveal(stored any, typeName string) any {
-	return reveal(stored, in.cfg.sharedValues, in.likelyType(typeName))
+func (in *inbox) reveal(stored any, meta *Meta) any {
+	return reveal(stored, meta, in.cfg.sharedValues, in.likelyType(meta.Type()))
 }
 
 // likelyType returns the type that handlers here decode a message of this name into, or nil.
@@ -146,12 +154,6 @@ func (m *MQ) freeName(name string, in *inbox) {
 	if m.named.Get(name) == in {
 		m.named.Delete(name)
 	}
-}
-
-func (m *MQ) inboxNamed(name string) *inbox {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.named.Get(name)
 }
 
 // open lets messages in. The caller holds m.mu.
@@ -220,12 +222,18 @@ func (in *inbox) Notify(n backlog.Notice) {
 	switch n.Kind {
 	case backlog.Dropped:
 		if in.cfg.observers != nil {
-			in.emit(in.cfg.observers, positionOf(n.Item), &Event{Kind: EventDropped})
+			in.emit(in.cfg.observers, positionOf(n.Item), &Event{Kind: EventDropped, Err: n.Item.Err})
 		}
 	case backlog.Buried:
 		in.buried(n.Letter)
 	case backlog.Evicted:
 		in.discard(in.errEvicted())
+	case backlog.Emptied:
+		in.logDropped(n.Count)
+	case backlog.Filling:
+		in.logFilling(n.Count)
+	case backlog.Spent:
+		in.unroute()
 	case backlog.QueueDone:
 		in.unroute()
 		in.m.letters.End(&in.Queue)

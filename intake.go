@@ -2,6 +2,7 @@ package mq
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"time"
@@ -34,24 +35,27 @@ func (r *remote) startFeed(in *inbox, q driver.Queue, consumer driver.Consumer) 
 	}
 	r.feeds.Go(func() {
 		defer r.private.Delete(q.Name)
-		previous.Wait()
-		f.Run(consumer, func(err error) {
-			cause := errGroupDeleted(q.Name)
-			if errors.Is(err, driver.ErrConflict) || errors.Is(err, driver.ErrRefused) {
-				cause = r.explain(err)
-				r.m.logLimited("mq: the broker has ended a subscription", func() []slog.Attr {
-					return []slog.Attr{slog.String("subscription", in.Name()), slog.Any("error", err)}
-				})
-			}
-			if q.Private { // nobody would deliver its backlog again
-				in.fail(cause)
-				in.Retire()
-			} else {
-				in.discard(cause)
-			}
-		})
+		_ = previous.Wait(context.Background()) // it fails only with its context
+		in.RunAsHandler(func() { f.Run(consumer, func(err error) { r.lose(in, q, err) }) })
 	})
 	return true
+}
+
+// lose ends a subscription whose queue is gone, changed or refused for good.
+func (r *remote) lose(in *inbox, q driver.Queue, err error) {
+	cause := errGroupDeleted(q.Name)
+	if errors.Is(err, driver.ErrConflict) || errors.Is(err, driver.ErrRefused) {
+		cause = r.explain(err)
+		r.m.logLimited("mq: the broker has ended a subscription", func() []slog.Attr {
+			return []slog.Attr{slog.String("subscription", in.Name()), slog.Any("error", err)}
+		})
+	}
+	if q.Private { // nobody would deliver its backlog again
+		in.fail(cause)
+		in.Retire()
+	} else {
+		in.discard(cause)
+	}
 }
 
 // currentFeed returns the backlog's latest feed, or nil.
@@ -81,10 +85,10 @@ func (t *intake) Add(d *driver.Delivery, receipt relay.Receipt, more int) (size 
 		return p.size, true
 	}
 	if t.open == nil {
-		t.open = newBlock[any](nil, min(1+more, backlog.MaxBatch))
+		t.open = newBlock[any](nil, min(1+more, backlog.MaxBatch, 1+int(backlog.MaxBatchBytes/(p.size+1))))
 	}
 	t.open.add(&p.Meta, &p.Value, p.size)
-	if len(t.open.msgs) == cap(t.open.msgs) {
+	if len(t.open.msgs) == cap(t.open.msgs) || t.open.Footprint() >= 2*backlog.MaxBatchBytes {
 		t.Flush()
 	}
 	return p.size, true
@@ -108,7 +112,12 @@ func (t *intake) unpack(d *driver.Delivery, receipt relay.Receipt) (parcel, bool
 	}
 	if !in.isGroup() && !in.cfg.anyType && !in.target.Load().takesEncoded(d.Type, e.verbatim()) {
 		in.skipped.Add(1)
-		in.m.warnOfSkip(in, d.Topic, cmp.Or(d.Type, d.ContentType), e.verbatim())
+		published := cmp.Or(d.Type, d.ContentType)
+		in.warnOfSkippedType(d.Topic, published, e.verbatim())
+		if !in.skipNoted.Load() {
+			t.Flush() // so that what came before counts as taken
+			in.warnOfFirstSkip(d.Topic, published, e.verbatim())
+		}
 		return p, false
 	}
 	wanted, err := in.wants(&p.Meta)

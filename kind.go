@@ -11,12 +11,14 @@ import (
 
 // A kind is what the bus has worked out, once, about a Go type.
 type kind struct {
-	typ     reflect.Type
-	base    reflect.Type // typ, or what it points to
-	name    string
+	typ  reflect.Type
+	base reflect.Type // typ, or what it points to
+	event
 	err     error // why it cannot be a message
 	plan    *deepcopy.Plan
 	flat    bool
+	live    bool // it is never read, and so never copied or converted
+	writer  bool // it has Write or Close, and so is live where an interface with those holds it
 	pointer bool
 	keyed   bool
 	marker  any // a nil *T, for the cheapest test of a type parameter
@@ -35,7 +37,7 @@ var kinds typecache.Cache[*kind]
 func kindOf(t reflect.Type) *kind { return kinds.Get(t, newKind) }
 
 func newKind(t reflect.Type) *kind {
-	k := &kind{typ: t, base: t, pointer: t.Kind() == reflect.Pointer}
+	k := &kind{typ: t, base: t, pointer: t.Kind() == reflect.Pointer, writer: deepcopy.WritesOrCloses(t)}
 	if t.Kind() == reflect.Interface {
 		return k
 	}
@@ -44,12 +46,12 @@ func newKind(t reflect.Type) *kind {
 	}
 	k.marker = reflect.Zero(reflect.PointerTo(t)).Interface()
 	k.plan = deepcopy.For(t)
-	k.flat = k.plan.Flat()
+	k.flat, k.live = k.plan.Flat(), deepcopy.IsHandle(t)
 	k.keyed = reflect.PointerTo(k.base).Implements(reflect.TypeFor[keyer]())
 	if method, ok := t.MethodByName("MessageKey"); ok {
 		k.keyFunc = method.Func.Interface()
 	}
-	if err := guard(func() error { k.name = nameOf(t); return nil }); err != nil {
+	if err := guard(func() error { k.event = eventOf(t); return nil }); err != nil {
 		k.err = fmt.Errorf("MessageType must work on the zero value of %v: %w", k.base, err)
 	}
 	if t == reflect.TypeFor[PublishOption]() {
@@ -58,16 +60,23 @@ func newKind(t reflect.Type) *kind {
 	return k
 }
 
-// nameOf returns the name by which messages of type t are told from other events, or "".
-func nameOf(t reflect.Type) string {
+// An event is what two named types must have in common for a handler of one to take the other.
+type event struct {
+	name     string       // all that the wire carries of it; "" for a type that has none
+	declared reflect.Type // nil if MessageType has given the name
+}
+
+func eventOf(t reflect.Type) event {
 	if t.Kind() == reflect.Interface {
-		return ""
+		return event{}
 	}
 	if t.PkgPath() != "" {
 		if n, ok := reflect.New(t).Interface().(namer); ok {
-			return n.MessageType()
+			if name := n.MessageType(); name != "" {
+				return event{name: name}
+			}
 		}
-		return t.String()
+		return event{t.String(), t}
 	}
 	var prefix string
 	switch t.Kind() {
@@ -77,12 +86,13 @@ func nameOf(t reflect.Type) string {
 	case reflect.Map:
 		prefix = "map[]"
 	default:
-		return ""
+		return event{}
 	}
-	if name := nameOf(t.Elem()); name != "" {
-		return prefix + name
+	e := eventOf(t.Elem())
+	if e.name != "" {
+		e.name = prefix + e.name
 	}
-	return ""
+	return e
 }
 
 var errNilValue = fmt.Errorf("%w: it is nil; publish struct{}{} for a message without content", ErrBadValue)
@@ -130,13 +140,22 @@ func pointerTo(v reflect.Value) reflect.Value {
 }
 
 // snapshot replaces *v with a deep copy, and returns its size. T is the type of k, or any.
-func snapshot[T any](k *kind, v *T) (size int, err error) {
+func snapshot[T any](k *kind, meta *Meta, v *T) (size int, err error) {
+	if meta.isLive(k) {
+		return int(k.typ.Size()), nil
+	}
 	if box, ok := any(v).(*any); ok {
 		*box, size, err = k.plan.CopyAny(*box)
 		return size, err
 	}
 	return deepcopy.Replace(k.plan, v)
 }
+
+// isLive reports whether the message's value, of kind k, is a live object.
+func (m *Meta) isLive(k *kind) bool { return k.live || k.writer && m.notes.find(liveOption, "") != nil }
+
+// markLive notes that the value is held in an interface that has Write or Close.
+func (m *Meta) markLive() { m.notes = &note{PublishOption{kind: liveOption}, m.notes} }
 
 // label names the kind in a message for people.
 func (k *kind) label() string {

@@ -45,8 +45,8 @@ func (l DeadLetter) MarshalJSON() ([]byte, error) {
 		Attempt: l.Attempt, Subscription: exactText(l.Subscription), Reason: l.Reason, At: l.At, Due: l.Due,
 		ContentType: body.contentType, Body: new(append([]byte{}, body.body...)),
 	}
-	if l.filed != nil {
-		j.Queue, j.Ref = exactText(l.filed.queue), l.filed.ref
+	if f := l.filing(); f != nil {
+		j.Queue, j.Ref = exactText(f.queue), f.ref
 	}
 	for name, value := range l.Headers() {
 		j.Headers = append(j.Headers, [2]exactText{exactText(name), exactText(value)})
@@ -72,7 +72,7 @@ func (l *DeadLetter) UnmarshalJSON(data []byte) error {
 	}
 	*l = DeadLetter{Subscription: string(j.Subscription), Reason: j.Reason, At: j.At, Due: j.Due}
 	if j.Queue != "" || j.Ref != "" {
-		l.filed = newFiling(string(j.Queue), j.Ref, false) // the store may be another, or have let it go
+		l.body = &letterBody{filed: newFiling(string(j.Queue), j.Ref, false)} // the store may be another, or have let it go
 	}
 	l.Meta = restoreMeta(string(j.ID), string(j.Topic), string(j.Key), string(j.Type), headers)
 	l.Attempt = j.Attempt

@@ -4,14 +4,13 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"reflect"
 	"sync"
 	"time"
 )
 
 const (
 	linesPerSecond = 10   // of each message
-	maxSkipPairs   = 1024 // type names from a broker are not ours to bound
+	maxWarnings    = 1024 // type names from a broker, and patterns, are not ours to bound
 )
 
 // logLimiter keeps a storm of failures from becoming a storm of lines. It needs no timer: the next
@@ -19,7 +18,7 @@ const (
 type logLimiter struct {
 	mu      sync.Mutex
 	windows map[string]logWindow
-	skips   map[[2]string]bool // pairs of types that have had their warning
+	warned  map[[3]string]bool // what has had its one warning
 }
 
 type logWindow struct {
@@ -47,16 +46,17 @@ func (l *logLimiter) allow(message string) (suppressed int, ok bool) {
 	return suppressed, ok
 }
 
-func (l *logLimiter) firstSkip(pair [2]string) bool {
+// first reports whether a warning of some kind, about up to two things, has not been given before.
+func (l *logLimiter) first(warning [3]string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.skips[pair] || len(l.skips) >= maxSkipPairs {
+	if l.warned[warning] || len(l.warned) >= maxWarnings {
 		return false
 	}
-	if l.skips == nil {
-		l.skips = make(map[[2]string]bool)
+	if l.warned == nil {
+		l.warned = make(map[[3]string]bool)
 	}
-	l.skips[pair] = true
+	l.warned[warning] = true
 	return true
 }
 
@@ -71,6 +71,10 @@ func (m *MQ) logNow(level slog.Level, message string, attrs ...slog.Attr) {
 
 // logLimited logs an error, unless too many of its kind just have been. Only then is attrs called.
 func (m *MQ) logLimited(message string, attrs func() []slog.Attr) {
+	m.logLimitedAt(slog.LevelError, message, attrs)
+}
+
+func (m *MQ) logLimitedAt(level slog.Level, message string, attrs func() []slog.Attr) {
 	suppressed, ok := m.log.allow(message)
 	if !ok {
 		return
@@ -79,7 +83,7 @@ func (m *MQ) logLimited(message string, attrs func() []slog.Attr) {
 	if suppressed > 0 {
 		all = append(all, slog.Int("suppressed", suppressed))
 	}
-	m.logNow(slog.LevelError, message, all...)
+	m.logNow(level, message, all...)
 }
 
 // logPanic logs an error that wraps a *PanicError.
@@ -103,12 +107,28 @@ func (m *MQ) logDeadLetter(in *inbox, meta *Meta, reason Reason, err error) {
 	})
 }
 
-func (m *MQ) warnOfSkip(in *inbox, topic, published string, typ reflect.Type) {
-	t := in.target.Load()
-	wanted := t.label()
-	if m.log.firstSkip([2]string{published, wanted}) {
-		m.logNow(slog.LevelWarn, "mq: skipping a type that the handler does not take; "+t.mend(typ),
-			slog.String("subscription", in.Name()), slog.String("topic", topic),
-			slog.String("published", published), slog.String("handler", wanted))
+func (in *inbox) logDropped(messages int) {
+	in.m.logLimitedAt(slog.LevelWarn, "mq: dropped the messages of a subscription that has ended", func() []slog.Attr {
+		return []slog.Attr{slog.String("subscription", in.Name()), slog.Int("messages", messages), slog.String("by", in.endedBy())}
+	})
+}
+
+// endedBy names what has dropped the backlog.
+func (in *inbox) endedBy() string {
+	switch {
+	case in.Evicted():
+		return "WithOverflow(Evict)"
+	case ended(in.endsWith()):
+		return "WithContext"
+	case in.isGroup():
+		return "the end of its group"
 	}
+	return "Unsubscribe, and a lease without Receive"
+}
+
+func (in *inbox) logFilling(percent int) {
+	in.m.logLimited("mq: unread dead letters are filling a backlog, and publishes to it will fail once it is full; "+
+		"read, redrive or discard them, or subscribe WithDeadLetterLimit", func() []slog.Attr {
+		return []slog.Attr{slog.String("subscription", in.Name()), slog.Int("percent", percent)}
+	})
 }

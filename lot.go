@@ -40,7 +40,7 @@ func newLot[T any](m *MQ, rt *route, meta Meta, values []T) (lot, error) {
 		l.last.Value = v
 	}
 	if len(to) > 0 {
-		l.parts = []backlog.Part{{Batch: &b.Batch, To: to}}
+		l.parts = b.parts(to)
 	}
 	if l.parts == nil {
 		return l, m.needsRoute(&meta)

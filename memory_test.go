@@ -6,7 +6,9 @@ package mq_test
 
 import (
 	"context"
+	"encoding/json"
 	"runtime"
+	"slices"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -35,33 +37,51 @@ func growth(f func()) int {
 	return liveHeap() - before
 }
 
-func TestTheTypedDoorAllocatesNothing(t *testing.T) {
+// bytesPer returns how much f allocates on average, once pools are warm. Unlike AllocsPerRun it does
+// not round a rare but large allocation away.
+func bytesPer(runs int, f func()) float64 {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	var before, after runtime.MemStats
+	for _, stats := range []*runtime.MemStats{&before, &after} {
+		for range runs {
+			f()
+		}
+		runtime.ReadMemStats(stats)
+	}
+	return float64(after.TotalAlloc-before.TotalAlloc) / float64(runs)
+}
+
+func TestTheTypedDoorAllocatesOnlyForOptionsThatAMessageKeeps(t *testing.T) {
 	type tick struct {
 		Symbol string
 		Price  float64
 		At     time.Time
 	}
 	const ticks mq.Topic[tick] = "ticks.eu"
-	ctx := context.Background()
-	for name, publish := range map[string]func(*mq.MQ) error{
-		"no option": func(m *mq.MQ) error { return ticks.Publish(ctx, m, tick{Symbol: "a"}) },
-		"a key":     func(m *mq.MQ) error { return ticks.Publish(ctx, m, tick{}, mq.WithKey("k")) },
-		"all options": func(m *mq.MQ) error {
-			return ticks.Publish(ctx, m, tick{}, mq.WithKey("k"), mq.WithID("id"), mq.WithHeader("h", "v"), mq.WithMandatory())
-		},
+	for name, c := range map[string]struct {
+		opts  []mq.PublishOption
+		bytes float64
+	}{
+		"no option":   {},
+		"a key":       {opts: []mq.PublishOption{oneKey}},
+		"all options": {[]mq.PublishOption{oneKey, mq.WithID("id"), mq.WithHeader("h", "v"), mq.WithMandatory()}, 3 * 64},
 	} {
 		for _, subscribers := range []int{1, 10} {
 			t.Run(name+" to "+strconv.Itoa(subscribers), func(t *testing.T) {
-				m := newBus(t, roomFor(1000))
+				m := newBus(t)
 				for range subscribers {
 					_, err := mq.Topic[tick]("ticks.*").Subscribe(m.MQ, func(context.Context, mq.Message[tick]) error { return nil })
 					require.NoError(t, err)
 				}
-				assert.Zero(t, testing.AllocsPerRun(20_000, func() {
-					if err := publish(m.MQ); err != nil {
-						t.Fatal(err)
+				const burst = 1000
+				assert.Less(t, bytesPer(100, func() {
+					for range burst {
+						if err := ticks.Publish(context.Background(), m.MQ, tick{Symbol: "a"}, c.opts...); err != nil {
+							t.Fatal(err)
+						}
 					}
-				}))
+					m.settle()
+				})/burst, c.bytes+8)
 			})
 		}
 	}
@@ -72,16 +92,130 @@ func TestMessagesThatShareNoBlockAllocateNothing(t *testing.T) {
 	topics := []mq.Topic[int]{"n.a", "n.b"} // each breaks the other's block
 	listenQuietly := func(context.Context, mq.Message[int]) error { return nil }
 	for _, pattern := range append(topics, "n.*") {
-		_, err := pattern.Subscribe(m.MQ, listenQuietly, roomFor(1000))
+		_, err := pattern.Subscribe(m.MQ, listenQuietly)
 		require.NoError(t, err)
 	}
 	sent := 0
-	assert.Zero(t, testing.AllocsPerRun(20_000, func() {
-		sent++
+	assert.Less(t, bytesPer(20_000, func() {
+		if sent++; sent%8 == 0 {
+			runtime.Gosched() // a long backlog would have to grow
+		}
 		if err := topics[sent%2].Publish(context.Background(), m.MQ, sent); err != nil {
 			t.Fatal(err)
 		}
-	}))
+	}), 8.0)
+}
+
+func TestAMessageAfterABurstTakesNoWholeBlock(t *testing.T) {
+	afterBurst := func(t *testing.T, opts ...mq.Option) (publish func(...mq.PublishOption) error) {
+		m := newBus(t, append(opts, roomFor(5000))...)
+		listen[int](m, "n").Pause()
+		publish = func(opts ...mq.PublishOption) error { return numbers.Publish(context.Background(), m.MQ, 1, opts...) }
+		for range 5000 {
+			require.NoError(t, publish())
+		}
+		return publish
+	}
+	inBubble(t, "delayed", func(t *testing.T) {
+		publish := afterBurst(t)
+		assert.Less(t, bytesPer(1000, func() { assert.NoError(t, publish(inAnHour)) }), 1024.0)
+	})
+	inBubble(t, "refused", func(t *testing.T) {
+		publish := afterBurst(t, mq.WithPublishTimeout(0))
+		assert.Less(t, bytesPer(1000, func() { assert.ErrorIs(t, publish(), mq.ErrFull) }), 2048.0)
+	})
+	inBubble(t, "waiting", func(t *testing.T) {
+		publish := afterBurst(t)
+		assert.Less(t, growth(func() {
+			for range 200 {
+				go publish() //nolint:errcheck // Close refuses it
+			}
+			synctest.Wait()
+		})/200, 4096)
+	})
+}
+
+func TestAnOversizeValueIsRefusedUncopied(t *testing.T) {
+	huge := make([]byte, 64*mebibyte+1)
+	for _, kind := range []string{"plain", "codec"} {
+		m := newBus(t, busKinds[kind]...)
+		listen[any](m, "a")
+		for _, v := range []any{huge, string(huge), struct{ Inner []byte }{huge}, []string{string(huge)}} {
+			assert.Less(t, bytesPer(1, func() { assert.ErrorIs(t, m.Publish("a", v), mq.ErrTooLarge) }), float64(mebibyte), "%s %T", kind, v)
+		}
+	}
+}
+
+func TestAnUnsettledDeliveryKeepsNoOtherAlive(t *testing.T) {
+	for _, size := range []int{1 << 10, 64 << 10} {
+		inBubble(t, strconv.Itoa(size), func(t *testing.T) {
+			const jobs mq.Topic[[]byte] = "jobs"
+			m, body := newBus(t), make([]byte, size)
+			p, err := jobs.Pull(m.MQ)
+			require.NoError(t, err)
+			var slow []*mq.Delivery[[]byte]
+			assert.Less(t, growth(func() {
+				for range 50 {
+					require.NoError(t, jobs.PublishBatch(t.Context(), m.MQ, slices.Repeat([][]byte{body}, 200)))
+					deliveries, err := p.Receive(t.Context(), 200)
+					require.NoError(t, err)
+					for _, d := range deliveries[1:] {
+						require.NoError(t, d.Ack())
+					}
+					slow = append(slow, deliveries[0])
+				}
+			}), 2*50*size+2*mebibyte, "the backlog's copy of each, and the receiver's")
+			runtime.KeepAlive(slow)
+		})
+	}
+}
+
+func TestAShutdownDoesNotCopyAValueForEachSubscription(t *testing.T) {
+	for _, kind := range []string{"plain", "codec"} {
+		inBubble(t, kind, func(t *testing.T) {
+			const subscriptions, messages, size = 20, 1000, 16 << 10
+			m := newBus(t, busKinds[kind]...)
+			for range subscriptions {
+				listen[[]byte](m, "a").Pause()
+			}
+			var left []*mq.DeadLetter
+			assert.Less(t, growth(func() {
+				for i := range messages {
+					m.publish("a", append(make([]byte, size), byte(i)))
+				}
+				left = m.leftovers()
+			}), 3*messages*size+8*mebibyte)
+			require.Len(t, left, subscriptions*messages)
+			for i, l := range left {
+				require.Equal(t, byte(i%messages), l.Value.([]byte)[size])
+			}
+		})
+	}
+}
+
+func TestPanicsAtOnePlaceShareTheirStack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newBus(t, mq.WithMaxAttempts(1), mq.WithConcurrency(8))
+		m.subscribe("n", func(int) { time.Sleep(ms); panic("boom") })
+		assert.Less(t, growth(func() { m.count("n", 5000); m.settle() })/5000, 1024)
+	})
+}
+
+func TestDiscardingALetterFromJSONDoesNotGoThroughAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newBus(t)
+		m.subscribe("n", rejectAll)
+		m.count("n", 4000)
+		saved, err := json.Marshal(m.letters())
+		require.NoError(t, err)
+		var letters []*mq.DeadLetter
+		require.NoError(t, json.Unmarshal(saved, &letters))
+		assert.Less(t, bytesPer(2000, func() {
+			assert.NoError(t, m.Discard(t.Context(), letters[len(letters)-1]))
+			letters = letters[:len(letters)-1]
+		}), 2048.0)
+		assert.Empty(t, m.letters())
+	})
 }
 
 func TestAnIdleSubscriptionTakesUnder1KiB(t *testing.T) {

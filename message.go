@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"iter"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 	"sync"
@@ -113,12 +114,17 @@ func (m *Meta) identify() {
 
 // size returns the bytes that the description adds to its value in a backlog.
 func (m *Meta) size() int {
-	size := len(m.Key)
+	size, notes, delayed := len(m.Key), 0, false
 	for n := m.notes; n != nil; n = n.next {
-		size += len(n.name) + len(n.value)
+		size, notes, delayed = size+len(n.name)+len(n.value), notes+1, delayed || n.delay > 0
+	}
+	if delayed { // no count bounds these, so all that they keep has to be charged
+		size += len(m.Topic) + notes*noteSize
 	}
 	return size
 }
+
+var noteSize = int(reflect.TypeFor[note]().Size())
 
 var (
 	serials  atomic.Uint64

@@ -25,16 +25,20 @@ type MQ struct {
 
 	takesTransactions bool // its driver joins them, or it is a test's
 
-	remote      *remote // nil without a driver
+	values      context.Context // handlers see its values; it never ends
+	unwatch     func() bool     // stops watching the context of WithContext; under mu
+	remote      *remote         // nil without a driver
 	onSubscribe atomic.Pointer[func(name string)]
 
 	routes  router
 	hub     backlog.Hub
 	letters letters.Store[*DeadLetter]
 	log     logLimiter
+	names   typeNames
 
 	unrouted    atomic.Uint64
 	pastSkipped atomic.Uint64 // by subscriptions that have ended
+	watched     atomic.Bool   // some subscription has had WithContext
 
 	mu    sync.Mutex // never held while a queue may give notices, which call the bus back
 	named elastic.Map[string, *inbox]
@@ -71,7 +75,7 @@ func NewMQ(opts ...Option) *MQ {
 			panic(fmt.Errorf("mq: NewMQ: %w", err))
 		}
 	}
-	m.defaults.stated, m.letters.Show = 0, showLetter
+	m.defaults.stated, m.letters.Show, m.letters.Identify = 0, showLetter, identifyLetter
 	if m.driver != nil {
 		m.remote = newRemote(m)
 		_, m.takesTransactions = m.driver.(driver.Transactor)
@@ -91,7 +95,25 @@ func NewMQ(opts ...Option) *MQ {
 	}
 	m.intercepted = m.publishChain != nil || m.telemetry != nil || m.remote != nil
 	m.tailored = m.codec != nil || m.defaults.observers != nil
+	m.watchContext()
 	return m
+}
+
+// watchContext makes the context of WithContext the bus's own, and no subscription's.
+func (m *MQ) watchContext() {
+	ctx := m.defaults.ctx
+	if m.values, m.defaults.ctx = context.Background(), nil; ctx == nil {
+		return
+	}
+	m.values = context.WithoutCancel(ctx)
+	closeBus := func() { _ = m.Close() } // its result is logged, and kept for the next Close
+	if ended(ctx) {
+		closeBus()
+		return
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.unwatch = context.AfterFunc(ctx, closeBus)
 }
 
 func (m *MQ) mustBeMade() {
@@ -101,7 +123,8 @@ func (m *MQ) mustBeMade() {
 }
 
 // Wait returns once every accepted message is settled, including retries, delayed messages and what
-// handlers publish meanwhile. It ignores paused subscriptions and groups without members. It fails
+// handlers publish meanwhile. It ignores paused subscriptions, unsubscribed pullers and groups without members.
+// It fails
 // if ctx ends first, or if a handler calls it, since it would wait for itself.
 //
 // On a driver it covers only what this process has received so far.
@@ -109,5 +132,6 @@ func (m *MQ) Wait(ctx context.Context) error {
 	if m.hub.Caller(ctx) != nil {
 		return errors.New("mq: Wait was called from a handler, and would wait for itself")
 	}
+	m.endCancelled()
 	return m.hub.Wait(ctx)
 }

@@ -39,7 +39,8 @@ type settings struct {
 
 	// Of each consumer:
 	name        string
-	ctx         context.Context
+	ctx         context.Context // nil unless the subscription ends with one
+	limit       int
 	concurrency int
 	maxAttempts int
 	backoff     Backoff
@@ -55,14 +56,21 @@ type settings struct {
 }
 
 // stated is the options that a subscription was given itself, where that matters.
-type stated uint8
+type stated uint16
 
 const (
 	statedCapacity stated = 1 << iota
 	statedOverflow
 	statedAttempts
 	statedBackoff
+	statedSpread
 	statedMiddleware
+	statedConcurrency
+	statedTimeout
+	statedBatch
+	statedLease
+	statedTypes
+	statedLimit
 )
 
 const defaultPublishTimeout = 30 * time.Second
@@ -77,7 +85,7 @@ var defaultSettings = settings{
 }
 
 // settingsFor applies a subscription's options to the defaults.
-func (m *MQ) settingsFor(opts []SubscribeOption) (*settings, error) {
+func (m *MQ) settingsFor(r role, opts []SubscribeOption) (*settings, error) {
 	m.mustBeMade()
 	s := &m.defaults
 	if len(opts) > 0 {
@@ -91,8 +99,11 @@ func (m *MQ) settingsFor(opts []SubscribeOption) (*settings, error) {
 			return nil, fmt.Errorf("%w: %w", ErrBadSubscription, err)
 		}
 	}
-	if s.queue.FailKey && s.queue.KeepNoLetter {
-		return nil, fmt.Errorf("%w: WithFailKey needs the letters that WithDiscardDeadLetters throws away", ErrBadSubscription)
+	if err := s.check(r); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrBadSubscription, err)
+	}
+	if s.group == "" && s.limit > 0 {
+		s.queue.Limit, s.limit = s.limit, 0
 	}
 	return s, nil
 }
@@ -198,13 +209,28 @@ func WithFilter(wanted func(Meta) bool) SubscribeOption {
 	}}
 }
 
-// WithContext ends the subscription when ctx ends: no further call starts, and its backlog is
-// dropped, unless that is a group's. Handlers see the values of ctx.
+// WithContext ends a subscription when ctx ends. As soon as that has happened nothing is routed to
+// it, its name is free and no further call starts. Its backlog is dropped and logged, unless that is a
+// group's. A call that it interrupts uses no attempt.
+//
+// Given to [NewMQ], it has the bus shut down as by [MQ.Close] when ctx ends, which drops nothing.
+//
+// Either way, handlers see the values of ctx.
 func WithContext(ctx context.Context) DefaultOption {
 	return setting("WithContext", func(s *settings) error {
 		s.ctx = ctx
 		return demand(ctx != nil, "the context is nil")
 	})
+}
+
+// WithLimit makes a subscription take n messages, settle them as usual, and end. A member of a group
+// leaves after n deliveries, and the retries of those stay with the group.
+func WithLimit(n int) SubscribeOption {
+	return subscribeOption{"WithLimit", func(s *settings) error {
+		s.limit = n
+		s.stated |= statedLimit
+		return positive("the limit", n)
+	}}
 }
 
 // WithAnyType converts every value on the pattern to the handler's type, whatever its name, and
@@ -224,6 +250,7 @@ func WithSharedValues() DefaultOption {
 // value of each, such as Placed{} or &Cancelled{}.
 func WithTypes(values ...any) DefaultOption {
 	return setting("WithTypes", func(s *settings) error {
+		s.stated |= statedTypes
 		s.types = make(map[string]reflect.Type, len(values))
 		for _, v := range values {
 			if v == nil {

@@ -164,3 +164,51 @@ func TestANameIsUniqueAmongLiveSubscriptions(t *testing.T) {
 		assert.NotEqual(t, listen[int](m, "c").Name(), listen[int](m, "c").Name())
 	})
 }
+
+func TestAnOwnOptionThatCannotApplyIsRefused(t *testing.T) {
+	type options = []mq.SubscribeOption
+	batch, lease, concurrency, timeout := mq.WithBatch(1, 1, 0), mq.WithLease(ms), mq.WithConcurrency(2), mq.WithTimeout(ms)
+	m := newBus(t, batch, lease, concurrency, timeout, mq.WithTypes(userCreated{}))
+	for _, way := range []struct {
+		subscribe func(...mq.SubscribeOption) error
+		refused   map[string]mq.SubscribeOption
+	}{
+		{
+			func(opts ...mq.SubscribeOption) error { return errorOf(m.Subscribe("n", func(int) {}, opts...)) },
+			map[string]mq.SubscribeOption{"WithBatch": batch, "WithLease": lease, "WithTypes": mq.WithTypes(userCreated{})},
+		},
+		{
+			func(opts ...mq.SubscribeOption) error {
+				return errorOf(numbers.SubscribeBatch(m.MQ, func(context.Context, []mq.Message[int]) error { return nil }, opts...))
+			},
+			map[string]mq.SubscribeOption{"WithLease": lease},
+		},
+		{
+			func(opts ...mq.SubscribeOption) error { return errorOf(numbers.Pull(m.MQ, opts...)) },
+			map[string]mq.SubscribeOption{"WithBatch": batch, "WithConcurrency": concurrency, "WithTimeout": timeout},
+		},
+		{
+			func(opts ...mq.SubscribeOption) error { return m.DeclareGroup(t.Context(), "g", "n", opts...) },
+			map[string]mq.SubscribeOption{"WithLimit": mq.WithLimit(1)},
+		},
+	} {
+		assert.NoError(t, way.subscribe(options{privately, mq.WithPartitions(2)}...), "the bus's defaults, and the drivers' options")
+		for name, opt := range way.refused {
+			err := way.subscribe(opt)
+			assert.ErrorIs(t, err, mq.ErrBadSubscription, name)
+			assert.ErrorContains(t, err, name)
+		}
+	}
+}
+
+func TestAWordThatWasMeantAsAWildcardIsLoggedOnce(t *testing.T) {
+	for pattern, lines := range map[string]int{
+		"orders.>": 1, "orders*": 1, "*paid.eu": 1, "orders.**": 1, "orders#": 1, "orders/#": 1, "orders/+/paid": 1, "orders.+": 1,
+		"orders.*.#": 0, "books.c#": 0, "books.c++": 0, "chat.#general": 0, "a->b": 0, "a..*": 0,
+	} {
+		m := newBus(t)
+		listen[int](m, pattern)
+		listen[int](m, "other", mq.WithPatterns(pattern))
+		assert.Len(t, m.logged("no wildcard"), lines, pattern)
+	}
+}

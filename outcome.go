@@ -1,13 +1,14 @@
 package mq
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
 	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/jitter"
 )
 
 // Reject makes a handler's message a dead letter at once. Like [RetryAfter] and [Defer], it works
@@ -82,8 +83,8 @@ func Exponential(first, limit time.Duration) Backoff {
 		if doublings := max(attempt-1, 0); first <= limit>>doublings {
 			d = first << doublings
 		}
-		jitter := time.Duration(float64(d) * (0.4*rand.Float64() - 0.2))
-		return d + min(jitter, limit-d)
+		offset := time.Duration(float64(d) * (0.4*jitter.Float64() - 0.2))
+		return d + min(offset, limit-d)
 	}
 }
 
@@ -108,18 +109,47 @@ func (s *Subscription) verdict(attempt int, err error, backoff Backoff) backlog.
 		}
 	}
 	switch {
+	case s.interrupted(err, v.Outcome):
+		return backlog.Verdict{Outcome: backlog.Return, Err: v.Err}
 	case v.Outcome == backlog.Bury:
 		v.Reason = string(ReasonRejected)
 	case v.Outcome == backlog.Retry && attempt >= s.cfg.maxAttempts:
 		v.Outcome, v.Reason = backlog.Bury, string(ReasonExhausted)
 	case chosen == nil:
-		if err := guard(func() error { v.Delay = backoff(attempt); return nil }); err != nil {
+		if err := guard(func() error { v.Delay = s.in.m.delayAfter(attempt, backoff); return nil }); err != nil {
 			s.in.m.logPanic("backoff", s.Name(), err)
-			v.Delay = defaultSettings.backoff(attempt)
+			v.Delay = s.in.m.delayAfter(attempt, defaultSettings.backoff)
 		}
 	}
 	v.Delay = max(v.Delay, 0)
 	return v
+}
+
+// interrupted reports whether a call has failed because the context of WithContext ended, and then
+// ends the subscription. Many libraries do not wrap the context's error, so only a panic or a Reject of
+// something else counts as the call's own failure.
+func (s *Subscription) interrupted(err error, outcome backlog.Outcome) (is bool) {
+	if !s.cancelled() {
+		return false
+	}
+	if _, panicked := err.(*PanicError); !panicked && outcome != backlog.Bury { //nolint:errorlint // a wrapped one is the handler's choice
+		return true
+	}
+	_ = guard(func() error {
+		is = errors.Is(err, s.cfg.ctx.Err()) || errors.Is(err, context.Cause(s.cfg.ctx))
+		return nil
+	})
+	return is
+}
+
+// delayAfter asks a backoff. On a shuffled bus its jitter comes from the seed.
+func (m *MQ) delayAfter(attempt int, backoff Backoff) (d time.Duration) {
+	random, shuffled := m.hub.Jitter()
+	if !shuffled {
+		return backoff(attempt)
+	}
+	jitter.Fix(random, func() { d = backoff(attempt) })
+	return d
 }
 
 // chosenOutcome returns the outermost outcome that err wraps, or nil. A panic chooses none.

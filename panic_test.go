@@ -173,6 +173,7 @@ func TestALoggerMayPanicOrUseTheBus(t *testing.T) {
 		m.subscribe("n", rejectAll)
 		m.publish("n", 1)
 		assert.Equal(t, 1, l.only())
+		require.NoError(t, m.Discard(t.Context(), m.onlyLetter())) // or Close would log it
 	})
 }
 

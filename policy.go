@@ -13,6 +13,7 @@ import (
 func WithConcurrency(n int) DefaultOption {
 	return setting("WithConcurrency", func(s *settings) error {
 		s.concurrency = min(n, math.MaxInt32) // a group adds them up
+		s.stated |= statedConcurrency
 		return positive("the concurrency", n)
 	})
 }
@@ -40,6 +41,7 @@ func WithBackoff(backoff Backoff) DefaultOption {
 func WithTimeout(d time.Duration) DefaultOption {
 	return setting("WithTimeout", func(s *settings) error {
 		s.timeout = d
+		s.stated |= statedTimeout
 		return demand(d >= 0, "the timeout is negative")
 	})
 }
@@ -59,11 +61,26 @@ func WithFailKey() DefaultOption {
 // WithDiscardDeadLetters keeps no dead letters, in the store or in a channel. They are still
 // logged, counted and observed.
 func WithDiscardDeadLetters() DefaultOption {
-	return setting("WithDiscardDeadLetters", func(s *settings) error { s.queue.KeepNoLetter = true; return nil })
+	return setting("WithDiscardDeadLetters", func(s *settings) error {
+		s.queue.KeepNoLetter, s.queue.LetterLimit = true, 0
+		return nil
+	})
+}
+
+// WithDeadLetterLimit keeps only the newest n dead letters of a subscription or group, outside the
+// capacity of its backlog, so that unread ones never stop a publisher. Older ones have been logged,
+// counted and observed. It works only in memory.
+func WithDeadLetterLimit(n int) DefaultOption {
+	return setting("WithDeadLetterLimit", func(s *settings) error {
+		s.queue.KeepNoLetter, s.queue.LetterLimit = false, n
+		return demand(n > 0, "the limit must be positive; to keep none, use WithDiscardDeadLetters")
+	})
 }
 
 // WithCapacity bounds the unsettled messages and stored dead letters of a backlog, by default to
 // 65,536 and 256 MiB. A backlog takes memory only as it fills, and an empty one admits any message.
+//
+// Delayed messages have a budget of their own, of as many bytes and with no limit by count.
 func WithCapacity(messages, bytes int) DefaultOption {
 	return setting("WithCapacity", func(s *settings) error {
 		s.queue.Messages, s.queue.Bytes = min(messages, math.MaxInt/4), min(int64(bytes), math.MaxInt64/4)

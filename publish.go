@@ -55,6 +55,9 @@ func resolveAndSend[T any](ctx context.Context, m *MQ, t reflect.Type, meta *Met
 
 // send takes one message along its route. T is the route's type, or any. It overwrites *v.
 func send[T any](ctx context.Context, m *MQ, rt *route, meta *Meta, v *T) error {
+	if len(rt.watched) > 0 && rt.outdated() {
+		return resolveAndSend(ctx, m, rt.kind.typ, meta, v)
+	}
 	if rt.boxes && !isBox[T]() {
 		boxed := any(*v)
 		return send(ctx, m, rt, meta, &boxed)
@@ -71,7 +74,11 @@ func send[T any](ctx context.Context, m *MQ, rt *route, meta *Meta, v *T) error 
 	case !taken:
 		err = m.needsRoute(meta)
 	case meta.delay() > 0 || !join(to, meta, v, size):
-		b := newBlock[T](rt.kind, backlog.Forecast(to, size))
+		slots := 1
+		if meta.delay() == 0 {
+			slots = min(backlog.Forecast(to, size), maxOpenSlots[T]())
+		}
+		b := newBlock[T](rt.kind, slots)
 		b.add(meta, v, size)
 		taken, err = m.admit(ctx, &backlog.Offer{Part: backlog.Part{Batch: &b.Batch, To: to}, Total: 1}, meta)
 	}
@@ -91,6 +98,9 @@ func prepare[T any](m *MQ, rt *route, meta *Meta, v *T) (to []*backlog.Queue, si
 			return nil, 0, nil, err
 		}
 	}
+	if rt.live && !meta.isLive(k) {
+		meta.markLive()
+	}
 	to, valueSize := rt.to, 0
 	switch {
 	case rt.tailored: // and so boxed
@@ -98,7 +108,7 @@ func prepare[T any](m *MQ, rt *route, meta *Meta, v *T) (to []*backlog.Queue, si
 	case rt.shared:
 		valueSize, err = surfaceSize(k, *v)
 	case len(to) > 0:
-		valueSize, err = snapshot(k, v)
+		valueSize, err = snapshot(k, meta, v)
 	}
 	return to, int64(valueSize + meta.size()), split, err
 }
@@ -119,7 +129,7 @@ func join[T any](to []*backlog.Queue, meta *Meta, v *T, size int64) bool {
 
 // admit offers new messages that have the options of meta, and reports whether anybody took them.
 func (m *MQ) admit(ctx context.Context, o *backlog.Offer, meta *Meta) (bool, error) {
-	o.Due = meta.due()
+	o.Delay = meta.delay()
 	taken, err := m.offer(ctx, o)
 	if !taken && err == nil { // their takers have all ended meanwhile
 		err = m.needsRoute(meta)
@@ -154,7 +164,9 @@ func (m *MQ) needsRoute(meta *Meta) error {
 // record notes, of n accepted messages, what the backlogs do not. With observers, n is 1.
 func record[T any](m *MQ, rt *route, n int, meta *Meta, v *T, taken bool) {
 	for _, in := range rt.skipped {
-		in.skipped.Add(uint64(n))
+		if in.skipped.Add(uint64(n)); !in.skipNoted.Load() {
+			in.warnOfFirstSkip(meta.Topic, rt.kind.label(), rt.kind.typ)
+		}
 	}
 	if !taken {
 		m.unrouted.Add(uint64(n))

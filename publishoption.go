@@ -3,7 +3,6 @@ package mq
 import (
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 )
 
@@ -22,6 +21,7 @@ const (
 	idOption
 	delayOption
 	mandatoryOption
+	liveOption // the bus's own
 )
 
 // WithKey gives the message a key. A subscription handles the messages of one key one at a time, in
@@ -36,8 +36,8 @@ func WithHeader(name, value string) PublishOption {
 // WithID sets the message's id. The bus does not deduplicate by it.
 func WithID(id string) PublishOption { return PublishOption{kind: idOption, value: id} }
 
-// WithDelay holds the message back for d. It takes room in the backlog at once, and joins the order
-// of its key when it is due.
+// WithDelay holds the message back for d. It counts against the backlog's budget for delays until it
+// is settled, and joins the order of its key when it is due.
 func WithDelay(d time.Duration) PublishOption { return PublishOption{kind: delayOption, delay: d} }
 
 // WithMandatory makes the publish fail with [ErrNoRoute] if no subscription takes the message.
@@ -65,7 +65,7 @@ func (m *Meta) begin(topic string, opts []PublishOption) error {
 }
 
 func (m *Meta) apply(opts []PublishOption) error {
-	notes, size := 0, 0
+	notes := 0
 	for i := range opts {
 		switch opt := &opts[i]; opt.kind {
 		case 0:
@@ -75,11 +75,11 @@ func (m *Meta) apply(opts []PublishOption) error {
 			if err := opt.validate(); err != nil {
 				return fmt.Errorf("%w: %w", ErrBadValue, err)
 			}
-			notes, size = notes+1, size+len(opt.name)+len(opt.value)
+			notes++
 		}
 	}
 	if notes > 0 {
-		room := noteRoom(notes, size)
+		room := make([]note, 0, notes)
 		for _, opt := range opts {
 			if opt.kind > keyOption {
 				m.addNote(&room, opt)
@@ -87,31 +87,6 @@ func (m *Meta) apply(opts []PublishOption) error {
 		}
 	}
 	return nil
-}
-
-// The notes of small messages are cut from shared slabs, so that options cost no allocation of
-// their own. A note keeps its whole slab alive, which is why large ones stay out.
-const (
-	slabNotes    = 32
-	maxSlabbable = 256 // bytes of text
-)
-
-var slabs = sync.Pool{New: func() any { return new([]note) }}
-
-// noteRoom returns room for the n notes of one message. They never straddle slabs, which would
-// chain those together.
-func noteRoom(n, size int) []note {
-	if n > slabNotes/4 || size > maxSlabbable {
-		return make([]note, 0, n)
-	}
-	slab := slabs.Get().(*[]note)
-	defer slabs.Put(slab)
-	if len(*slab) < n {
-		*slab = make([]note, slabNotes)
-	}
-	room := (*slab)[:0:n]
-	*slab = (*slab)[n:]
-	return room
 }
 
 func (m *Meta) delay() time.Duration {

@@ -12,10 +12,11 @@ import (
 )
 
 // WithLease sets how long a pulled message is its receiver's, by default 30 s. One that is not
-// settled by then is delivered again, which uses an attempt. Only a [Puller] has leases.
+// settled by then is delivered again, which uses an attempt. Only a [Puller] takes it.
 func WithLease(d time.Duration) DefaultOption {
 	return setting("WithLease", func(s *settings) error {
 		s.lease = d
+		s.stated |= statedLease
 		return positive("the lease", d)
 	})
 }
@@ -25,7 +26,7 @@ type Puller[T any] struct{ *Subscription }
 
 // Pull subscribes without a handler.
 func (t Topic[T]) Pull(m *MQ, opts ...SubscribeOption) (*Puller[T], error) {
-	s, err := m.newBulkSubscription(reflect.TypeFor[T](), opts)
+	s, err := m.newSubscription(pullRole, reflect.TypeFor[T](), opts)
 	if err == nil {
 		s, err = m.start(s, string(t))
 	}
@@ -36,18 +37,19 @@ func (t Topic[T]) Pull(m *MQ, opts ...SubscribeOption) (*Puller[T], error) {
 }
 
 // Receive waits until there are messages, and returns up to limit of them, oldest first and at most
-// one per key. It fails when ctx ends, when the subscription has, or once the bus is shutting down.
+// one per key. It fails when ctx ends, when the subscription has, or once the bus is shutting down
+// and the caller is no handler.
 func (p *Puller[T]) Receive(ctx context.Context, limit int) ([]*Delivery[T], error) {
 	if err := positive("mq: Receive: the limit", limit); err != nil {
 		return nil, err
 	}
 	for {
 		p.cancelled()
-		loan, err := p.consumer.Take(ctx, limit)
+		loans, err := p.consumer.Take(ctx, limit, make([]*backlog.Loan, 0, 1))
 		if err != nil {
 			return nil, p.receiveError(err)
 		}
-		if deliveries := p.lend(loan); len(deliveries) > 0 {
+		if deliveries := p.lend(loans); len(deliveries) > 0 {
 			return deliveries, nil
 		}
 	}
@@ -78,25 +80,43 @@ func (s *Subscription) receiveError(err error) error {
 	if err := s.Err(); err != nil {
 		return err
 	}
-	return fmt.Errorf("%w: %q has been unsubscribed, and has no more messages", ErrBadSubscription, s.Name())
+	return fmt.Errorf("%w: %q has been unsubscribed or has reached its limit, and has no more messages", ErrBadSubscription, s.Name())
 }
 
-// lend turns a loan into deliveries, and starts their leases.
-func (p *Puller[T]) lend(loan *backlog.Loan) []*Delivery[T] {
+// maxDeliveryChunk bounds, in bytes, the deliveries that are allocated together. One that its
+// receiver keeps holds on to the others and their values.
+const maxDeliveryChunk = 4 << 10
+
+// lend turns loans into deliveries, and starts their leases.
+func (p *Puller[T]) lend(loans []*backlog.Loan) []*Delivery[T] {
 	// Last, since a settled message's block is reused; deferred, since users' code may call Goexit.
-	defer loan.Watch(borrower{p.Subscription}, p.cfg.lease)
-	n := loan.Len()
-	store, deliveries := make([]Delivery[T], n), make([]*Delivery[T], 0, n)
-	collect(p.Subscription, &loan.Claim, func(at backlog.Ref, stretch []Message[T]) {
-		for i := range stretch {
-			d := &store[len(deliveries)]
-			d.Message, d.loan, d.at = stretch[i], loan, at.Plus(i)
-			deliveries = append(deliveries, d)
+	defer func() {
+		for _, loan := range loans {
+			loan.Watch(borrower{p.Subscription}, p.cfg.lease)
 		}
-	}, func(at backlog.Ref, v backlog.Verdict) { _ = loan.Settle(at, v) }) // a withdrawn message needs no verdict
+	}()
+	n, bytes := 0, int64(0)
+	for _, loan := range loans {
+		n, bytes = n+loan.Len(), bytes+loan.Bytes()
+	}
+	perChunk := 1 + int(maxDeliveryChunk/(bytes/int64(n)+int64(reflect.TypeFor[Delivery[struct{}]]().Size())))
+	var chunk []Delivery[T]
+	deliveries := make([]*Delivery[T], 0, n)
+	for _, loan := range loans {
+		collect(p.Subscription, &loan.Claim, func(at backlog.Ref, stretch []Message[T]) {
+			for i := range stretch {
+				if len(chunk) == 0 {
+					chunk = make([]Delivery[T], min(perChunk, n-len(deliveries)))
+				}
+				d := &chunk[0]
+				d.Message, d.loan, d.at = stretch[i], loan, at.Plus(i)
+				deliveries, chunk = append(deliveries, d), chunk[1:]
+			}
+		}, func(at backlog.Ref, v backlog.Verdict) { _ = loan.Settle(at, v) }) // a withdrawn message needs no verdict
+	}
 	if p.cfg.observers != nil {
 		for _, d := range deliveries {
-			p.emitStart(positionIn(loan, d.at))
+			p.emitStart(positionIn(d.loan, d.at))
 		}
 	}
 	return deliveries

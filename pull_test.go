@@ -284,3 +284,98 @@ func TestGoexitInReceiveLeavesTheLeasesRunning(t *testing.T) {
 		assert.NoError(t, err, "%+v", p.Stats())
 	})
 }
+
+func TestAnUnsubscribedPuller(t *testing.T) {
+	abandoned := func(t *testing.T, opts ...mq.SubscribeOption) (*testBus, *mq.Puller[int]) {
+		m := newBus(t, mq.WithLease(time.Minute))
+		p := pull(m, opts...)
+		m.count("n", 3)
+		require.NoError(t, p.Unsubscribe())
+		return m, p
+	}
+	inBubble(t, "holds up neither Wait nor Close", func(t *testing.T) {
+		m, _ := abandoned(t)
+		assert.Zero(t, elapsed(func() {
+			m.settle()
+			assert.Equal(t, upTo(3), numbersIn(m.leftovers()))
+		}))
+	})
+	inBubble(t, "ends a lease after it was last used", func(t *testing.T) {
+		m, p := abandoned(t)
+		time.Sleep(50 * time.Second)
+		deliveries, err := p.Receive(t.Context(), 1)
+		require.NoError(t, err)
+		time.Sleep(50 * time.Second)
+		require.NoError(t, deliveries[0].Ack())
+		assert.Equal(t, time.Minute, elapsed(func() { <-p.Done() }))
+		synctest.Wait()
+		assert.EqualValues(t, 2, m.Stats().Dropped)
+		assert.Empty(t, m.Stats().Subscriptions)
+		assert.Len(t, m.logged("messages=2"), 1)
+		assert.NoError(t, m.Close())
+	})
+	inBubble(t, "leaves a group's backlog", func(t *testing.T) {
+		m, _ := abandoned(t, inWorkers)
+		time.Sleep(time.Hour)
+		assert.Equal(t, upTo(3), listen[int](m, "n", inWorkers).got())
+	})
+	onBroker(t, "ends on a driver, with more than it reads ahead", func(t *testing.T, b testBroker) {
+		m := b.bus()
+		p := pull(m, privately)
+		m.count("n", 3000)
+		require.NoError(t, p.Unsubscribe())
+		recuperate()
+		assert.True(t, hasEnded(p.Subscription))
+		assert.Empty(t, b.Queues())
+	})
+}
+
+func TestEveryIdlePullerOfAGroupCanBeWoken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newBus(t)
+		var got journal[int]
+		for i := range 20 {
+			p, patience := pull(m, inWorkers), time.Hour
+			if i%2 == 0 {
+				patience = ms // it gives up, and must not be chosen
+			}
+			for range 2 {
+				go func() {
+					if deliveries, err := p.Receive(within(t, patience), 1); err == nil {
+						got.add(deliveries[0].Value)
+					}
+				}()
+			}
+		}
+		time.Sleep(time.Second)
+		require.NoError(t, numbers.PublishBatch(t.Context(), m.MQ, upTo(20)))
+		synctest.Wait()
+		assert.ElementsMatch(t, upTo(20), got.all())
+	})
+}
+
+func TestALargeReceiveIsSettledLikeASmallOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const bodies mq.Topic[[]byte] = "bodies"
+		m := newBus(t)
+		p, err := bodies.Pull(m.MQ)
+		require.NoError(t, err)
+		for i := range 40 {
+			require.NoError(t, bodies.Publish(t.Context(), m.MQ, append(make([]byte, 100<<10), byte(i))))
+		}
+		receive := func() (marks []int, all []*mq.Delivery[[]byte]) {
+			all, err := p.Receive(t.Context(), 100)
+			require.NoError(t, err)
+			return pluck(all, func(d *mq.Delivery[[]byte]) int { return int(d.Value[len(d.Value)-1]) }), all
+		}
+		marks, deliveries := receive()
+		require.Equal(t, upTo(40), marks)
+		for _, d := range deliveries[1:] {
+			require.NoError(t, d.Ack())
+		}
+		assert.Equal(t, 1, p.Stats().InFlight)
+		marks, _ = receive()
+		assert.Equal(t, []int{0}, marks, "after its lease")
+		assert.Len(t, m.leftovers(), 1)
+	})
+}

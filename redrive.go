@@ -102,7 +102,7 @@ func (m *MQ) repack(l *DeadLetter) (parcel, error) {
 	if l.body != nil && reflect.TypeOf(l.Value) == l.body.readAs { // mended in place, so still the same event
 		msg.typeName = name
 	}
-	size, err := m.pack(kindOf(reflect.TypeOf(msg.Value)), &msg.Value)
+	size, err := m.pack(kindOf(reflect.TypeOf(msg.Value)), &msg.Meta, &msg.Value)
 	return newParcel(msg.Meta, msg.Value, size), err
 }
 
@@ -111,10 +111,11 @@ func (r *redrive) run(ctx context.Context) error {
 		return nil
 	}
 	b := r.batch()
-	if r.source != nil && r.source.Replace(b, r.due) {
+	if r.source != nil && r.due.IsZero() && r.source.Replace(b) {
 		return nil
 	}
-	taken, err := r.to.m.offer(ctx, &backlog.Offer{Part: backlog.Part{Batch: b, To: []*backlog.Queue{&r.to.Queue}}, Due: r.due})
+	o := backlog.Offer{Part: backlog.Part{Batch: b, To: []*backlog.Queue{&r.to.Queue}}, Delay: max(time.Until(r.due), 0)}
+	taken, err := r.to.m.offer(ctx, &o)
 	if err == nil && !taken {
 		err = errNoSubscription(r.to.Name())
 	}
@@ -129,6 +130,7 @@ func (r *redrive) run(ctx context.Context) error {
 }
 
 func (in *inbox) isOpen() bool {
+	in.cancelled()
 	in.m.mu.Lock()
 	defer in.m.mu.Unlock()
 	return in.routed

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
@@ -78,7 +79,7 @@ func (r *remote) publish(ctx context.Context, msgs []Message[any]) error {
 	for i := range msgs {
 		meta := &msgs[i].Meta
 		var err error
-		if bodies[i], err = encode(r.m.codec, msgs[i].Value); err != nil {
+		if bodies[i], err = r.m.encode(kindOf(reflect.TypeOf(msgs[i].Value)), msgs[i].Value); err != nil {
 			return inBatchOf(len(msgs), i, err)
 		}
 		out[i] = wireMessage(meta, bodies[i])

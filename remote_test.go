@@ -94,6 +94,8 @@ func TestRemoteRefusals(t *testing.T) {
 		"WithPartitions or WithUnordered":   {inWorkers, mq.WithStrictOrder(), mq.WithUnordered()},
 		"from 1 to 64":                      {inWorkers, mq.WithPartitions(65)},
 		"WithFailKey on a driver":           {inWorkers, mq.WithFailKey()},
+		"WithDeadLetterLimit on a driver":   {inWorkers, mq.WithDeadLetterLimit(1)},
+		"do not apply to a private queue":   {privately, mq.WithPartitions(2)},
 		"WithOverflow on a driver":          {privately, mq.WithOverflow(mq.DropOldest)},
 		`the name "taken" belongs`:          {inWorkers, mq.WithName("taken")},
 		"belongs to a live subscription or": {mq.WithGroup("taken")},

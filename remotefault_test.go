@@ -353,6 +353,40 @@ func TestALastingRefusalEndsTheSubscription(t *testing.T) {
 	})
 }
 
+func TestASlowBuryHoldsUpOnlyItsOwnWorkerAndKey(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := newBroker(t, memdriver.Config{})
+		m := b.bus()
+		var calls journal[int]
+		m.subscribe("n", func(n int) error {
+			if calls.add(n); n < 10 {
+				return mq.Reject(errBoom)
+			}
+			return nil
+		}, inWorkers, mq.WithConcurrency(2))
+		letGo := b.stall(memdriver.Bury)
+		m.count("n", 2, oneKey)
+		synctest.Wait()
+		for _, n := range []int{10, 2, 11} {
+			m.publish("n", n)
+		}
+		synctest.Wait()
+		assert.Equal(t, []int{0, 10, 2}, calls.all(), "both workers are now storing letters")
+		letGo()
+		b.holds(0, 0)
+	})
+}
+
+func TestAFilterMayShutTheBusDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newBroker(t, memdriver.Config{}).bus()
+		l := listen[int](m, "n", inWorkers, mq.WithFilter(func(mq.Meta) bool { return m.Close() == nil }))
+		m.publish("n", 1)
+		assert.True(t, hasEnded(l.Subscription))
+		assert.NoError(t, m.Close())
+	})
+}
+
 func TestWhatAnOperatorPutsIntoAQueueIsHandled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBroker(t, memdriver.Config{})

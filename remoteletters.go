@@ -13,7 +13,10 @@ import (
 	"github.com/mq/mq/internal/backlog"
 )
 
-const maxErrorText = 4 << 10
+const (
+	maxErrorText = 4 << 10
+	maxRedrive   = 8192 // letters in one call, which has one timeout
+)
 
 // filing says where a driver keeps a dead letter, and which queue it came from.
 type filing struct {
@@ -36,10 +39,10 @@ type origin struct {
 }
 
 func (l *DeadLetter) origin() origin {
-	if l.filed == nil {
+	if l.filing() == nil {
 		return origin{subscription: l.Subscription}
 	}
-	return origin{l.Subscription, l.filed.queue, l.filed.fromStore.Load()}
+	return origin{l.Subscription, l.filing().queue, l.filing().fromStore.Load()}
 }
 
 // buryOnBroker stores a letter durably and only then acknowledges its original. It returns a way to
@@ -59,7 +62,7 @@ func (in *inbox) buryOnBroker(l *backlog.Letter) func() *DeadLetter {
 	body.receipt.Ack()
 	return func() *DeadLetter {
 		shown := in.letterFor(l.Item, reasonOf(l), l.At)
-		shown.filed = newFiling(letter.Queue, letter.Ref, !in.cfg.queue.KeepNoLetter)
+		shown.body.filed = newFiling(letter.Queue, letter.Ref, !in.cfg.queue.KeepNoLetter)
 		return shown
 	}
 }
@@ -83,7 +86,8 @@ func (r *remote) listLetters(ctx context.Context, subscription string, limit int
 
 // unread returns a stored letter without its value, and what to read that from and as.
 func (r *remote) unread(s *driver.Letter) (l DeadLetter, body encoded, likely reflect.Type) {
-	l = DeadLetter{Subscription: s.Subscription, Reason: Reason(s.Reason), Err: errors.New(s.Error), At: s.At, filed: newFiling(s.Queue, s.Ref, true)}
+	l = DeadLetter{Subscription: s.Subscription, Reason: Reason(s.Reason), Err: errors.New(s.Error), At: s.At}
+	l.body = &letterBody{filed: newFiling(s.Queue, s.Ref, true)}
 	l.Meta = wireMeta(&s.Message)
 	l.Attempt = s.Attempts
 	if in := r.m.inboxNamed(s.Subscription); in != nil {
@@ -95,8 +99,8 @@ func (r *remote) unread(s *driver.Letter) (l DeadLetter, body encoded, likely re
 // discard removes letters from the store. Each can still be redriven, from the caller's copy.
 func (r *remote) discard(ctx context.Context, letters []*DeadLetter) error {
 	for _, l := range letters {
-		if l.filed != nil {
-			l.filed.fromStore.Store(false)
+		if l.filing() != nil {
+			l.filing().fromStore.Store(false)
 		}
 	}
 	return r.forget(ctx, letters)
@@ -105,8 +109,8 @@ func (r *remote) discard(ctx context.Context, letters []*DeadLetter) error {
 func (r *remote) forget(ctx context.Context, letters []*DeadLetter) error {
 	var stored []driver.Letter
 	for _, l := range letters {
-		if l.filed != nil && l.filed.ref != "" {
-			stored = append(stored, driver.Letter{Ref: l.filed.ref, Subscription: l.Subscription})
+		if l.filing() != nil && l.filing().ref != "" {
+			stored = append(stored, driver.Letter{Ref: l.filing().ref, Subscription: l.Subscription})
 		}
 	}
 	switch {
@@ -118,20 +122,30 @@ func (r *remote) forget(ctx context.Context, letters []*DeadLetter) error {
 	return r.explain(r.driver.Forget(ctx, stored))
 }
 
-// redrive sends letters back, a stretch with one origin at a time.
-func (r *remote) redrive(ctx context.Context, letters []*DeadLetter) error {
-	msgs := make([]driver.Message, len(letters))
-	for i, l := range letters {
+// redrive sends letters back, a stretch with one origin at a time. A call may cost a driver as much
+// for one letter as for all, so each subscription's go together.
+func (r *remote) redrive(ctx context.Context, given []*DeadLetter) error {
+	var subscriptions []string
+	lettersOf, msgsOf := make(map[string][]*DeadLetter), make(map[string][]driver.Message)
+	for i, l := range given {
 		p, err := r.m.repack(l)
 		if err != nil {
 			return aboutLetter(i, err)
 		}
-		msgs[i] = wireMessage(&p.Meta, p.Value.(encoded))
-		msgs[i].Due = l.Due
+		msg, name := wireMessage(&p.Meta, p.Value.(encoded)), l.Subscription
+		if msg.Due = l.Due; lettersOf[name] == nil {
+			subscriptions = append(subscriptions, name)
+		}
+		lettersOf[name], msgsOf[name] = append(lettersOf[name], l), append(msgsOf[name], msg)
+	}
+	var letters []*DeadLetter
+	var msgs []driver.Message
+	for _, name := range subscriptions {
+		letters, msgs = append(letters, lettersOf[name]...), append(msgs, msgsOf[name]...)
 	}
 	for from, to := 0, 1; from < len(letters); from, to = to, to+1 {
 		o := letters[from].origin()
-		for to < len(letters) && letters[to].origin() == o {
+		for to < min(len(letters), from+maxRedrive) && letters[to].origin() == o {
 			to++
 		}
 		if err := r.sendBack(ctx, o, letters[from:to], msgs[from:to]); err != nil {
@@ -172,7 +186,7 @@ func (r *remote) move(ctx context.Context, o origin, letters []*DeadLetter, msgs
 	}
 	stored := make([]driver.Letter, len(letters))
 	for i, l := range letters {
-		stored[i] = driver.Letter{Message: msgs[i], Ref: l.filed.ref, Subscription: l.Subscription}
+		stored[i] = driver.Letter{Message: msgs[i], Ref: l.filing().ref, Subscription: l.Subscription}
 	}
 	return r.confirmed(ctx, func(ctx context.Context) error {
 		_, err := redriver.Redrive(ctx, stored) // what it leaves out, somebody else has dealt with

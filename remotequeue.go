@@ -24,6 +24,7 @@ func WithPrivateQueue() DefaultOption {
 func WithPartitions(n int) DefaultOption {
 	return setting("WithPartitions", func(s *settings) error {
 		s.partitions = n
+		s.stated |= statedSpread
 		return demand(n >= 1 && n <= driver.Shards, "the number must be from 1 to 64")
 	})
 }
@@ -31,7 +32,11 @@ func WithPartitions(n int) DefaultOption {
 // WithUnordered lets all processes compete for a group's messages, so key order holds only within
 // each. Every process must give it, or none. It does nothing in memory.
 func WithUnordered() DefaultOption {
-	return setting("WithUnordered", func(s *settings) error { s.unordered = true; return nil })
+	return setting("WithUnordered", func(s *settings) error {
+		s.unordered = true
+		s.stated |= statedSpread
+		return nil
+	})
 }
 
 // queueFor describes the broker's queue for a subscription that takes appetite messages at once, or
@@ -91,6 +96,8 @@ func (r *remote) honours(q *driver.Queue, cfg *settings) error {
 	switch {
 	case q.Private && !cfg.private:
 		return errors.New("on a driver, say whether replicas share the messages (WithGroup) or each gets all (WithPrivateQueue)")
+	case q.Private && cfg.stated&statedSpread != 0:
+		return errors.New("WithPartitions and WithUnordered spread a group over processes, and do not apply to a private queue")
 	case !isQueueName(q.Name):
 		return fmt.Errorf("on a driver, a group's name has at most %d bytes", maxTopic)
 	case q.Unordered && q.Partitions > 1:
@@ -99,6 +106,8 @@ func (r *remote) honours(q *driver.Queue, cfg *settings) error {
 		return errors.New("WithStrictOrder cannot hold across the processes of WithPartitions or WithUnordered")
 	case cfg.queue.FailKey:
 		return unsupported("WithFailKey")
+	case cfg.queue.LetterLimit > 0:
+		return unsupported("WithDeadLetterLimit")
 	case cfg.queue.Overflow != backlog.Block:
 		return unsupported("WithOverflow")
 	case r.m.syntax != matcher.Syntax{} && r.m.syntax != matcher.Syntax{Delimiter: ".", One: "*", Some: "#"}:
@@ -124,16 +133,17 @@ func (r *remote) exclusively(ctx context.Context, change func(context.Context) e
 
 // enrol is MQ.enrol, and sees to it that the broker feeds the subscription's backlog.
 func (r *remote) enrol(s *Subscription, patterns []string) error {
-	if !r.m.hub.Running() {
-		return ErrMQClosed
-	}
 	return r.exclusively(context.Background(), func(ctx context.Context) error {
 		q, err := r.queueFor(patterns, s.cfg, s.consumer.Appetite())
 		if err != nil {
 			return err
 		}
+		fed, err := r.isFed(ctx, s.cfg.group)
+		if err != nil {
+			return r.explain(err)
+		}
 		var consumer driver.Consumer
-		if !r.isFed(s.cfg.group) { // opened first, so that nothing is left to undo if the broker refuses
+		if !fed { // opened first, so that nothing is left to undo if the broker refuses
 			if consumer, err = r.driver.Open(ctx, q); err != nil {
 				return r.explain(err)
 			}
@@ -147,23 +157,19 @@ func (r *remote) enrol(s *Subscription, patterns []string) error {
 
 // isFed reports whether a feed fills the group's backlog. It waits for one that is ending, whose
 // messages a new member could handle but no longer acknowledge.
-func (r *remote) isFed(group string) bool {
+func (r *remote) isFed(ctx context.Context, group string) (bool, error) {
 	in := r.m.inboxNamed(group)
 	if in == nil {
-		return false
+		return false, nil
 	}
 	f := in.currentFeed()
 	if f.Running() {
-		return true
+		return true, nil
 	}
-	f.Wait()
-	return false
+	return false, f.Wait(ctx)
 }
 
 func (r *remote) declare(ctx context.Context, patterns []string, cfg *settings) error {
-	if !r.m.hub.Running() {
-		return ErrMQClosed
-	}
 	return r.exclusively(ctx, func(ctx context.Context) error {
 		q, err := r.queueFor(patterns, cfg, 0)
 		if err != nil {
@@ -180,12 +186,16 @@ func (r *remote) declare(ctx context.Context, patterns []string, cfg *settings) 
 // deleteGroup deletes a queue. Its backlog in this process, if it has one, has been discarded.
 func (r *remote) deleteGroup(ctx context.Context, name string, local *inbox) error {
 	return r.exclusively(ctx, func(ctx context.Context) error {
+		var err error
 		if local != nil {
-			local.currentFeed().Wait() // or it might open the queue again
+			err = local.currentFeed().Wait(ctx) // or it might open the queue again
 		}
-		err := driver.ErrNoQueue
-		if isQueueName(name) {
+		switch {
+		case err != nil:
+		case isQueueName(name):
 			err = r.driver.Delete(ctx, name)
+		default:
+			err = driver.ErrNoQueue
 		}
 		if err != nil {
 			err = fmt.Errorf("deleting the group %q: %w", name, err)

@@ -26,8 +26,10 @@ type route struct {
 	kind    *kind
 	to      []*backlog.Queue // in the engine's order
 	skipped []*inbox         // their patterns match, but they take another type
+	watched []*inbox         // the matches that end with a context
 
 	shared   bool // all take the publisher's own value
+	live     bool // a handler takes the value as an interface with Write or Close
 	tailored bool // there is more to a publish than one value for all; see tailor
 	boxes    bool // values travel in an interface: they are tailored, or all takers want them so
 	bare     bool // a value needs only to be measured, and every match takes it
@@ -38,12 +40,16 @@ type route struct {
 func (rt *route) plan(matches []*inbox) (concrete bool) {
 	k, sharers := rt.kind, 0
 	for _, in := range matches {
+		if in.endsWith() != nil {
+			rt.watched = append(rt.watched, in)
+		}
 		if !in.takes(k) {
 			rt.skipped = append(rt.skipped, in)
 			continue
 		}
 		rt.to = append(rt.to, &in.Queue)
 		rt.tailored = rt.tailored || in.filters
+		rt.live = rt.live || k.writer && in.takesWriters()
 		concrete = concrete || !in.takesInterface()
 		if in.sharesValuesOf(k) {
 			sharers++
@@ -53,7 +59,7 @@ func (rt *route) plan(matches []*inbox) (concrete bool) {
 	rt.shared = sharers > 0 && sharers == len(rt.to)
 	rt.tailored = rt.tailored || sharers > 0 && !rt.shared
 	rt.boxes = rt.tailored || len(rt.to) > 0 && !concrete
-	rt.bare = concrete && !rt.boxes && k.flat && !k.pointer && !k.keyed && len(rt.skipped) == 0
+	rt.bare = concrete && !rt.boxes && k.flat && !k.pointer && !k.keyed && len(rt.skipped)+len(rt.watched) == 0
 	return concrete
 }
 
@@ -66,6 +72,12 @@ type router struct {
 func (r *router) add(in *inbox) {
 	for _, pattern := range in.patterns {
 		r.trie.Add(pattern, in)
+	}
+	r.outdate(in)
+}
+
+func (r *router) outdate(in *inbox) {
+	for _, pattern := range in.patterns {
 		r.cache.Added(pattern)
 	}
 }
@@ -99,6 +111,7 @@ func (s *scratchRoute) release() {
 	clear(s.matches)
 	clear(s.to)
 	clear(s.skipped)
+	clear(s.watched)
 	scratchRoutes.Put(s)
 }
 
@@ -111,10 +124,10 @@ func (m *MQ) resolve(topic string, t reflect.Type) (*scratchRoute, error) {
 	}
 	s, stamp := scratchRoutes.Get().(*scratchRoute), m.routes.cache.Stamp(topic)
 	s.matches = m.routes.trie.Match(topic, s.matches[:0])
-	s.route = route{kind: k, to: s.to[:0], skipped: s.skipped[:0], tailored: m.tailored}
-	if concrete := s.plan(s.matches); !concrete { // only catch-all handlers get it, as after a rename
+	s.route = route{kind: k, to: s.to[:0], skipped: s.skipped[:0], watched: s.watched[:0], tailored: m.tailored}
+	if concrete := s.plan(s.matches); !concrete && !s.outdated() { // only catch-all handlers get it, as after a rename
 		for _, in := range s.skipped {
-			m.warnOfSkip(in, topic, k.label(), k.typ)
+			in.warnOfSkippedType(topic, k.label(), k.typ)
 		}
 	}
 	m.routes.cache.Put(topic, stamp, len(s.matches), s.own)
@@ -125,12 +138,13 @@ func (m *MQ) resolve(topic string, t reflect.Type) (*scratchRoute, error) {
 func (s *scratchRoute) own() route {
 	rt := s.route
 	rt.to, rt.skipped = append([]*backlog.Queue(nil), rt.to...), append([]*inbox(nil), rt.skipped...)
+	rt.watched = append([]*inbox(nil), rt.watched...)
 	return rt
 }
 
 // route returns a route that is the caller's to keep.
 func (m *MQ) route(topic string, t reflect.Type) (*route, error) {
-	if rt := m.routes.cached(topic, t); rt != nil {
+	if rt := m.routes.cached(topic, t); rt != nil && !rt.outdated() {
 		return rt, nil
 	}
 	scratch, err := m.resolve(topic, t)
@@ -138,5 +152,8 @@ func (m *MQ) route(topic string, t reflect.Type) (*route, error) {
 		return nil, err
 	}
 	defer scratch.release()
+	if scratch.outdated() {
+		return m.route(topic, t)
+	}
 	return new(scratch.own()), nil
 }

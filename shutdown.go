@@ -1,7 +1,6 @@
 package mq
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +15,8 @@ const closeTimeout = 30 * time.Second
 // [MQ.ListDeadLetters].
 type UndeliveredError struct {
 	// Messages is in key order. It includes the messages of calls that were still running.
+	// The letters that several subscriptions have of one message may share their Value, so to change
+	// one, replace it.
 	Messages []*DeadLetter
 
 	cause error
@@ -45,7 +46,8 @@ func (m *MQ) Close() error {
 // message, and returns.
 //
 // What is left comes back in an [*UndeliveredError], and every later call returns the same. It does
-// not wait for paused, pull or memberless backlogs, nor for a delay that ends after the deadline.
+// not wait for paused, pull or memberless backlogs, nor for a delay that ends after the deadline
+// or that is published meanwhile.
 //
 // Called from a handler, it begins the shutdown, with the deadline of ctx, and returns nil.
 func (m *MQ) Shutdown(ctx context.Context) error {
@@ -91,35 +93,25 @@ func (m *MQ) abort(cause error) {
 	if m.stopTelemetry != nil {
 		defer m.stopTelemetry()
 	}
-	queues, _ := m.hub.Queues()
-	for _, q := range queues {
-		for _, s := range inboxOf(q).currentMembers() {
-			s.cancelled() // its watcher may not have run yet, and such a backlog is not to come back
-		}
+	m.mu.Lock()
+	if m.unwatch != nil {
+		m.unwatch()
 	}
-	var messages []*DeadLetter
-	now := time.Now()
+	m.mu.Unlock()
+	m.endCancelled() // such a backlog is not to come back
 	// Messages are taken back before contexts are cancelled, or a cancelled call would spend an attempt.
-	for _, left := range m.hub.Abort() {
-		in := inboxOf(left.Queue)
-		for _, s := range in.currentMembers() {
+	all := m.hub.Abort()
+	for _, left := range all {
+		for _, s := range inboxOf(left.Queue).currentMembers() {
 			s.setErr(ErrMQClosed)
 			s.context().cancel()
 		}
-		if m.remote != nil && in.isGroup() { // the broker still has them
-			continue
-		}
-		for _, item := range left.Items {
-			item.Err = cmp.Or(item.Err, ErrMQClosed)
-			messages = append(messages, in.letterFor(item, ReasonShutdown, now))
-		}
-		if len(left.Items) > 0 {
-			m.logLimited("mq: shut down with undelivered messages", func() []slog.Attr {
-				return []slog.Attr{slog.String("subscription", in.Name()), slog.Int("messages", len(left.Items))}
-			})
-		}
 	}
+	messages := m.undelivered(all)
 	m.letters.Close()
+	if n := m.letters.Len(); n > 0 {
+		m.logNow(slog.LevelError, "mq: shut down with stored dead letters, which end with the process", slog.Int("letters", n))
+	}
 	if len(messages) > 0 {
 		m.closeErr = &UndeliveredError{messages, cause}
 	}

@@ -330,3 +330,38 @@ func TestCloseLosesNoRacingPublish(t *testing.T) {
 		require.Equal(t, accepted.Load(), atClose)
 	}
 }
+
+func TestAHandlerMaySubscribeDuringAShutdown(t *testing.T) {
+	ask := func(t *testing.T, m *testBus) {
+		m.subscribe("questions", func(n int) error { return m.Publish("n", n+1) }, privately)
+		var answers journal[int]
+		m.subscribe("orders", func(ctx context.Context, n int) error {
+			time.Sleep(time.Second)
+			heard, err := m.Subscribe("n", answers.add, privately)
+			if err != nil {
+				return err
+			}
+			defer heard.Unsubscribe() //nolint:errcheck // it is the first call
+			replies, err := numbers.Pull(m.MQ, privately, mq.WithLimit(1))
+			if err == nil {
+				err = m.PublishContext(ctx, "questions", n)
+			}
+			if err != nil {
+				return err
+			}
+			for d := range replies.All(ctx) {
+				answers.add(d.Value)
+				err = d.Ack()
+			}
+			return err
+		}, privately)
+		m.publish("orders", 7)
+		closed := aside(m.Close)
+		assert.Same(t, mq.ErrMQClosed, errorOf(m.Subscribe("n", func(int) {}, privately)), "nobody else may")
+		require.NoError(t, <-closed)
+		assert.Equal(t, []int{8, 8}, answers.all())
+		assert.Zero(t, m.Stats().Retried)
+	}
+	inBubble(t, "in memory", func(t *testing.T) { ask(t, newBus(t)) })
+	onBroker(t, "on a driver", func(t *testing.T, b testBroker) { ask(t, b.bus()) })
+}

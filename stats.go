@@ -16,7 +16,7 @@ type Figures struct {
 	Retried      uint64
 	Deferred     uint64
 	DeadLettered uint64
-	Dropped      uint64 // by an overflow policy, WithContext or DeleteGroup
+	Dropped      uint64 // by an overflow policy, WithContext, DeleteGroup or an unsubscribed puller
 	HandedBack   uint64 // by a shutdown, or to a broker that will deliver them again
 	Skipped      uint64 // values of a type that the handler does not take
 

@@ -1,6 +1,7 @@
 package mq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,7 @@ type Subscription struct {
 	unwatch      func() bool // stops watching the context of WithContext
 	unsubscribed bool
 	finished     bool
+	nameless     bool // it has freed its name
 
 	remote bool // its messages come from a driver
 }
@@ -44,7 +46,7 @@ func (m *MQ) Subscribe(pattern string, handler any, opts ...SubscribeOption) (*S
 }
 
 func (m *MQ) subscribeHandler(pattern string, c callee, opts []SubscribeOption) (*Subscription, error) {
-	s, err := m.newSubscription(c.valueType(), opts)
+	s, err := m.newSubscription(handlerRole, c.valueType(), opts)
 	if err != nil {
 		return nil, err
 	}
@@ -61,23 +63,25 @@ func (m *MQ) subscribeHandler(pattern string, c callee, opts []SubscribeOption) 
 }
 
 // newSubscription returns a subscription to values of type t that is not yet on the bus.
-func (m *MQ) newSubscription(t reflect.Type, opts []SubscribeOption) (*Subscription, error) {
-	cfg, err := m.settingsFor(opts)
+func (m *MQ) newSubscription(r role, t reflect.Type, opts []SubscribeOption) (*Subscription, error) {
+	cfg, err := m.settingsFor(r, opts)
 	if err != nil {
 		return nil, err
 	}
-	k := kindOf(t)
-	if k.err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrBadSubscription, k.err)
+	s := &Subscription{cfg: cfg, target: target{kindOf(t), cfg}, remote: m.remote != nil}
+	if err := s.target.checkTarget(); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrBadSubscription, err)
 	}
-	s := &Subscription{cfg: cfg, target: target{k, cfg}, remote: m.remote != nil}
 	s.ctx.self = s.context()
-	s.consumer.Concurrency, s.consumer.Done = cfg.concurrency, s.finish
+	s.consumer.Limit, s.consumer.Done = cfg.limit, s.finish
+	if r != pullRole {
+		s.consumer.Concurrency = int32(cfg.concurrency)
+	}
 	return s, nil
 }
 
 // patternSet returns a subscription's patterns, each once, with the main one first.
-func patternSet(pattern string, cfg *settings) ([]string, error) {
+func (m *MQ) patternSet(pattern string, cfg *settings) ([]string, error) {
 	patterns := []string{pattern}
 	if cfg.patterns != nil {
 		more := slices.Compact(slices.Sorted(slices.Values(cfg.patterns)))
@@ -87,15 +91,25 @@ func patternSet(pattern string, cfg *settings) ([]string, error) {
 		if err := checkTopic("pattern", p); err != nil {
 			return nil, err
 		}
+		m.warnOfLiteral(p)
 	}
 	return patterns, nil
 }
 
 // start puts a new subscription on the bus.
 func (m *MQ) start(s *Subscription, pattern string) (*Subscription, error) {
-	patterns, err := patternSet(pattern, s.cfg)
+	patterns, err := m.patternSet(pattern, s.cfg)
 	if err != nil {
 		return nil, err
+	}
+	if m.hub.Refuses(cmp.Or(s.cfg.ctx, context.Background())) {
+		return nil, ErrMQClosed
+	}
+	m.freeNames(s.cfg)
+	if m.codec != nil {
+		if err := m.names.claimAll(&s.target); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrBadSubscription, err)
+		}
 	}
 	if m.profileLabels && s.consumer.Handler != nil {
 		s.consumer.Handler = labelled{s.consumer.Handler, s.context()}
@@ -118,9 +132,6 @@ func (m *MQ) start(s *Subscription, pattern string) (*Subscription, error) {
 func (m *MQ) enrol(s *Subscription, patterns []string) (err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if !m.hub.Running() {
-		return ErrMQClosed
-	}
 	if s.cfg.group != "" {
 		s.in, err = m.joinGroup(s, patterns)
 	} else {
@@ -131,7 +142,7 @@ func (m *MQ) enrol(s *Subscription, patterns []string) (err error) {
 	}
 	in := s.in
 	if !in.Attach(&s.consumer) { // attaching leads to no notice, so the lock may be held
-		if m.hub.Running() {
+		if !m.hub.Closed() {
 			return fmt.Errorf("%w: the group %q has just been evicted", ErrBadSubscription, in.name)
 		}
 		return ErrMQClosed
@@ -139,34 +150,11 @@ func (m *MQ) enrol(s *Subscription, patterns []string) (err error) {
 	m.setName(s.cfg.name, in)
 	in.members = append(in.members, s)
 	in.target.Store(&s.target)
+	if in.routed && in.takesWriters() { // the routes of a group's earlier members would copy them
+		m.routes.outdate(in)
+	}
 	in.open()
 	return nil
-}
-
-func (s *Subscription) watchContext() {
-	unwatch := context.AfterFunc(s.cfg.ctx, func() { s.cancelled() })
-	s.in.m.mu.Lock()
-	s.unwatch = unwatch
-	finished := s.finished
-	s.in.m.mu.Unlock()
-	if finished {
-		unwatch()
-	}
-}
-
-// cancelled reports whether the context of WithContext has ended, and then ends the subscription.
-// Deliveries ask it too, since a watcher would hear of the end a little late.
-func (s *Subscription) cancelled() bool {
-	if !ended(s.cfg.ctx) {
-		return false
-	}
-	if cause := context.Cause(s.cfg.ctx); s.in.isGroup() {
-		s.setErr(cause)
-		s.consumer.Leave()
-	} else {
-		s.in.discard(cause)
-	}
-	return true
 }
 
 func (s *Subscription) setErr(cause error) {
@@ -185,7 +173,7 @@ func (s *Subscription) finish() {
 	case s.err != nil:
 	case in.Evicted():
 		s.err = in.errEvicted()
-	case !s.unsubscribed && !in.m.hub.Running():
+	case !s.unsubscribed && !s.consumer.Spent() && !in.m.hub.Running():
 		s.err = ErrMQClosed
 	}
 	s.finished = true
@@ -209,7 +197,8 @@ func (s *Subscription) finish() {
 
 // leaveName frees the own name of a group's member, once. The caller holds the bus's lock.
 func (s *Subscription) leaveName() {
-	if !s.unsubscribed && s.cfg.name != s.in.name {
+	if !s.nameless && s.cfg.name != s.in.name {
+		s.nameless = true
 		s.in.m.freeName(s.cfg.name, s.in)
 	}
 }
@@ -217,12 +206,13 @@ func (s *Subscription) leaveName() {
 // Unsubscribe stops routing to the subscription and returns at once. What was published before is
 // still delivered, or, in a group, left to the other members. A second call returns
 // [ErrBadUnsubscription].
+//
+// A [Puller] can still receive its backlog, but nothing waits for that. After one lease with no
+// Receive and no unsettled delivery it ends, and the rest is dropped and logged.
 func (s *Subscription) Unsubscribe() error {
 	s.in.m.mu.Lock()
 	again := s.unsubscribed
-	if !s.finished {
-		s.leaveName()
-	}
+	s.leaveName()
 	s.unsubscribed = true
 	s.in.m.mu.Unlock()
 	switch {
@@ -232,6 +222,9 @@ func (s *Subscription) Unsubscribe() error {
 		s.consumer.Leave()
 	default:
 		s.in.unroute()
+		if s.consumer.Handler == nil {
+			s.in.Abandon(s.cfg.lease)
+		}
 		if f := s.in.currentFeed(); f != nil {
 			f.SendBarrier(context.Background(), s.in.Retire)
 		} else {
@@ -256,10 +249,13 @@ func (s *Subscription) Done() <-chan struct{} {
 }
 
 // Err returns why the subscription ended: its context's cause, an eviction, a deleted group or
-// [ErrMQClosed]. It is nil while the subscription lives, and after Unsubscribe.
+// [ErrMQClosed]. It is nil while the subscription lives, and after Unsubscribe or [WithLimit].
 func (s *Subscription) Err() error {
 	s.in.m.mu.Lock()
 	defer s.in.m.mu.Unlock()
+	if s.err == nil && !s.finished && ended(s.cfg.ctx) {
+		return context.Cause(s.cfg.ctx)
+	}
 	return s.err
 }
 

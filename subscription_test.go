@@ -87,7 +87,7 @@ func TestAContextEndsItsSubscription(t *testing.T) {
 			calls.add(n)
 			<-ctx.Done()
 			time.Sleep(time.Second)
-		}, mq.WithContext(ctx), roomFor(4))
+		}, mq.WithContext(ctx), roomFor(3))
 		m.count("n", 3)
 		m.publish("n", 3, mq.WithDelay(time.Hour))
 		waiting := m.publishAside("n", 4)
@@ -118,8 +118,8 @@ func TestNoCallStartsAfterAHandlerCancelsItsOwnSubscription(t *testing.T) {
 
 func TestAContextThatHasEndedGivesNoCall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		m := newBus(t, mq.WithContext(within(t, 0)))
-		single, batched, pulled := listen[int](m, "n"), listenToBatches(m, nil), pull(m)
+		m, over := newBus(t), mq.WithContext(within(t, 0))
+		single, batched, pulled := listen[int](m, "n", over), listenToBatches(m, nil, over), pull(m, over)
 		m.publish("n", 0)
 		assert.ErrorIs(t, errorOf(pulled.Receive(t.Context(), 1)), context.DeadlineExceeded)
 		assert.Empty(t, single.got())

@@ -36,7 +36,7 @@ func (m *MQ) tailor(rt *route, meta *Meta, v *any) (to []*backlog.Queue, size in
 		surface, err = surfaceSize(rt.kind, original)
 	}
 	if err == nil && (packs || !shares && m.tailored) { // a codec checks, and observers see, even what nobody takes
-		size, err = m.pack(rt.kind, v)
+		size, err = m.pack(rt.kind, meta, v)
 	}
 	switch {
 	case err != nil || refusals == nil && !shares:
@@ -57,11 +57,11 @@ func pick(some, all []*backlog.Queue, i int) []*backlog.Queue {
 }
 
 // pack makes *v, which is of kind k, the bus's own: it encodes it if there is a codec, or else copies it.
-func (m *MQ) pack(k *kind, v *any) (size int, err error) {
+func (m *MQ) pack(k *kind, meta *Meta, v *any) (size int, err error) {
 	if m.codec == nil {
-		return snapshot(k, v)
+		return snapshot(k, meta, v)
 	}
-	e, err := encode(m.codec, *v)
+	e, err := m.encode(k, *v)
 	*v = e
 	return len(e.body), err
 }

@@ -45,13 +45,16 @@ func (t *target) relate(k *kind) relation {
 		return addressed
 	case k.pointer && k.base == t.typ:
 		return pointedTo
-	case t.cfg.anyType || t.answersTo(k.name) && wire.Convertible(k.typ, t.typ):
+	case t.cfg.anyType || t.isEvent(k) && wire.Convertible(k.typ, t.typ):
 		return converted
 	}
 	return unrelated
 }
 
-// answersTo reports whether a message with this type name may be the target's event.
+// isEvent reports whether values of kind k may be the target's event.
+func (t *target) isEvent(k *kind) bool { return k.name == "" || t.name == "" || k.event == t.event }
+
+// answersTo is isEvent for a message of which only the type name is known.
 func (t *target) answersTo(name string) bool { return name == "" || t.name == "" || name == t.name }
 
 // takesEncoded is relate for a value on the wire, of which only the type name is sure. Its Go type
@@ -98,21 +101,22 @@ func (r *reader) read(p payload, i int) (reflect.Value, *backlog.Verdict) {
 	}
 	var err error
 	reason := ReasonUnconvertible
-	switch r.relation {
-	case unrelated:
+	live := r.last.live || r.last.writer && p.meta(i).isLive(r.last)
+	switch {
+	case r.relation == unrelated:
 		err = r.errOtherEvent(r.last.label(), r.last.typ)
-	case refused:
+	case r.relation == refused:
 		err, reason = valueAs[refusedValue](v).err, ReasonFilterPanic
-	case decoded:
+	case r.relation == decoded:
 		v, err = r.decode(valueAs[encoded](v), p.meta(i).Type())
-	case converted:
+	case live && (r.relation == converted || r.relation == pointedTo):
+		err = fmt.Errorf("a %v is a live object, which the bus never reads, and the handler takes %v; take the %[1]v itself", r.last.typ, r.typ)
+	case r.relation == converted:
 		if v, err = wire.Convert(v, r.typ); err != nil {
 			err = fmt.Errorf("cannot convert %v to %v: %w", r.last.typ, r.typ, err)
 		}
-	default:
-		if !r.last.flat && !r.cfg.sharedValues {
-			v, err = r.last.plan.Again().CopyValue(v)
-		}
+	case !r.last.flat && !live && !r.cfg.sharedValues:
+		v, err = r.last.plan.Again().CopyValue(v)
 	}
 	switch {
 	case err != nil:
@@ -151,6 +155,8 @@ func (t *target) mend(typ reflect.Type) string {
 		return "list each type that it should get in WithTypes"
 	case t.abstract():
 		return "publish a type that has the interface's methods, which a pointer to it may"
+	case typ != nil && t.name != "" && kindOf(typ).name == t.name:
+		return fmt.Sprintf("%s is not %s; if they are one event, give both the same MessageType", kindOf(typ).fullName(), t.fullName())
 	case typ == bytesType || typ == stringType:
 		return "bytes and text are never parsed, so publish the value itself, or take them as they are"
 	case typ != nil && exactMessage(typ) != nil:
@@ -161,15 +167,15 @@ func (t *target) mend(typ reflect.Type) string {
 
 // reveal returns a value from a backlog in a form that users may keep and change. An encoded one
 // is read as the likely type, which may be nil.
-func reveal(stored any, shared bool, likely reflect.Type) any {
+func reveal(stored any, meta *Meta, shared bool, likely reflect.Type) any {
 	switch v := stored.(type) {
 	case nil:
 		return nil
 	case encoded:
 		return v.show(likely)
 	}
-	if !shared {
-		if own, _, err := kindOf(reflect.TypeOf(stored)).plan.CopyAny(stored); err == nil {
+	if k := kindOf(reflect.TypeOf(stored)); !shared && !meta.isLive(k) {
+		if own, _, err := k.plan.CopyAny(stored); err == nil {
 			return own
 		}
 	}

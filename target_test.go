@@ -173,14 +173,14 @@ func TestARenamedTypeIsWarnedOfOnce(t *testing.T) {
 			m.publish(fmt.Sprint("user.", i), &userCreated{})
 		}
 		warnings := m.logged("level=WARN")
-		require.Len(t, warnings, 1)
+		require.Len(t, warnings, 2, "one for each subscription")
 		for _, part := range []string{"mq_test.userCreated", "mq_test.userDeleted", "MessageType", "WithAnyType"} {
 			assert.Contains(t, warnings[0], part)
 		}
 		assert.EqualValues(t, 12, m.Stats().Skipped)
 
 		m.publish("user.0", fullBasket())
-		assert.Len(t, m.logged("level=WARN"), 2, "another pair")
+		assert.Len(t, m.logged("level=WARN"), 3, "another pair")
 	})
 }
 
@@ -199,14 +199,16 @@ func TestASkipIsWarnedOfWithTheMendThatFits(t *testing.T) {
 	}
 }
 
-func TestEventsThatShareAPatternAreNoCauseForWarning(t *testing.T) {
+func TestOnlyASkipBeforeAnyTakeIsWarnedOf(t *testing.T) {
 	onEachBus(t, func(t *testing.T, m *testBus) {
-		created, deleted := listen[userCreated](m, "user.*"), listen[userDeleted](m, "user.*")
+		created, deleted := listen[userCreated](m, "user.*"), listen[userDeleted](m, "user.*", mq.WithName("erasure"))
 		m.publish("user.a", userCreated{"ann"})
+		m.publish("user.a", userCreated{"cy"})
 		m.publish("user.a", userDeleted{"bob"})
-		assert.Equal(t, userCreated{"ann"}, created.only())
+		assert.Equal(t, []userCreated{{"ann"}, {"cy"}}, created.got())
 		assert.Equal(t, userDeleted{"bob"}, deleted.only())
-		assert.Empty(t, m.log.all())
+		require.Len(t, m.log.all(), 1)
+		assert.Contains(t, m.log.all()[0], "subscription=erasure")
 	})
 }
 

@@ -23,6 +23,7 @@ func (t Topic[T]) Publish(ctx context.Context, m *MQ, v T, opts ...PublishOption
 		return err
 	}
 	if m.intercepted || outbox.Carries(ctx) {
+		markWriters[T](&meta)
 		return m.publish(ctx, &meta, v)
 	}
 	first := m.routes.cache.Get(string(t))
@@ -45,7 +46,15 @@ func (t Topic[T]) Publish(ctx context.Context, m *MQ, v T, opts ...PublishOption
 	if typ := reflect.TypeFor[T](); typ.Kind() != reflect.Interface {
 		return resolveAndSend(ctx, m, typ, &meta, &v)
 	}
+	markWriters[T](&meta)
 	return m.publish(ctx, &meta, v)
+}
+
+// markWriters keeps what a T that is an interface says about its value, which boxing would lose.
+func markWriters[T any](meta *Meta) {
+	if t := reflect.TypeFor[T](); t.Kind() == reflect.Interface && kindOf(t).writer {
+		meta.markLive()
+	}
 }
 
 // Subscribe is [MQ.Subscribe] for a handler of T.
@@ -83,6 +92,7 @@ func (t Topic[T]) PublishBatch(ctx context.Context, m *MQ, values []T, opts ...P
 			return m.sendLots(ctx, all)
 		}
 	}
+	markWriters[T](&meta)
 	msgs := make([]Message[any], len(values))
 	for i, v := range values {
 		msgs[i] = Message[any]{meta, v}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -79,6 +80,62 @@ func waitingRetries(size int, atPeak func()) error {
 	}
 	atPeak()
 	return errors.Join(err, abandon(), l.check(always(flat)))
+}
+
+// blockedHandlers piles up handlers that wait to publish into a full backlog, then lets it drain.
+// They pass no context on, so the bus has to find each by its stack.
+func blockedHandlers(size int, atPeak func()) error {
+	m := mq.NewMQ()
+	defer m.Close()
+	var started sync.WaitGroup
+	var handled atomic.Int64
+	started.Add(size)
+	sink, err := m.Subscribe("sink", func(int) { handled.Add(1) }, mq.WithCapacity(1, 1<<20))
+	if err != nil {
+		return err
+	}
+	sink.Pause()
+	_, err = orders.Subscribe(m, func(context.Context, mq.Message[order]) error {
+		started.Done()
+		return m.Publish("sink", 1)
+	}, mq.WithConcurrency(size))
+	for i := 0; i < size && err == nil; i++ {
+		err = publishUnkeyed(m, i)
+	}
+	if err != nil {
+		return err
+	}
+	started.Wait()
+	atPeak()
+	sink.Resume()
+	return settle(m, &handled, size)
+}
+
+// idlePullers piles up members of a group that wait in Receive, and sends as many messages one by one.
+func idlePullers(size int, atPeak func()) (err error) {
+	m := mq.NewMQ()
+	var pullers sync.WaitGroup
+	defer pullers.Wait()
+	defer m.Close()
+	acked := make(chan error)
+	for range size {
+		p, err := orders.Pull(m, mq.WithGroup("pullers"))
+		if err != nil {
+			return err
+		}
+		pullers.Go(func() {
+			for d := range p.All(context.Background()) {
+				acked <- d.Ack()
+			}
+		})
+	}
+	atPeak()
+	for i := 0; i < size && err == nil; i++ {
+		if err = publishUnkeyed(m, i); err == nil {
+			err = <-acked
+		}
+	}
+	return err
 }
 
 // keysInTurn sends keys that never come again, a thousand at a time, so nothing should pile up.

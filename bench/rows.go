@@ -66,9 +66,11 @@ func Rows() []Row {
 			Baselines: []Contender{{"a-tenth", growth(keysInTurn, 100_000)}},
 			Targets:   []Target{{Metric: Memory, Most: 1_000_000, Absolute: true}}, // a byte a key
 		},
-		tenfoldRow("backlog", heldBack(publishUnkeyed)),
-		tenfoldRow("keys", heldBack(publishKeyed, mq.WithConcurrency(workers))),
-		tenfoldRow("retries", waitingRetries),
+		tenfoldRow("backlog", 6_000, heldBack(publishUnkeyed)),
+		tenfoldRow("keys", 6_000, heldBack(publishKeyed, mq.WithConcurrency(workers))),
+		tenfoldRow("retries", 6_000, waitingRetries),
+		tenfoldRow("blocked", 1_000, blockedHandlers),
+		tenfoldRow("pullers", 1_000, idlePullers),
 		{
 			Name:      "failing-keys",
 			Subject:   Contender{"mq", failingKeys(1)},
@@ -165,11 +167,11 @@ func matchRow(patterns int) Row {
 }
 
 // tenfoldRow allows ten times the work twelve times the cost. Both sizes fit a default backlog.
-func tenfoldRow(name string, p pile) Row {
+func tenfoldRow(name string, tenth int, p pile) Row {
 	return Row{
 		Name:      "tenfold-" + name,
-		Subject:   Contender{"mq", growth(p, 60_000)},
-		Baselines: []Contender{{"a-tenth", growth(p, 6_000)}},
+		Subject:   Contender{"mq", growth(p, 10*tenth)},
+		Baselines: []Contender{{"a-tenth", growth(p, tenth)}},
 		Targets:   append(timeRatio(12), Target{Metric: Memory, Most: 12}),
 	}
 }

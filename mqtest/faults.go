@@ -36,13 +36,13 @@ func (b *Bus) Duplicate(pattern string) {
 // that keeps nothing but the order of each key. A failed test shows the seed and the last calls, and
 // the same seed gives the same order if the test publishes in the same order.
 //
-// Retries and delayed messages come back together, once nothing else is left and the last of them
-// is due. Pulled messages are not shuffled.
+// Retries and delayed messages come in the order in which they are due, once nothing else is left.
+// The jitter of [mq.Exponential] comes from the seed. Pulled messages are not shuffled.
 func (b *Bus) Shuffle(seed uint64) {
 	b.t.Helper()
 	b.t.Logf("mqtest: Shuffle seed %d", seed) // at once, since a test that panics fails after its cleanup
 	b.seed.Store(&seed)
-	b.inside.Shuffle(seed)
+	b.inside.Shuffle(seed, onFakeTime())
 }
 
 // intercept is the publish middleware that injects faults and notes the order of publishes.

@@ -41,7 +41,7 @@ func TestShowValueDoesNotLookIntoHandles(t *testing.T) {
 	type event struct{ Cache *cache }
 	shared := &cache{entries: map[string]int{"a": 1}}
 	assert.Equal(t, `mqtest.event{Cache: (*mqtest.cache)}`, showValue(event{shared}))
-	assert.Contains(t, showValue(shared), `entries: {"a": 1}`, "as the value itself, it has been copied")
+	assert.Equal(t, `(*mqtest.cache)`, showValue(shared))
 }
 
 func TestShowValueStaysShort(t *testing.T) {

@@ -28,14 +28,16 @@ import (
 type Bus struct {
 	*mq.MQ
 
-	t      testing.TB
-	inside backdoor.Bus
-	log    testLog
+	t           testing.TB
+	testContext context.Context
+	inside      backdoor.Bus
+	log         testLog
 
 	faults    faults
 	published ledger
 	history   history
 	letters   letterTray
+	drops     dropTray
 	origins   origins
 	alarms    alarms
 
@@ -48,10 +50,11 @@ type Bus struct {
 // the bubble.
 //
 // When the test ends the bus gets 5 s to shut down. That fails t if it leaves a message
-// undelivered, or if there has been a dead letter that [Bus.TakeDeadLetters] has not returned.
+// undelivered, or if there has been a dead letter that [Bus.TakeDeadLetters] has not returned. So does
+// a message that [mq.WithContext] has dropped after its handler failed, or because t.Context ended.
 func New(t testing.TB, opts ...mq.Option) *Bus {
 	t.Helper()
-	b := &Bus{t: t, log: testLog{t: t}}
+	b := &Bus{t: t, testContext: t.Context(), log: testLog{t: t}}
 	b.history.begin()
 	b.MQ = mq.NewMQ(slices.Concat(
 		[]mq.Option{mq.WithLogger(b.log.logger()), mq.WithObserver(b.observe)},
@@ -72,6 +75,8 @@ func (b *Bus) observe(e mq.Event) {
 		return
 	case mq.EventStarted:
 		b.alarms.check()
+	case mq.EventDropped:
+		b.noteDrop(e)
 	case mq.EventDeadLettered:
 		defer b.letters.add(e.DeadLetter()) // after its step, which taking it builds on
 	}

@@ -46,6 +46,9 @@ func realNow() time.Time {
 	return time.Unix(0, now.Nano())
 }
 
+// onFakeTime reports whether the caller is in a bubble, whose clock starts in the year 2000.
+func onFakeTime() bool { return time.Since(realNow()).Abs() > time.Minute }
+
 // alarms ends contexts by the real clock while handlers keep a bubble's clock from moving, so that
 // no timer fires.
 type alarms struct {

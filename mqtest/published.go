@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/backdoor"
 )
 
 // Published returns copies of the messages that the bus has accepted so far on topics that match
@@ -71,9 +72,18 @@ type publication struct {
 // first reserves a place, and the second fills it.
 type ledger struct {
 	mu       sync.Mutex
-	places   []*publication    // nil while, or because, a publish has not been accepted
-	reserved map[mq.Meta][]int // a Meta comes again in a duplicate, or if middleware repeats it
+	places   []*publication // nil while, or because, a publish has not been accepted
+	reserved map[publishID][]int
 }
+
+// A publishID is the part of a Meta that the bus does not change after the middleware. It comes again
+// in a duplicate, or if middleware repeats a message.
+type publishID struct {
+	serial uint64
+	topic  string
+}
+
+func idOf(meta mq.Meta) publishID { return publishID{backdoor.SerialOf(meta), meta.Topic} }
 
 // nowhere is the place of a duplicate.
 const nowhere = -1
@@ -86,9 +96,10 @@ func (l *ledger) expect(meta mq.Meta, duplicate bool) {
 		place, l.places = len(l.places), append(l.places, nil)
 	}
 	if l.reserved == nil {
-		l.reserved = make(map[mq.Meta][]int)
+		l.reserved = make(map[publishID][]int)
 	}
-	l.reserved[meta] = append(l.reserved[meta], place)
+	id := idOf(meta)
+	l.reserved[id] = append(l.reserved[id], place)
 }
 
 // retract gives up the place of a publish that has failed.
@@ -109,11 +120,12 @@ func (l *ledger) confirm(e mq.Event, at time.Duration) {
 
 // claim ends the oldest reservation for meta, and returns its place.
 func (l *ledger) claim(meta mq.Meta) int {
-	places := l.reserved[meta]
+	id := idOf(meta)
+	places := l.reserved[id]
 	if len(places) > 1 {
-		l.reserved[meta] = places[1:]
+		l.reserved[id] = places[1:]
 	} else {
-		delete(l.reserved, meta)
+		delete(l.reserved, id)
 	}
 	if len(places) == 0 {
 		return nowhere

@@ -47,6 +47,9 @@ func (b *Bus) cleanUp() {
 	if letters := b.letters.take(); len(letters) > 0 {
 		b.t.Errorf("%s", b.letterReport(letters))
 	}
+	if report := b.dropReport(); report != "" {
+		b.t.Errorf("%s", report)
+	}
 	var hint string
 	if cutShort {
 		hint = b.loopHint(b.history.callCount() - before.calls - before.backlog)

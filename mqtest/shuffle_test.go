@@ -2,6 +2,7 @@ package mqtest_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -244,5 +245,50 @@ func TestShutdownUnderShuffleDoesNotWaitForADistantDelay(t *testing.T) {
 		assert.Zero(t, time.Since(start))
 		assert.Equal(t, []int{2}, values(*got))
 		assert.Len(t, bus.TakeDeadLetters(), 1)
+	})
+}
+
+// timedCalls returns the order of three retries with jitter, and of a delay before and after them.
+func timedCalls(bus *mqtest.Bus, seed uint64, last time.Duration) (order string) {
+	bus.Shuffle(seed)
+	must(bus.Subscribe("flaky", func(msg mq.Message[string]) error {
+		if msg.Attempt == 1 {
+			return errors.New("blip")
+		}
+		order += msg.Value
+		return nil
+	}, mq.WithBackoff(mq.Exponential(last/30, time.Hour))))
+	must(bus.Subscribe("delayed", func(s string) { order += s }))
+	check(bus.Publish("delayed", "z", mq.WithDelay(last)))
+	check(bus.Publish("delayed", "a", mq.WithDelay(last/60)))
+	for _, s := range []string{"1", "2", "3"} {
+		check(bus.Publish("flaky", s))
+	}
+	bus.Settle()
+	return order
+}
+
+func TestShuffleKeepsToDueTimes(t *testing.T) {
+	orders := make(map[string]bool)
+	for seed := range uint64(20) {
+		var first string
+		runBus(t, func(bus *mqtest.Bus) { first = timedCalls(bus, seed, 30*time.Minute) })
+		assert.Regexp(t, "^a[123]{3}z$", first)
+		orders[first] = true
+		runBus(t, func(bus *mqtest.Bus) { assert.Equal(t, first, timedCalls(bus, seed, 30*time.Minute)) })
+		assert.Equal(t, first, timedCalls(mqtest.New(t), seed, 3*time.Millisecond), "in real time, where calls outlast the delays")
+	}
+	assert.Greater(t, len(orders), 3, "the seed decides the jitter")
+}
+
+func TestShuffleCountsADelayFromItsPublish(t *testing.T) {
+	runBus(t, func(bus *mqtest.Bus) {
+		got := collect(bus, "numbers")
+		bus.Shuffle(1)
+		check(bus.Publish("numbers", 1, mq.WithDelay(time.Hour)))
+		time.Sleep(59 * time.Minute)
+		check(bus.Publish("numbers", 2, mq.WithDelay(2*time.Minute)))
+		bus.Settle()
+		assert.Equal(t, []int{1, 2}, []int{(*got)[0].Value, (*got)[1].Value})
 	})
 }

@@ -20,6 +20,9 @@ func showValue(value any) string {
 	if len(content) > valueWidth {
 		content = strings.ToValidUTF8(content[:valueWidth], "") + "…"
 	}
+	if content == fmt.Sprintf("(%T)", value) { // a live object, of which only the type is shown
+		return content
+	}
 	if !strings.HasPrefix(content, "{") {
 		return fmt.Sprintf("%T(%s)", value, content)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/urfave/cli/v3"
 
@@ -36,14 +37,15 @@ func tail(ctx context.Context, cmd *cli.Command) error {
 		// Ending the subscription by its context drops what is left, which a shutdown would deliver.
 		watching, stop := context.WithCancelCause(ctx)
 		defer stop(nil)
-		left := cmd.Uint("count")
+		opts := []mq.SubscribeOption{mq.WithPrivateQueue(), mq.WithDiscardDeadLetters(), mq.WithContext(watching)}
+		if n := cmd.Uint("count"); n > 0 {
+			opts = append(opts, mq.WithLimit(int(min(n, math.MaxInt))))
+		}
 		sub, err := bus.Subscribe(pattern, func(msg mq.Message[any]) {
 			if err := show(cmd, lineOf(msg)); err != nil {
 				stop(err)
-			} else if left--; left == 0 {
-				stop(nil)
 			}
-		}, mq.WithPrivateQueue(), mq.WithDiscardDeadLetters(), mq.WithContext(watching))
+		}, opts...)
 		if errors.Is(err, mq.ErrBadTopic) {
 			return misuse(cmd, "%w", err)
 		} else if err != nil {

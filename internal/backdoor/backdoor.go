@@ -12,6 +12,9 @@ import (
 // named here, since mq imports this package.
 var Of func(m any) Bus
 
+// SerialOf returns the number of the publish that an mq.Meta describes, which unlike its id is unique.
+var SerialOf func(meta any) uint64
+
 // Bus is the inside of a bus.
 type Bus interface {
 	// OnSubscribe has f called within each later Subscribe, Pull or DeclareGroup that succeeds.
@@ -19,8 +22,11 @@ type Bus interface {
 	// AcceptTransactions lets publishes under sqldb.InTx through on any bus. It must precede them.
 	AcceptTransactions()
 	// Shuffle makes handlers run only within Wait or a shutdown, one call at a time, in an order
-	// that the seed decides and that keeps only key order.
-	Shuffle(seed uint64)
+	// that the seed decides and that keeps only key order. With fakeTime, the clock is one that gives the
+	// same readings in every run.
+	Shuffle(seed uint64, fakeTime bool)
+	// CancelledBy returns the context of WithContext whose end caused an mq.Event's drop, or nil.
+	CancelledBy(event any) context.Context
 	// Pending returns up to limit unsettled messages of each subscription.
 	Pending(limit int) []Pending
 	// PendingOf is Pending with a limit for each subscription. It leaves alone those whose limit is 0.

@@ -13,6 +13,8 @@ const (
 	MaxBatch = 1024
 	// MaxBatchBytes bounds an open batch, and with it what a slow reader pins beyond its backlog.
 	MaxBatchBytes = 256 << 10
+	// WideSlot is the size past which a payload's unused room is too much to overlook.
+	WideSlot = MaxBatchBytes / MaxBatch
 )
 
 // Payload holds the messages of one batch.
@@ -31,8 +33,11 @@ type Batch struct {
 
 	ends  []int64 // ends[i] is the size of messages 0 to i together
 	bytes int64
+	slot  int // what the payload takes for each message that it has room for
 	keyed bool
-	refs  atomic.Int32
+	// delayed says that its messages count against the budget for delays.
+	delayed bool
+	refs    atomic.Int32
 
 	mu        sync.Mutex
 	open      bool // implies that it is the last batch of every queue in to, with room in all
@@ -43,9 +48,9 @@ type Batch struct {
 	single [1]int64 // backs ends in a batch of one
 }
 
-// Init ties a new batch to its payload, which has room for capacity messages.
-func (b *Batch) Init(p Payload, capacity int) {
-	b.Payload, b.ends = p, b.single[:0]
+// Init ties a new batch to its payload, which has room for capacity messages of slot bytes.
+func (b *Batch) Init(p Payload, capacity, slot int) {
+	b.Payload, b.ends, b.slot = p, b.single[:0], slot
 	if capacity > 1 {
 		b.ends = make([]int64, 0, capacity)
 	}
@@ -107,10 +112,22 @@ func (b *Batch) seal() bool {
 func (b *Batch) release() {
 	if b.refs.Add(-1) == 0 {
 		clear(b.to)
-		b.to, b.ends, b.bytes, b.keyed = b.to[:0], b.ends[:0], 0, false
+		b.to, b.ends, b.bytes, b.keyed, b.delayed = b.to[:0], b.ends[:0], 0, false, false
 		b.Payload.Recycle()
 	}
 }
+
+// Discard recycles a batch that no queue has taken.
+func (b *Batch) Discard() {
+	b.refs.Add(1)
+	b.release()
+}
+
+// Footprint returns about how much memory a batch that is not open keeps alive.
+func (b *Batch) Footprint() int64 { return b.bytes + int64(cap(b.ends)*b.slot) }
+
+// Size returns the bytes of message i.
+func (b *Batch) Size(i int) int64 { return b.size(i, i+1) }
 
 // size returns the bytes of messages from to to, the last excluded.
 func (b *Batch) size(from, to int) int64 {
@@ -151,6 +168,13 @@ func (s *Span) Attempts() int {
 
 func (s *Span) len() int   { return s.To - s.From }
 func (s *Span) load() room { return room{s.len(), s.batch.size(s.From, s.To)} }
+
+func count(spans []Span) (n int) {
+	for i := range spans {
+		n += spans[i].len()
+	}
+	return n
+}
 
 // fitting returns how many leading messages fit into r.
 func (s *Span) fitting(r room) int {
@@ -193,7 +217,8 @@ func (s *Span) appendEach(all []Span) []Span {
 func (s *Span) detach() Span {
 	own := Span{To: 1, batch: s.batch, seq: s.seq, past: s.past}
 	if cap(s.batch.ends) > 1 {
-		own.batch = s.batch.Payload.Detach(s.From, s.batch.size(s.From, s.From+1))
+		own.batch = s.batch.Payload.Detach(s.From, s.batch.Size(s.From))
+		own.batch.delayed = s.batch.delayed
 	}
 	own.batch.refs.Add(1)
 	return own
@@ -216,13 +241,3 @@ func (s *Span) item() Item {
 	}
 	return it
 }
-
-// room is an amount of backlog, used or free.
-type room struct {
-	count int
-	bytes int64
-}
-
-func (r room) plus(o room) room  { return room{r.count + o.count, r.bytes + o.bytes} }
-func (r room) minus(o room) room { return room{r.count - o.count, r.bytes - o.bytes} }
-func (r room) holds(o room) bool { return o.count <= r.count && o.bytes <= r.bytes }

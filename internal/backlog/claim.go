@@ -23,6 +23,7 @@ type Claim struct {
 	prev, next *Claim
 	spans      []Span
 	open       int  // messages not yet settled
+	tracked    bool // see Consumer.InUntrackedCall
 	abandoned  bool // the queue has given up on it, so verdicts no longer count
 
 	first  Span         // a run as it was taken; spans changes when it is trimmed
@@ -45,12 +46,14 @@ func (c *Claim) Index() int { return int(c.cursor.Load() &^ trimmed) }
 func (c *Claim) Spans() []Span { return c.spans }
 
 // Len returns how many messages Spans held when the claim was taken.
-func (c *Claim) Len() int {
-	n := 0
+func (c *Claim) Len() int { return count(c.spans) }
+
+// Bytes returns the size of those messages.
+func (c *Claim) Bytes() (bytes int64) {
 	for i := range c.spans {
-		n += c.spans[i].len()
+		bytes += c.spans[i].load().bytes
 	}
-	return n
+	return bytes
 }
 
 // Judge gives the verdicts, one for each message of a batch, or one for a run's message in
@@ -67,7 +70,7 @@ func (q *Queue) trim() {
 	q.run = nil
 	s := &c.spans[0]
 	done := int(c.cursor.Add(trimmed)-trimmed) - s.From
-	q.acknowledge(room{done, s.batch.size(s.From, s.From+done)})
+	q.acknowledge(&Span{From: s.From, To: s.From + done, batch: s.batch})
 	s.skip(done)
 	if s.len() > 1 {
 		current := s.split(1)
@@ -80,31 +83,43 @@ func (q *Queue) trim() {
 	}
 }
 
-// take fills an empty claim with what fits into budget, but at least one message if there is any.
-func (q *Queue) take(c *Claim, by *Consumer, budget room) bool {
+// take fills an empty claim with what fits into most, but at least one message if there is any.
+//
+// Retries that are due and new messages take turns to go first, so that neither starves the other.
+// Both go oldest first, but retries do so in rounds, in each of which a message has one turn at most.
+func (q *Queue) take(c *Claim, by *Consumer, most room) bool {
 	c.consumer, q.permit = by, false
-	single := by.Handler != nil && by.Batching == nil
-	if !single || !q.hasReady() {
-		q.trim()
-	}
 	if a := q.aside; a != nil {
-		a.takes++
 		a.gatherUntil, a.gathered = time.Time{}, false
 	}
-	if single {
-		q.takeRun(c, budget.count)
+	if by.Limit > 0 {
+		most.count = min(most.count, by.Limit)
+	}
+	if by.Handler != nil && by.Batching == nil {
+		q.takeRun(c, most.count)
 	} else {
-		q.takeFresh(c, q.takeReady(c, budget))
+		q.takeMany(c, most)
 	}
 	if c.open == 0 {
 		return false
 	}
+	q.enter(c)
+	if by.Limit > 0 {
+		if by.Limit -= c.open; by.Limit == 0 {
+			by.spent = true
+			by.leave()
+		}
+	}
+	return true
+}
+
+// enter puts a claim on the queue's books.
+func (q *Queue) enter(c *Claim) {
 	if c.next = q.claims; c.next != nil {
 		c.next.prev = c
 	}
-	q.claims = c
-	by.addClaims(1)
-	return true
+	q.claims, c.tracked = c, c.consumer.tracked
+	c.consumer.addClaims(1)
 }
 
 func (c *Claim) add(s Span) room {
@@ -113,28 +128,48 @@ func (c *Claim) add(s Span) room {
 	return s.load()
 }
 
-// takeRun claims the oldest ready message, or else up to limit from the FIFO whose keys are free.
+// takeRun claims one held message, or else up to limit from the FIFO whose keys are free.
 func (q *Queue) takeRun(c *Claim, limit int) {
-	for c.open == 0 {
-		switch {
-		case q.hasReady():
-			h := q.aside.ready.top()
-			q.unfile(h)
-			c.add(h.Span)
-		case q.fifo.n == 0:
-			return
-		default:
-			s := q.head()
-			if n := q.freeKeys(s, min(limit, s.len())); n > 0 {
-				c.add(q.cut(n))
-				q.run = c
-			} else {
-				q.park()
-			}
+	a := q.aside
+	retries := a != nil && a.due.Len() > 0
+	if retries || c.consumer.Limit > 0 {
+		limit = 1
+	}
+	if !retries || a.newTurn {
+		q.takeNew(c, limit)
+	}
+	if a != nil {
+		if a.newTurn = retries && c.open == 0; a.newTurn {
+			q.takeHeld(c, a.due.top())
 		}
 	}
-	c.first = c.spans[0]
-	c.cursor.Store(int64(c.first.From))
+	if c.open > 0 {
+		c.first = c.spans[0]
+		c.cursor.Store(int64(c.first.From))
+	}
+}
+
+func (q *Queue) takeNew(c *Claim, limit int) {
+	if a := q.aside; a != nil && a.ready.Len() > 0 {
+		q.takeHeld(c, a.ready.top())
+		return
+	}
+	for q.trim(); q.fifo.n > 0; q.park() {
+		s := q.head()
+		if n := q.freeKeys(s, min(limit, s.len())); n > 0 {
+			c.add(q.cut(n))
+			q.run = c
+			return
+		}
+	}
+}
+
+func (q *Queue) takeHeld(c *Claim, h *held) room {
+	if a := q.aside; h.pile == &a.due {
+		a.round = h.round
+	}
+	q.unfile(h)
+	return c.add(h.Span)
 }
 
 // freeKeys returns how many of the first n messages of s can start one after the other.
@@ -152,53 +187,68 @@ func (q *Queue) freeKeys(s *Span, n int) int {
 	return n
 }
 
-// takeReady claims held messages, and returns what is left of the budget.
-func (q *Queue) takeReady(c *Claim, budget room) room {
-	for q.hasReady() {
-		h := q.aside.ready.top()
-		if c.open > 0 && !budget.holds(h.load()) {
-			budget.count = 0 // nothing newer may pass it
-			break
+// takeMany claims a batch or a loan, oldest first.
+func (q *Queue) takeMany(c *Claim, most room) {
+	if q.trim(); q.aside != nil {
+		q.aside.takes++ // after the trim, whose lane is another claim's
+	}
+	if !q.hasReady() {
+		q.takeFresh(c, most)
+		return
+	}
+	a := q.aside
+	if a.newTurn = a.due.Len() > 0 && !a.newTurn; a.newTurn {
+		most = q.takeFrom(&a.due, c, most)
+	}
+	most = q.takeFresh(c, q.takeFrom(&a.ready, c, most))
+	q.takeFrom(&a.due, c, most)
+	slices.SortFunc(c.spans, compareSeq)
+}
+
+// takeFrom claims held messages, and returns what is left of most.
+func (q *Queue) takeFrom(p *pile, c *Claim, most room) room {
+	for p.Len() > 0 {
+		h := p.top()
+		if c.open > 0 && !most.holds(h.load()) {
+			return room{} // nothing may pass it
 		}
-		q.unfile(h)
-		budget = budget.minus(c.add(h.Span))
+		most = most.minus(q.takeHeld(c, h))
 		if h.lane != nil && c.consumer.Batching != nil {
-			budget = q.takeFollowers(c, h.lane, budget)
+			most = q.takeFollowers(c, h.lane, most)
 		}
 	}
-	slices.SortFunc(c.spans, compareSeq)
-	return budget
+	return most
 }
 
 // takeFollowers adds to a batch the messages that wait in the lane of one of its members.
-func (q *Queue) takeFollowers(c *Claim, l *lane, budget room) room {
+func (q *Queue) takeFollowers(c *Claim, l *lane, most room) room {
 	l.take = q.aside.takes
 	for l.waiting.Len() > 0 {
 		h := l.waiting.top()
-		if !budget.holds(h.load()) || !h.due.IsZero() && h.due.After(time.Now()) {
+		if !most.holds(h.load()) || !h.due.IsZero() && h.due.After(q.now()) {
 			break
 		}
-		q.unfile(h)
 		l.out++
-		budget = budget.minus(c.add(h.Span))
+		most = most.minus(q.takeHeld(c, h))
 	}
-	return budget
+	return most
 }
 
-// takeFresh claims messages from the FIFO and gives their keys lanes.
-func (q *Queue) takeFresh(c *Claim, budget room) {
-	for q.fifo.n > 0 && budget.count > 0 {
+// takeFresh claims messages from the FIFO and gives their keys lanes. It returns what is left of most.
+func (q *Queue) takeFresh(c *Claim, most room) room {
+	for q.fifo.n > 0 && most.count > 0 {
 		s := q.head()
-		n := s.fitting(budget)
+		n := s.fitting(most)
 		if n == 0 && c.open > 0 {
-			return
+			break
 		}
 		if n = q.pinKeys(c, s, max(n, 1)); n > 0 {
-			budget = budget.minus(c.add(q.cut(n)))
+			most = most.minus(c.add(q.cut(n)))
 		} else {
 			q.park()
 		}
 	}
+	return most
 }
 
 // pinKeys lets out the first n messages of s, up to one that has to wait, and returns how many.
@@ -234,7 +284,7 @@ func (q *Queue) park() {
 	s.batch.release()
 }
 
-// dismiss takes a claim off the queue's books.
+// dismiss takes a claim off the queue's books. Its consumer goes on counting it until addClaims.
 func (q *Queue) dismiss(c *Claim) {
 	if c.prev != nil {
 		c.prev.next = c.next
@@ -245,5 +295,7 @@ func (q *Queue) dismiss(c *Claim) {
 		c.next.prev = c.prev
 	}
 	c.prev, c.next = nil, nil
-	c.consumer.addClaims(-1)
+	if c.consumer.tracked && !c.tracked {
+		c.consumer.untracked--
+	}
 }

@@ -20,15 +20,52 @@ type Batching struct {
 type Consumer struct {
 	Handler     Handler   // nil for a consumer that calls Take
 	Batching    *Batching // nil for runs of single messages
-	Concurrency int
-	Done        func() // called once it has left and settled its last claim, with no lock held
+	Limit       int       // if positive, it leaves once it has been given so many more messages
+	Done        func()    // called once it has left and settled its last claim, with no lock held
+	Concurrency int32
 
-	q         *Queue
-	claimed   int
-	lastLimit int // of Take
-	paused    bool
-	left      bool
+	// The rest, and Limit from then on, is under the lock of q.
+	claimed    int32
+	q          *Queue
+	prev, next *Consumer // in the queue's ring of free handlers, or of takers
+	puller     *puller   // nil if it has a handler
+	untracked  int32     // claims from before tracked was set
+	tracked    bool
+	paused     bool
+	left       bool
+	spent      bool // it has reached its own limit, or its queue's
+}
+
+// puller is the part of a consumer that calls Take.
+type puller struct {
 	arrival   chan struct{} // holds a token while a Take should look again
+	waiting   int           // calls of Take
+	lastLimit int
+}
+
+func (c *Consumer) isWaiting() bool { return c.puller != nil && c.puller.waiting > 0 }
+
+// A ring is consumers in the order of their turns. It spares a search among those that are busy or idle.
+type ring struct{ first *Consumer }
+
+func (r *ring) pushBack(c *Consumer) {
+	if r.first == nil {
+		r.first, c.prev, c.next = c, c, c
+		return
+	}
+	c.prev, c.next = r.first.prev, r.first
+	c.prev.next, c.next.prev = c, c
+}
+
+func (r *ring) remove(c *Consumer) {
+	switch {
+	case c.next == c:
+		r.first = nil
+	case r.first == c:
+		r.first = c.next
+	}
+	c.prev.next, c.next.prev = c.next, c.prev
+	c.prev, c.next = nil, nil
 }
 
 // Attach adds a consumer, and reports false if the queue is retired.
@@ -40,34 +77,72 @@ func (q *Queue) Attach(c *Consumer) bool {
 	}
 	c.q = q
 	if c.Handler == nil {
-		c.arrival = make(chan struct{}, 1)
+		c.puller = &puller{arrival: make(chan struct{}, 1)}
 	}
 	q.consumers = append(q.consumers, c)
 	c.enlist(1)
+	c.requeue()
 	return true
 }
 
 // enlist adds the consumer to the queue's tallies, or with sign -1 takes it out.
-func (c *Consumer) enlist(sign int) {
+func (c *Consumer) enlist(sign int32) {
 	switch {
 	case c.paused || c.left:
 	case c.Handler == nil:
 		c.q.pullers += sign
 	default:
 		c.q.pushers += sign
-		c.q.slots += sign * (c.Concurrency - c.claimed)
 	}
 }
 
-func (c *Consumer) addClaims(n int) {
+// requeue puts the consumer at the end of its ring if it could take a claim now, and else out of it.
+func (c *Consumer) requeue() {
+	r, able := &c.q.free, c.claimed < c.Concurrency
+	if c.Handler == nil {
+		r, able = &c.q.takers, c.isWaiting()
+	}
+	if c.next != nil {
+		r.remove(c)
+	}
+	if able && !c.paused && !c.left {
+		r.pushBack(c)
+	}
+}
+
+func (c *Consumer) addClaims(n int32) {
 	c.claimed += n
-	if c.Handler != nil && !c.paused && !c.left {
-		c.q.slots -= n
+	if n > 0 || c.next == nil || c.left {
+		c.requeue()
 	}
 	if c.left && c.claimed == 0 {
 		c.q.notify(Notice{done: c.Done})
 	}
 }
+
+// Spent reports whether the consumer has ended by a limit. It may be called only within or after Done.
+func (c *Consumer) Spent() bool { return c.spent }
+
+// InUntrackedCall reports whether a claim is in progress that the consumer took before this was
+// first asked. All later ones are Tracked, and their handler has to tell by itself when a call ends.
+func (c *Consumer) InUntrackedCall() bool {
+	q := c.q
+	q.mu.Lock()
+	defer q.unlock()
+	if !c.tracked {
+		c.tracked = true
+		q.trim()
+		for claim := q.claims; claim != nil; claim = claim.next {
+			if claim.consumer == c {
+				c.untracked++
+			}
+		}
+	}
+	return c.untracked > 0
+}
+
+// Tracked reports whether the claim was taken after its consumer's first InUntrackedCall.
+func (c *Claim) Tracked() bool { return c.tracked }
 
 // SetPaused stops or restarts the consumer. Its calls in progress go on.
 func (c *Consumer) SetPaused(paused bool) {
@@ -77,16 +152,20 @@ func (c *Consumer) SetPaused(paused bool) {
 	c.enlist(-1)
 	c.paused = paused
 	c.enlist(1)
+	c.requeue()
 }
 
 // Leave takes the consumer off its queue, which keeps its messages.
 func (c *Consumer) Leave() {
-	q := c.q
-	q.mu.Lock()
-	defer q.unlock()
-	if i := slices.Index(q.consumers, c); i >= 0 {
-		q.trim()
-		q.consumers = slices.Delete(q.consumers, i, i+1)
+	c.q.mu.Lock()
+	defer c.q.unlock()
+	c.q.trim()
+	c.leave()
+}
+
+func (c *Consumer) leave() {
+	if i := slices.Index(c.q.consumers, c); i >= 0 {
+		c.q.consumers = slices.Delete(c.q.consumers, i, i+1)
 		c.depart()
 	}
 }
@@ -99,8 +178,11 @@ func (c *Consumer) depart() {
 }
 
 func (c *Consumer) signal() {
+	if c.puller == nil {
+		return
+	}
 	select {
-	case c.arrival <- struct{}{}:
+	case c.puller.arrival <- struct{}{}:
 	default:
 	}
 }
@@ -111,12 +193,8 @@ func (q *Queue) dispatch() {
 	if !q.hasWork() {
 		return
 	}
-	if q.pullers > 0 {
-		for _, c := range q.consumers {
-			if c.Handler == nil && !c.paused {
-				c.signal()
-			}
-		}
+	if c := q.takers.first; c != nil { // whose Take passes the word on to the next
+		c.signal()
 	}
 	if !q.seeking && q.nextConsumer() != nil {
 		q.seeking = true
@@ -127,20 +205,17 @@ func (q *Queue) dispatch() {
 
 // nextConsumer returns the consumer whose turn it is to start a call, or nil.
 func (q *Queue) nextConsumer() *Consumer {
-	if q.slots == 0 || q.cfg.Strict && q.claims != nil || q.stepped() && !q.permit || q.hub.halted.Load() {
+	if q.free.first == nil || q.cfg.Strict && q.claims != nil || q.stepped() && !q.permit || q.hub.halted.Load() {
 		return nil
 	}
-	for range q.consumers {
-		if q.turn >= len(q.consumers) {
-			q.turn = 0
-		}
-		c := q.consumers[q.turn]
-		if c.Handler != nil && !c.paused && c.claimed < c.Concurrency && !q.gathering(c.Batching) {
+	for c := q.free.first; ; {
+		if !q.gathering(c.Batching) {
 			return c
 		}
-		q.turn++
+		if c = c.next; c == q.free.first {
+			return nil
+		}
 	}
-	return nil
 }
 
 // gathering reports whether a batch should wait for more messages, and starts its clock.
@@ -151,7 +226,7 @@ func (q *Queue) gathering(b *Batching) bool {
 	q.closeTail()
 	a := q.setAside()
 	moreCanCome := q.state == accepting && q.hub.phase.Load() == running &&
-		q.line == nil && q.used.count < q.cfg.Messages
+		q.budget.line == nil && a.delays.line == nil && q.budget.used.count < q.cfg.Messages
 	if a.gathered || !moreCanCome || q.hasReady() || q.fresh.count >= b.Count || q.fresh.bytes >= b.Bytes {
 		return false
 	}

@@ -14,6 +14,7 @@ const keptSlots = 16
 type deque struct {
 	ring    []Span
 	head, n int
+	slots   int // that the spans' batches have
 	single  *[1]Span
 }
 
@@ -27,19 +28,20 @@ func (d *deque) at(i int) *Span { return &d.ring[(d.head+i)&(len(d.ring)-1)] }
 func (d *deque) pushBack(s Span) {
 	d.makeRoom()
 	*d.at(d.n) = s
-	d.n++
+	d.n, d.slots = d.n+1, d.slots+cap(s.batch.ends)
 }
 
 func (d *deque) pushFront(s Span) {
 	d.makeRoom()
 	d.head = (d.head - 1) & (len(d.ring) - 1)
 	d.ring[d.head] = s
-	d.n++
+	d.n, d.slots = d.n+1, d.slots+cap(s.batch.ends)
 }
 
 func (d *deque) popFront() Span {
 	s := d.ring[d.head]
 	d.ring[d.head] = Span{}
+	d.slots -= cap(s.batch.ends)
 	d.head = (d.head + 1) & (len(d.ring) - 1)
 	if d.n--; d.n == 0 && len(d.ring) > 1 {
 		if len(d.ring) == len(shortRing{}) {
@@ -78,6 +80,7 @@ type held struct {
 	Span
 	due     time.Time // zero unless it still has to pass through the timers
 	delayed bool      // it joins the FIFO when due, and has no lane until then
+	round   uint64    // in which a retry that is due has its turn
 	lane    *lane
 	pile    *pile
 	index   [2]int // in pile, and in the queue's elders
@@ -88,6 +91,7 @@ type ordering uint8
 const (
 	bySeq ordering = iota
 	byDue
+	byRound
 	byAge // as bySeq, for a pile that indexes messages which are in another pile too
 )
 
@@ -115,6 +119,9 @@ func (p *pile) Less(i, j int) bool {
 	a, b := p.items[i], p.items[j]
 	if p.order == byDue && !a.due.Equal(b.due) {
 		return a.due.Before(b.due)
+	}
+	if p.order == byRound && a.round != b.round {
+		return a.round < b.round
 	}
 	if p.salt != 0 {
 		return p.lot(a) < p.lot(b)

@@ -12,7 +12,8 @@ type crew struct {
 	mu          sync.Mutex
 	first, last *Queue // linked by nextInLine
 	spare       *worker
-	working     *worker // all that are alive
+	working     *worker            // all that are alive
+	byMark      map[uint64]*worker // the same; nil until it is needed, and again once there are none
 
 	late atomic.Bool  // there is a spare, which has not reached the line yet
 	lead atomic.Int64 // bytes admitted meanwhile
@@ -56,6 +57,9 @@ func (h *Hub) startSpare() {
 		w.older.newer = w
 	}
 	c.working = w
+	if c.byMark != nil {
+		c.byMark[w.mark] = w
+	}
 	c.setSpare(w)
 	h.busy.Add(1)
 	go w.start()
@@ -116,16 +120,23 @@ func (c *crew) remove(w *worker) {
 		w.older.newer = w.newer
 	}
 	w.older, w.newer = nil, nil
+	if delete(c.byMark, w.mark); c.working == nil {
+		c.byMark = nil
+	}
 }
 
 // queueOf returns the queue that the worker with this mark is serving, or nil.
 func (c *crew) queueOf(mark uint64) *Queue {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for w := c.working; w != nil; w = w.older {
-		if w.mark == mark {
-			return w.q
+	if c.byMark == nil && c.working != nil {
+		c.byMark = make(map[uint64]*worker)
+		for w := c.working; w != nil; w = w.older {
+			c.byMark[w.mark] = w
 		}
+	}
+	if w := c.byMark[mark]; w != nil {
+		return w.q
 	}
 	return nil
 }

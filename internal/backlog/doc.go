@@ -15,6 +15,9 @@
 // progress. That one move serves a second worker, a retry that falls due, a publisher that needs
 // room, a pause and a shutdown.
 //
+// A queue has two budgets, one for delayed messages and one for the rest. Publishers that find no room
+// wait in the budget's line.
+//
 // Locks are taken in this order: queues by rising id, then one of a batch's, the hub's, the
-// crew's or the owner's. None is held across a consumer's handler or [Owner.Notify].
+// crew's, a graph's, the shuffler's or the owner's. None is held across a consumer's handler or [Owner.Notify].
 package backlog

@@ -3,6 +3,8 @@ package backlog
 import (
 	"context"
 	"time"
+
+	"github.com/mq/mq/internal/stackmark"
 )
 
 // This file serves a queue that is the near end of a longer one, on a broker.
@@ -44,11 +46,11 @@ func (q *Queue) answerDemand() {
 		}
 	}
 	window := max(a.demand.Floor, 2*appetite)
-	startable := q.fresh.count + a.ready.Len()
+	startable := q.fresh.count + a.ready.Len() + a.due.Len()
 	if q.run != nil {
 		startable += q.run.open
 	}
-	free := q.capacity(false).minus(q.used)
+	free := q.capacity(&q.budget, outsiders).minus(q.budget.used)
 	if (appetite > 0 || a.demand.Eager) && startable <= window/2 && free.count > 0 && free.bytes > 0 {
 		a.demand.met <- min(window-startable, free.count)
 		a.demand = nil
@@ -59,25 +61,34 @@ func (q *Queue) answerDemand() {
 // caller must hold the queue's lock.
 func (c *Consumer) Appetite() int {
 	switch {
-	case c.Handler == nil:
-		return c.lastLimit
+	case c.puller != nil:
+		return c.puller.lastLimit
 	case c.Batching != nil:
-		return min(c.Concurrency, 1<<15) * min(c.Batching.Count, 1<<15)
+		return min(int(c.Concurrency), 1<<15) * min(c.Batching.Count, 1<<15)
 	default:
-		return c.Concurrency
+		return int(c.Concurrency)
 	}
 }
 
 // Closing reports whether a shutdown has begun.
 func (q *Queue) Closing() bool { return !q.hub.Running() }
 
-// Feed adds messages that AwaitDemand has asked for, to join the FIFO when due. Once the queue is
-// retired it ignores them.
+// RunAsHandler calls f, which may run users' code that a shutdown has to wait for.
+func (q *Queue) RunAsHandler(f func()) {
+	q.hub.feeders.Add(1)
+	defer q.hub.feeders.Add(-1)
+	stackmark.Run(q.hub.mark, f)
+}
+
+// Feed adds messages that AwaitDemand has asked for, to join the FIFO when due. Delayed ones count
+// like any other, since the far end bounds them all together. A retired queue ignores them.
 func (q *Queue) Feed(b *Batch, due time.Time) {
 	q.mu.Lock()
 	defer q.unlock()
 	if q.state == accepting {
-		q.accept(b, due)
+		b.refs.Add(1)
+		q.accept(q.spanOf(b), due)
+		q.retireIfSpent()
 	}
 }
 

@@ -29,28 +29,33 @@ type Hub struct {
 	busy    atomic.Int64 // workers, reports in progress, and queues that wait for a timer or a Take
 	awaited atomic.Bool  // idle is set
 	tickets atomic.Uint64
+	feeders atomic.Int32 // calls of RunAsHandler
 
-	mu     sync.Mutex
-	mark   uint64 // on the stack during a report
-	lastID uint64
-	newest *Queue
-	past   Counts // of the queues that were forgotten
-	idle   chan struct{}
+	waits     graph // where handlers are waiting for room
+	overfills graph // where handlers have ever used their extra room
+
+	mu       sync.Mutex
+	mark     uint64 // on the stack during a report
+	lastID   uint64
+	newest   *Queue
+	past     Counts // of the queues that were forgotten
+	idle     chan struct{}
+	stopping chan struct{} // closed once a shutdown begins; made with the first queue
 }
 
 // marks is shared by all hubs, since one's handler may call another.
 var marks atomic.Uint64
 
-// Add starts q, a zero Queue but for its Owner. It reports false once a shutdown has begun.
+// Add starts q, a zero Queue but for its Owner. It reports false once the hub has closed.
 func (h *Hub) Add(q *Queue, cfg *Config) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.phase.Load() != running {
+	if h.phase.Load() == closed {
 		return false
 	}
 	h.lastID++
 	if h.mark == 0 {
-		h.mark = marks.Add(1)
+		h.mark, h.stopping = marks.Add(1), make(chan struct{})
 	}
 	q.id, q.hub, q.cfg = h.lastID, h, cfg
 	if q.older = h.newest; q.older != nil {
@@ -72,6 +77,7 @@ func (q *Queue) ID() uint64 { return q.id }
 
 // Forget removes a queue, after its QueueDone notice.
 func (h *Hub) Forget(q *Queue) {
+	h.overfills.remove(q)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.past.add(q.counts) // final by now
@@ -109,7 +115,8 @@ func (h *Hub) Refuses(ctx context.Context) bool {
 	return phase == closed || phase == draining && h.Caller(ctx) == nil
 }
 
-// CallerKey is the context key under which a handler's context gives its *Queue.
+// CallerKey is the context key under which a handler's context gives its *Queue, for as long
+// as its call lasts.
 type CallerKey struct{ Hub *Hub }
 
 // Caller returns the queue whose handler is making this call, or nil. Unless ctx tells, it has to
@@ -118,7 +125,7 @@ func (h *Hub) Caller(ctx context.Context) *Queue {
 	if q, ok := ctx.Value(CallerKey{h}).(*Queue); ok {
 		return q
 	}
-	if h.busy.Load() == 0 { // no worker or report is running
+	if h.busy.Load() == 0 && h.feeders.Load() == 0 { // no goroutine has a mark
 		return nil
 	}
 	var caller *Queue
@@ -187,17 +194,16 @@ func (h *Hub) Drain(deadline time.Time) {
 	if known := h.deadline.Load(); !deadline.IsZero() && (known == nil || deadline.Before(*known)) {
 		h.deadline.Store(&deadline)
 	}
-	h.phase.CompareAndSwap(running, draining)
+	if h.phase.CompareAndSwap(running, draining) && h.stopping != nil {
+		close(h.stopping)
+	}
 	h.mu.Unlock()
 
 	queues, _ := h.Queues()
 	for _, q := range queues {
 		q.mu.Lock()
 		q.closeTail()
-		q.callAll()
-		for _, c := range q.consumers {
-			c.signal()
-		}
+		q.summonAll()
 		q.unlock()
 	}
 }
@@ -217,7 +223,21 @@ func (h *Hub) closesBefore(t time.Time) bool {
 // Leftovers is what one queue had not settled, in key order.
 type Leftovers struct {
 	Queue *Queue
-	Items []Item
+	spans []Span
+}
+
+// Len returns how many messages there are.
+func (l Leftovers) Len() int { return count(l.spans) }
+
+// Items yields the messages.
+func (l Leftovers) Items(yield func(Item) bool) {
+	for _, s := range l.spans {
+		for ; s.len() > 0; s.skip(1) {
+			if one := s.one(s.From); !yield(one.item()) {
+				return
+			}
+		}
+	}
 }
 
 // Abort ends the shutdown that Drain began: no further call starts. It returns every queue.

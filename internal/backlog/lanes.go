@@ -59,6 +59,31 @@ func (q *Queue) advance(l *lane) {
 	q.aside.lanes.Delete(l.key)
 }
 
+// reopen lets a lane go on after its dead letter has been reported. The owner may store letters
+// slowly, and those of one key have to stay in order.
+func (q *Queue) reopen(l *lane) {
+	q.mu.Lock()
+	defer q.unlock()
+	if l.out--; q.aside.lanes.Get(l.key) == l {
+		q.advance(l)
+	}
+}
+
+// holdFirst takes the first message out of the FIFO, to wait in its lane or else among the ready.
+func (q *Queue) holdFirst() {
+	s := q.head()
+	if q.laneOf(s, s.From) != nil {
+		q.park()
+		return
+	}
+	if q.keyed(s) {
+		q.pin(s, s.From)
+	}
+	first := q.cut(1)
+	q.schedule(&held{Span: first.detach(), lane: q.laneOf(&first, first.From)})
+	first.batch.release()
+}
+
 // hold sets the first message of s aside until due, behind the earlier ones of its lane l.
 func (q *Queue) hold(s *Span, l *lane, due time.Time) {
 	switch {
@@ -84,14 +109,14 @@ func (q *Queue) file(h *held, p *pile) {
 	h.pile = p
 	p.add(h)
 	if q.cfg.Overflow == DropOldest {
-		q.aside.elders.add(h)
+		q.aside.eldersOf(h.batch.delayed).add(h)
 	}
 }
 
 func (q *Queue) unfile(h *held) {
 	h.pile.remove(h)
 	if q.cfg.Overflow == DropOldest {
-		q.aside.elders.remove(h)
+		q.aside.eldersOf(h.batch.delayed).remove(h)
 	}
 }
 
@@ -110,53 +135,5 @@ func (a *aside) piles() []*pile {
 	for l := range a.lanes.Values() {
 		piles = append(piles, &l.waiting)
 	}
-	return append(piles, &a.ready, &a.timers)
-}
-
-// armTimer keeps the queue's one timer set for the next thing due, and stopped if there is none.
-func (q *Queue) armTimer() {
-	a := q.aside
-	next := a.gatherUntil
-	if a.timers.Len() > 0 && (next.IsZero() || a.timers.top().due.Before(next)) {
-		next = a.timers.top().due
-	}
-	if !next.IsZero() && (q.hub.closesBefore(next) || q.stepped()) {
-		next = time.Time{}
-	}
-	switch {
-	case next.Equal(a.armedFor):
-		return
-	case next.IsZero():
-		a.timer.Stop()
-	case a.timer == nil:
-		a.timer = time.AfterFunc(time.Until(next), q.wake)
-	default:
-		a.timer.Reset(time.Until(next))
-	}
-	a.armedFor = next
-}
-
-func (q *Queue) wake() {
-	q.mu.Lock()
-	defer q.unlock()
-	q.aside.armedFor = time.Time{}
-	q.releaseDue(time.Now())
-}
-
-func (q *Queue) releaseDue(now time.Time) {
-	q.sync() // so that a retry goes ahead of the newer messages in the run
-	a := q.setAside()
-	if !a.gatherUntil.IsZero() && !a.gatherUntil.After(now) {
-		a.gatherUntil, a.gathered = time.Time{}, true
-	}
-	for a.timers.Len() > 0 && !a.timers.top().due.After(now) {
-		h := a.timers.top()
-		q.unfile(h)
-		h.due = time.Time{}
-		if h.delayed {
-			q.push(h.Span)
-		} else {
-			q.schedule(h)
-		}
-	}
+	return append(piles, &a.ready, &a.due, &a.timers, &a.late)
 }

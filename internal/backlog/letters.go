@@ -1,12 +1,14 @@
 package backlog
 
 import (
+	"container/list"
 	"slices"
 	"sync"
 	"time"
 )
 
-// A Letter is a message that its queue has given up on. While stored it keeps its room.
+// A Letter is a message that its queue has given up on. While stored it keeps its room, unless
+// the queue has a LetterLimit.
 type Letter struct {
 	Item
 	Queue  *Queue
@@ -21,6 +23,14 @@ type Letter struct {
 	span    Span
 	stored  bool
 	failure *failure
+	kept    *list.Element // in letterBooks.kept
+}
+
+// letterBooks is what a queue knows of its stored letters, beside its budgets.
+type letterBooks struct {
+	kept      list.List // of *Letter, oldest first, under a LetterLimit
+	keptBytes int64
+	reported  [2]int // how full each budget has last been said to be, in percent
 }
 
 // failure is what a failed key keeps until it is resumed.
@@ -60,19 +70,61 @@ func (q *Queue) bury(s *Span, reason string, f *failure) {
 		f.letters = append(f.letters, letter)
 		f.stored++
 	}
-	if q.cfg.KeepNoLetter {
-		q.used = q.used.minus(own.load())
-	} else {
-		letter.stored = true
-		q.dead = q.dead.plus(own.load())
-		q.Owner.Stored(letter)
-	}
 	q.notify(Notice{Kind: Buried, Letter: letter})
+	if q.cfg.KeepNoLetter {
+		q.refund(&own)
+	} else {
+		q.store(letter)
+	}
+}
+
+func (q *Queue) store(l *Letter) {
+	l.stored = true
+	if books := &q.setAside().letters; q.cfg.LetterLimit > 0 {
+		q.refund(&l.span)
+		l.kept, books.keptBytes = books.kept.PushBack(l), books.keptBytes+l.Size
+		if books.kept.Len() > q.cfg.LetterLimit {
+			q.unstore(books.kept.Front().Value.(*Letter))
+		}
+	} else {
+		b := q.budgetFor(l.span.batch.delayed)
+		b.dead = b.dead.plus(l.span.cost())
+		q.watchLetters(b)
+	}
+	q.Owner.Stored(l)
+}
+
+// watchLetters gives notice as unread letters come to fill half of a budget, and nine tenths. It
+// does so again only after they have been down to a quarter.
+func (q *Queue) watchLetters(b *budget) {
+	reported := &q.aside.letters.reported[0]
+	if b != &q.budget {
+		reported = &q.aside.letters.reported[1]
+	}
+	capacity := q.capacity(b, outsiders)
+	percent := 100 * max(float64(b.dead.count)/float64(capacity.count), float64(b.dead.bytes)/float64(capacity.bytes))
+	if percent <= 25 {
+		*reported = 0
+	}
+	for _, level := range []int{50, 90} {
+		if percent >= float64(level) && *reported < level && (q.cfg.FailKey || !q.Owner.Releasing()) {
+			*reported = level
+			q.notify(Notice{Kind: Filling, Count: level})
+		}
+	}
 }
 
 func (q *Queue) unstore(l *Letter) {
 	l.stored = false
-	q.dead, q.used = q.dead.minus(l.span.load()), q.used.minus(l.span.load())
+	if books := &q.aside.letters; l.kept != nil {
+		books.kept.Remove(l.kept)
+		l.kept, books.keptBytes = nil, books.keptBytes-l.Size
+	} else {
+		b := q.budgetFor(l.span.batch.delayed)
+		b.dead = b.dead.minus(l.span.cost())
+		q.refund(&l.span)
+		q.watchLetters(b)
+	}
 	q.Owner.Removed(l)
 	if f := l.failure; f != nil {
 		if f.stored--; f.stored < len(f.letters)/2 {
@@ -100,18 +152,20 @@ func (l *Letter) Locked() bool {
 }
 
 // Replace exchanges a stored letter for the one message of b, in the letter's own room, so that a
-// queue full of letters can recover. It reports false, having done nothing, unless the letter is
-// stored and its queue is open.
-func (l *Letter) Replace(b *Batch, due time.Time) bool {
+// queue full of letters can recover. It reports false, having done nothing, unless the letter
+// has room and its queue is open.
+func (l *Letter) Replace(b *Batch) bool {
 	q := l.Queue
 	q.mu.Lock()
 	defer q.unlock()
-	if !l.stored || q.state != accepting || q.hub.phase.Load() != running {
+	if !l.stored || l.kept != nil || q.state != accepting || q.hub.phase.Load() != running {
 		return false
 	}
 	q.closeTail()
 	q.unstore(l)
-	q.accept(b, due)
+	b.delayed = l.span.batch.delayed
+	b.refs.Add(1)
+	q.accept(Span{To: 1, batch: b}, time.Time{})
 	return true
 }
 
@@ -143,8 +197,7 @@ func (q *Queue) ResumeKey(key string) error {
 		letter.Redriven.TryLock()
 		again := letter.span
 		again.past = nil
-		q.used = q.used.plus(again.load())
-		q.counts.Accepted++
+		q.charge(&again)
 		q.hold(&again, l, time.Time{})
 	}
 	q.advance(l)

@@ -1,7 +1,6 @@
 package backlog
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -37,6 +36,7 @@ type Loan struct {
 
 	// Under the queue's lock. Durations count from Start.
 	leases     []lease // by position
+	pins       int32   // its share of Queue.pinned
 	term       time.Duration
 	extensions map[int32]time.Duration // ends other than term, by position
 	timer      *time.Timer
@@ -65,44 +65,6 @@ type Ref struct {
 // Plus returns the place n messages further on in the same span.
 func (r Ref) Plus(n int) Ref { return Ref{r.Span, r.Index + int32(n), r.Position + int32(n)} }
 
-// Take waits for messages and claims up to limit of them, one per key at most.
-func (c *Consumer) Take(ctx context.Context, limit int) (*Loan, error) {
-	for {
-		if loan, err := c.tryTake(limit); loan != nil || err != nil {
-			return loan, err
-		}
-		select {
-		case <-c.arrival:
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-}
-
-func (c *Consumer) tryTake(limit int) (*Loan, error) {
-	q := c.q
-	q.mu.Lock()
-	defer q.unlock()
-	if closing := q.hub.phase.Load() != running; closing || c.left {
-		c.signal() // for the next one that waits
-		if closing {
-			return nil, ErrClosed
-		}
-		return nil, ErrGone
-	}
-	c.lastLimit = min(limit, q.cfg.Messages)
-	if c.paused || !q.hasWork() {
-		return nil, nil
-	}
-	l := &Loan{Start: time.Now()}
-	l.q, l.loan, l.spans = q, l, l.fewSpans[:0]
-	if !q.take(&l.Claim, c, room{limit, unlimited}) {
-		return nil, nil
-	}
-	l.leases = append(l.fewLeases[:0], make([]lease, l.open)...)
-	return l, nil
-}
-
 // Watch has the open leases end at term, counted from Start.
 func (l *Loan) Watch(b Borrower, term time.Duration) {
 	l.q.mu.Lock()
@@ -113,10 +75,18 @@ func (l *Loan) Watch(b Borrower, term time.Duration) {
 	}
 }
 
-func (l *Loan) stopTimer() {
+// end takes the loan off its queue's books. A delivery or the stopped timer may outlive it, so it also
+// lets go of its batches, unless its borrower is still reading one.
+func (l *Loan) end() {
 	if l.timer != nil {
 		l.timer.Stop()
+		if !slices.ContainsFunc(l.leases, func(state lease) bool { return state != 0 && state&settled == 0 }) {
+			l.spans, l.fewSpans = nil, [1]Span{}
+		}
 	}
+	l.q.pinned -= l.pins
+	l.q.dismiss(&l.Claim)
+	l.consumer.addClaims(-1)
 }
 
 // check returns why a message's lease is not open, or nil.
@@ -187,20 +157,19 @@ func (l *Loan) Settle(at Ref, v Verdict) error {
 }
 
 func (l *Loan) settleAndUnlock(at Ref, v *Verdict) {
-	q, s, i := l.q, &l.spans[at.Span], int(at.Index)
+	q, s := l.q, l.spans[at.Span].one(int(at.Index))
 	l.leases[at.Position] |= settled
 	l.open--
-	if l.open > 0 && v.Outcome == Ack && q.aside == nil && q.line == nil { // nothing can follow from it
-		q.acknowledge(room{1, s.batch.size(i, i+1)})
+	if l.open > 0 && v.Outcome == Ack && q.aside == nil && q.budget.line == nil { // nothing can follow from it
+		q.acknowledge(&s)
 		q.mu.Unlock()
 		return
 	}
 	var now time.Time
-	q.apply(s.one(i), v, &now)
+	q.apply(s, v, &now)
 	if l.open == 0 {
-		l.stopTimer()
 		l.releaseSpans()
-		q.dismiss(&l.Claim)
+		l.end()
 	}
 	q.unlock()
 }

@@ -17,6 +17,7 @@ var (
 	errTimeout     = errors.New("no room came free within the publish timeout")
 	errOnlyLetters = errors.New("it holds nothing but dead letters; read, redrive or discard them")
 	errOwnQueue    = errors.New("its own handler has filled it to twice its capacity")
+	errCycle       = errors.New("its handler is waiting for room in this handler's backlog, and both are at twice their capacity")
 	errUnserved    = errors.New("the bus is shutting down and no handler is left to make room")
 	errNeverFits   = errors.New("the batch is larger than its whole capacity")
 )
@@ -32,13 +33,15 @@ func (e *FullError) Error() string { return e.Cause.Error() }
 // An Offer is new messages on their way into queues.
 type Offer struct {
 	Part
-	Total int       // distinct messages to count as published
-	Due   time.Time // when they join the FIFO; zero for now
+	Total int           // distinct messages to count as published
+	Delay time.Duration // until they join the FIFO
 	Wait  time.Duration
 
 	selections [][]*Batch // in place of Batch: for each queue, its own
 
 	// What has been learnt while placing it:
+	due        time.Time // zero without a delay
+	class      class
 	lingered   bool
 	identified bool
 	caller     *Queue // whose handler is publishing
@@ -69,19 +72,21 @@ func Combine(parts []Part) (o Offer) {
 	return o
 }
 
-// Offer admits the messages to all of the queues or to none. It waits for room, holding none
-// elsewhere, and reports whether any queue was still there to take them. Unless it fails, the
-// batches belong to the queues from then on.
+// Offer admits the messages to all of the queues or to none. It waits for room, and reports whether
+// any queue was still there to take them. The batches are the engine's from then on.
 func (h *Hub) Offer(ctx context.Context, o *Offer) (bool, error) {
 	to := o.To
 	var timeout *time.Timer
 	var expired error
+	if o.class = outsiders; o.Delay > 0 {
+		o.due = time.Now().Add(o.Delay)
+	}
 	for {
 		lockAll(to)
-		full, err := o.check(h)
-		if err == nil && full == nil {
+		short, err := o.check(h)
+		if err == nil && short == nil {
 			o.waiter.leave()
-			taken, load := o.commit()
+			taken, load := o.commit(h)
 			pulled := to[0].pullers > 0 // one queue tells well enough
 			unlockAll(to)
 			h.crew.pace(load, pulled)
@@ -90,29 +95,33 @@ func (h *Hub) Offer(ctx context.Context, o *Offer) (bool, error) {
 		if err == nil && !o.lingered && o.Wait > 0 {
 			unlockAll(to)
 			o.lingered = true
-			full.q.linger()
+			short[0].q.linger()
 			continue
 		}
 		if !o.identified { // a handler may be let in where others are not
 			unlockAll(to)
-			o.caller, o.identified = h.Caller(ctx), true
+			if o.caller, o.identified = h.Caller(ctx), true; o.caller != nil {
+				o.class = handlers
+			}
 			continue
 		}
 		if err == nil {
-			err = o.giveUp(full, expired)
+			err = o.lineUp(h, short, expired)
 		}
 		if err != nil {
 			o.waiter.leave()
 			unlockAll(to)
+			if o.Batch != nil {
+				o.Batch.Discard()
+			}
 			return false, err
 		}
-		if o.waiter == nil {
-			o.waiter = newWaiter(h, o.caller != nil)
+		unlockAll(to)
+		if timeout == nil {
+			o.shrink()
 			timeout = time.NewTimer(o.Wait)
 			defer timeout.Stop()
 		}
-		o.waiter.join(full.q, full.need)
-		unlockAll(to)
 		select {
 		case <-o.waiter.call:
 		case <-timeout.C:
@@ -120,6 +129,14 @@ func (h *Hub) Offer(ctx context.Context, o *Offer) (bool, error) {
 		case <-ctx.Done():
 			expired = ctx.Err()
 		}
+	}
+}
+
+// shrink gives back the room that a waiting message's batch has for others.
+func (o *Offer) shrink() {
+	if b := o.Batch; b != nil && len(b.ends) == 1 && cap(b.ends) > 1 {
+		o.Batch = b.Payload.Detach(0, b.bytes)
+		b.Discard()
 	}
 }
 
@@ -141,147 +158,103 @@ func unlockAll(to []*Queue) {
 
 // shortage is a queue that an offer has to wait for.
 type shortage struct {
-	q    *Queue
-	need room
+	q      *Queue
+	budget *budget
+	need   room
 }
 
-func (o *Offer) need(i int) room {
-	if o.selections == nil {
-		return room{len(o.Batch.ends), o.Batch.bytes}
+// need returns what the offer takes of the budget of queue i.
+func (o *Offer) need(i int) (need room) {
+	batches := []*Batch{o.Batch}
+	if o.selections != nil {
+		batches = o.selections[i]
 	}
-	var need room
-	for _, b := range o.selections[i] {
-		need = need.plus(room{len(b.ends), b.bytes})
+	for _, b := range batches {
+		n := len(b.ends)
+		if o.Total > 0 {
+			n = min(n, o.To[i].allowed()-need.count)
+		}
+		need = need.plus(room{n, b.size(0, n)})
 	}
-	return need
+	return cost(need, o.Delay > 0)
 }
 
-// check returns the first queue that keeps the offer waiting, if any.
-func (o *Offer) check(h *Hub) (*shortage, error) {
+// check returns the first queue that keeps the offer waiting, if any, or for a waiter all of them.
+func (o *Offer) check(h *Hub) (short []shortage, err error) {
 	if phase := h.phase.Load(); phase == closed || phase == draining && o.caller == nil {
 		return nil, ErrClosed
 	}
+	if o.waiter != nil && o.waiter.overtaken.Swap(false) {
+		o.promote(h)
+	}
 	for i, q := range o.To {
 		q.closeTail()
-		need := o.need(i)
-		if q.state != accepting || q.admits(need, o.caller != nil, o.waiter) {
+		if q.state != accepting {
+			o.waiter.leaveQueue(q)
+			continue
+		}
+		b, need := q.budgetFor(o.Delay > 0), o.need(i)
+		if q.admits(b, o.class, need, o.waiter) {
 			continue
 		}
 		q.trim()
-		if q.cfg.Overflow == Block && !q.admits(need, o.caller != nil, o.waiter) {
-			return &shortage{q, need}, nil
+		if q.cfg.Overflow == Block && !q.admits(b, o.class, need, o.waiter) {
+			if short = append(short, shortage{q, b, need}); o.waiter == nil {
+				break
+			}
 		}
 	}
-	return nil, nil
+	return short, nil
 }
 
-// giveUp returns an error if there is no point in waiting any longer.
-func (o *Offer) giveUp(s *shortage, expired error) error {
-	cause := s.q.hopeless(s.need, o.caller != nil)
-	switch {
+// promote moves a waiter into the class of handlers, unless it would feed a cycle of them. A cycle
+// needs all its extra room to keep moving.
+func (o *Offer) promote(h *Hub) {
+	if !slices.ContainsFunc(o.To, func(q *Queue) bool { return h.overfills.leads(q, q) }) {
+		o.waiter.leave()
+		o.class, o.waiter.class = handlers, handlers
+	}
+}
+
+// lineUp has the offer wait for what it is short of, or returns why there is no point in that.
+func (o *Offer) lineUp(h *Hub, short []shortage, expired error) error {
+	for _, s := range short {
+		if cause := o.giveUp(s, expired); cause != nil {
+			return &FullError{s.q, cause}
+		}
+	}
+	w := o.waiter
+	if w == nil {
+		w = &waiter{class: o.class, ticket: h.tickets.Add(1), caller: o.caller, places: make(map[*Queue]*place), call: make(chan struct{}, 1)}
+		o.waiter = w
+	}
+	if first := short[0].q; !w.holding && w.places[first] == nil {
+		w.moveTo(first)
+	}
+	if !w.holding {
+		short = short[:1]
+	}
+	for _, s := range short {
+		w.join(s.q, s.budget, s.need)
+	}
+	// The places come first, so that of two handlers that close a cycle together one sees it.
+	for _, s := range short {
+		if s.budget.line.review(); o.caller != nil && !w.places[s.q].fits && h.waits.leads(s.q, o.caller) {
+			return &FullError{s.q, errCycle}
+		}
+	}
+	return nil
+}
+
+// giveUp returns why the offer is not to wait for s any longer, or nil.
+func (o *Offer) giveUp(s shortage, expired error) error {
+	switch cause := s.q.hopeless(s.budget, o.class, s.need); {
 	case cause != nil:
+		return cause
 	case o.caller == s.q:
-		cause = errOwnQueue
+		return errOwnQueue
 	case o.Wait == 0:
-		cause = errNoWait
-	case expired != nil:
-		cause = expired
-	default:
-		return nil
+		return errNoWait
 	}
-	return &FullError{s.q, cause}
-}
-
-// commit places the offer in every queue, and leaves its batch open if it can. It also returns
-// the load that this may come to.
-func (o *Offer) commit() (taken bool, load room) {
-	to := o.To
-	load = o.need(0)
-	spare := room{MaxBatch, MaxBatchBytes}
-	var route uint32 // a hash of to
-	for i, q := range to {
-		route = route*31 + uint32(q.id)
-		if q.state != accepting {
-			spare.count = 0
-			continue
-		}
-		if !taken {
-			q.counts.Published += uint64(o.Total)
-			taken = true
-		}
-		if o.selections != nil {
-			for _, b := range o.selections[i] {
-				q.place(b, o.Due)
-			}
-		} else if !q.place(o.Batch, o.Due) {
-			spare.count = 0
-		}
-		free := q.spare()
-		spare = room{min(spare.count, free.count), min(spare.bytes, free.bytes)}
-	}
-	if o.selections == nil && o.Due.IsZero() {
-		to[0].learn(route, len(o.Batch.ends))
-		if b := o.Batch; spare.count > 0 && len(b.ends) < cap(b.ends) {
-			for _, q := range to {
-				q.tail.Store(b)
-			}
-			load = room{cap(b.ends), load.bytes * int64(cap(b.ends)/load.count)}
-			b.openTo(to, spare)
-		}
-	}
-	return taken, load
-}
-
-// learn forecasts the next batch from the last one. Only a route that repeats while its messages
-// queue up earns room for more.
-func (q *Queue) learn(route uint32, n int) {
-	forecast := int32(1)
-	if route == q.lastRoute {
-		forecast = min(q.lastLen+int32(min(q.fifo.n-1, 1)), MaxBatch)
-	}
-	if q.forecast.Load() != forecast {
-		q.forecast.Store(forecast)
-	}
-	q.lastRoute, q.lastLen = route, int32(n)
-}
-
-// spare returns the room that later messages may fill without the queue hearing of each.
-func (q *Queue) spare() room {
-	if q.aside != nil && !q.aside.gatherUntil.IsZero() {
-		return room{}
-	}
-	free := q.capacity(false).minus(q.used)
-	if q.line != nil {
-		return free.minus(q.line.need[outsiders])
-	}
-	return free
-}
-
-// place adds a batch to the queue, or applies the overflow policy and reports false.
-func (q *Queue) place(b *Batch, due time.Time) bool {
-	if q.cfg.Overflow == Block || q.state == accepting && q.admits(room{len(b.ends), b.bytes}, false, nil) {
-		q.accept(b, due)
-		return true
-	}
-	q.overflow(b, due)
-	return false
-}
-
-func (q *Queue) accept(b *Batch, due time.Time) {
-	b.refs.Add(1)
-	q.acceptSpan(Span{To: len(b.ends), batch: b}, due)
-}
-
-func (q *Queue) acceptSpan(s Span, due time.Time) {
-	q.used = q.used.plus(s.load())
-	q.counts.Accepted += uint64(s.len())
-	if due.IsZero() {
-		q.push(s)
-		return
-	}
-	// The span's reference is never released, since other queues may have yet to take theirs.
-	for s.seq = q.nextSeq; s.len() > 0; s.skip(1) {
-		q.nextSeq++
-		q.schedule(&held{Span: s.detach(), due: due, delayed: true})
-	}
+	return expired
 }

@@ -2,48 +2,56 @@ package backlog
 
 import "time"
 
-// overflow admits the messages of b one by one, dropping as the policy says.
-func (q *Queue) overflow(b *Batch, due time.Time) {
+// overflow admits messages one by one, dropping as the policy says. The span's reference is never
+// released, since notices refer to its batch.
+func (q *Queue) overflow(rest Span, due time.Time) {
 	if q.cfg.Overflow == Evict && q.state == accepting {
 		q.evicted.Store(true)
 		q.notify(Notice{Kind: Evicted})
 		q.dropAll()
 	}
-	b.refs.Add(1) // never released: notices refer to the batch
-	for rest := (Span{To: len(b.ends), batch: b}); rest.len() > 0; {
+	for rest.len() > 0 {
 		s := rest.split(1)
-		fits := func() bool { return q.state == accepting && q.admits(s.load(), false, nil) }
-		for q.cfg.Overflow == DropOldest && !fits() && q.hasDroppable() {
-			q.dropOldest()
+		fits := func() bool { return q.state == accepting && q.hasRoomFor(&s) }
+		for again := q.cfg.Overflow == DropOldest; again && !fits(); {
+			again = q.dropOldest(s.batch.delayed)
 		}
 		if fits() {
-			q.acceptSpan(s, due)
+			q.accept(s, due)
+		} else {
+			q.charge(&s)
+			q.drop(s)
+		}
+	}
+}
+
+// dropOldest drops the oldest message of one budget that is neither claimed nor a dead letter, and
+// reports whether there was one.
+func (q *Queue) dropOldest(delayed bool) bool {
+	for {
+		var oldest *held
+		if q.aside != nil && q.aside.eldersOf(delayed).Len() > 0 {
+			oldest = q.aside.eldersOf(delayed).top()
+		}
+		switch {
+		case oldest != nil && (q.fifo.n == 0 || oldest.seq < q.fifo.at(0).seq):
+			q.unhold(oldest)
+			q.drop(oldest.Span)
+		case q.fifo.n == 0:
+			return false
+		case q.fifo.at(0).batch.delayed == delayed:
+			q.drop(q.cut(1))
+		default:
+			q.holdFirst() // out of the way, in its order
 			continue
 		}
-		q.used = q.used.plus(s.load())
-		q.counts.Accepted++
-		q.drop(s)
+		return true
 	}
-}
-
-func (q *Queue) hasDroppable() bool {
-	return q.fifo.n > 0 || q.aside != nil && q.aside.elders.Len() > 0
-}
-
-// dropOldest drops the oldest message that is neither claimed nor a dead letter.
-func (q *Queue) dropOldest() {
-	if a := q.aside; a == nil || a.elders.Len() == 0 || q.fifo.n > 0 && q.fifo.at(0).seq < a.elders.top().seq {
-		q.drop(q.cut(1))
-		return
-	}
-	h := q.aside.elders.top()
-	q.unhold(h)
-	q.drop(h.Span)
 }
 
 // drop gives up the one message of s, whose reference passes to the notice.
 func (q *Queue) drop(s Span) {
-	q.used = q.used.minus(s.load())
+	q.refund(&s)
 	q.counts.Dropped++
 	q.notify(Notice{Kind: Dropped, Item: s.item()})
 }

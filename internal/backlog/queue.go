@@ -28,6 +28,8 @@ type Config struct {
 	Strict       bool // all messages share one lane
 	FailKey      bool // a dead letter takes the later messages of its key with it
 	KeepNoLetter bool
+	LetterLimit  int // if positive, so many letters are kept, the newest, and outside the capacity
+	Limit        int // if positive, the queue retires once it has taken so many new messages
 }
 
 // Owner is the code that a queue works for.
@@ -47,8 +49,11 @@ type Notice struct {
 	Kind   NoticeKind
 	Item   Item    // of Dropped
 	Letter *Letter // of Buried
+	Count  int     // messages of Emptied, and percent of Filling
 
-	done func() // of a consumer, which is told instead of the owner
+	// These are the engine's own, and do not reach the owner.
+	done func() // of a consumer
+	lane *lane  // to go on, now that its dead letter has been reported
 }
 
 // NoticeKind says what a Notice is about.
@@ -59,6 +64,9 @@ const (
 	Dropped   NoticeKind = iota
 	Buried               // a message became a dead letter
 	Evicted              // the queue overflowed and was dropped
+	Emptied              // messages were dropped because the queue was
+	Filling              // stored letters have come to fill a share of the capacity
+	Spent                // the queue has reached its limit, and is retired
 	QueueDone            // the queue is empty and takes no more
 )
 
@@ -94,22 +102,21 @@ type Queue struct {
 	lastRoute uint32
 	lastLen   int32
 	nextSeq   uint64
-	used      room // by every unsettled message and stored letter
-	fresh     room // by the FIFO
-	dead      room // by stored letters
+	budget    budget // of undelayed messages
+	fresh     room   // the load of the FIFO
 	fifo      deque
 	aside     *aside // nil until a message has had to wait
 
 	consumers []*Consumer
-	turn      int // the consumer to try first
-	slots     int // calls that unpaused consumers could start now
-	pushers   int // unpaused consumers with handlers
-	pullers   int // unpaused consumers without
-	workers   int
+	free      ring  // unpaused consumers whose handlers could start a call now
+	takers    ring  // unpaused consumers that wait in Take
+	pinned    int32 // about how many bytes the loans keep alive
+	pushers   int32 // unpaused consumers with handlers
+	pullers   int32 // unpaused consumers without
+	workers   int32
 	claims    *Claim // all that are unsettled
 	run       *Claim // the one claim whose keys have no lanes
 
-	line    *line // nil unless a publisher waits
 	notices []Notice
 	counts  Counts
 }
@@ -118,10 +125,19 @@ type Queue struct {
 type aside struct {
 	lanes  elastic.Map[string, *lane]
 	stride int    // the most keys to check for one run
-	takes  uint64 // numbers the claims, so that a lane knows the one being built
-	ready  pile
+	takes  uint64 // numbers the batches, so that a lane knows the one being built
+	ready  pile   // messages that could start, other than retries, oldest first
+	due    pile   // retries that could start, by their round and then oldest first
 	timers pile
-	elders pile // every held message, under DropOldest
+	late   pile    // delayed messages that came during a shutdown, to be handed back
+	elders [2]pile // under DropOldest, every held message of each budget
+
+	round   uint64 // of the retry that was taken last
+	newTurn bool   // a retry was taken last, so a new message goes next
+
+	delays   budget
+	letters  letterBooks
+	admitted int // new messages, under Config.Limit
 
 	timer       *time.Timer
 	armedFor    time.Time
@@ -129,20 +145,30 @@ type aside struct {
 	gathered    bool      // that time has come
 	withdrawn   uint64    // messages before this seq are not tried again
 	demand      *demand
+
+	patience  time.Duration // if positive, how long the pullers may stay away; see Abandon
+	abandonAt time.Time     // zero while one is there
 }
 
 func (q *Queue) setAside() *aside {
 	if q.aside == nil {
-		q.aside = &aside{timers: pile{order: byDue}, elders: pile{order: byAge}}
+		q.aside = &aside{due: pile{order: byRound}, timers: pile{order: byDue}, elders: [2]pile{{order: byAge}, {order: byAge}}}
 	}
 	return q.aside
+}
+
+func (a *aside) eldersOf(delayed bool) *pile {
+	if delayed {
+		return &a.elders[1]
+	}
+	return &a.elders[0]
 }
 
 // Compare orders queues as Join and Offer need them.
 func Compare(a, b *Queue) int { return int(int64(a.id - b.id)) }
 
-func (q *Queue) unsettled() int { return q.used.count - q.dead.count }
-func (q *Queue) hasReady() bool { return q.aside != nil && q.aside.ready.Len() > 0 }
+// hasReady reports whether a held message could start.
+func (q *Queue) hasReady() bool { return q.aside != nil && q.aside.ready.Len()+q.aside.due.Len() > 0 }
 
 // hasWork reports whether a consumer might find a message to start.
 func (q *Queue) hasWork() bool {
@@ -181,7 +207,7 @@ func (q *Queue) closeTail() {
 	joined := room{len(b.ends) - s.To, b.size(s.To, len(b.ends))}
 	s.To, q.lastLen = len(b.ends), int32(len(b.ends))
 	q.nextSeq += uint64(joined.count)
-	q.fresh, q.used = q.fresh.plus(joined), q.used.plus(joined)
+	q.fresh, q.budget.used = q.fresh.plus(joined), q.budget.used.plus(joined)
 	q.counts.Accepted += uint64(joined.count)
 	if first {
 		q.counts.Published += uint64(joined.count)
@@ -210,18 +236,19 @@ func (q *Queue) unlock() {
 
 // release is unlock for a caller that holds other locks. It must report any notices after them.
 func (q *Queue) release() []Notice {
-	if q.line != nil && q.run != nil && q.run.open > 1 && !q.admitsFirst() {
+	if q.run != nil && q.run.open > 1 && q.isAwaited() {
 		q.trim() // a run frees its room only as it ends
 	}
 	q.dispatch()
 	if q.aside != nil {
+		q.watchPullers()
 		q.armTimer()
 		if q.aside.demand != nil {
 			q.answerDemand()
 		}
 	}
-	if q.line != nil {
-		q.callNext()
+	for l := range q.lines {
+		l.review()
 	}
 	if q.state != accepting {
 		q.finishIfEmpty()
@@ -247,7 +274,7 @@ func (q *Queue) release() []Notice {
 // no worker does, whose goroutine would count instead.
 func (q *Queue) isBusy() bool {
 	switch {
-	case q.workers > 0 || q.unsettled() == 0 || q.stepped():
+	case q.workers > 0 || q.unsettled() == 0 || q.stepped() || q.aside != nil && q.aside.patience > 0:
 		return false
 	case q.hub.phase.Load() == running:
 		return q.claims != nil || q.pushers+q.pullers > 0
@@ -269,9 +296,12 @@ func (q *Queue) report(notices []Notice) {
 		for len(notices) > 0 {
 			n := notices[0]
 			notices = notices[1:]
-			if n.done != nil {
+			switch {
+			case n.done != nil:
 				n.done()
-			} else {
+			case n.lane != nil:
+				q.reopen(n.lane)
+			default:
 				q.Owner.Notify(n)
 			}
 		}

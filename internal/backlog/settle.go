@@ -50,7 +50,7 @@ func (q *Queue) applyAll(c *Claim) {
 	for i := range c.spans {
 		s := &c.spans[i]
 		if len(verdicts) == 0 && !q.keyed(s) {
-			q.acknowledge(s.load())
+			q.acknowledge(s)
 			continue
 		}
 		for index := s.From; index < s.To; index++ {
@@ -69,9 +69,9 @@ func (c *Claim) releaseSpans() {
 	}
 }
 
-func (q *Queue) acknowledge(load room) {
-	q.used = q.used.minus(load)
-	q.counts.Acked += uint64(load.count)
+func (q *Queue) acknowledge(s *Span) {
+	q.refund(s)
+	q.counts.Acked += uint64(s.len())
 }
 
 // apply settles the one message of s.
@@ -82,26 +82,31 @@ func (q *Queue) apply(s Span, v *Verdict, now *time.Time) {
 	}
 	switch {
 	case v.Outcome == Ack:
-		q.acknowledge(s.load())
+		q.acknowledge(&s)
 	case q.aside != nil && s.seq < q.aside.withdrawn:
 		q.handBack(&s)
 	case v.Outcome == Bury:
-		q.buryLeader(&s, l, v.Reason)
+		if q.buryLeader(&s, l, v.Reason); l != nil {
+			q.notify(Notice{lane: l})
+			return
+		}
 	case q.state == dropped:
 		q.drop(s.detach())
+		q.notify(Notice{Kind: Emptied, Count: 1})
 	case v.Outcome == Return:
 		q.hold(&s, l, time.Time{})
 	default:
+		delay := v.Delay
 		if v.Outcome == Retry {
 			q.counts.Retried++
-		} else {
-			q.counts.Deferred++
+		} else if q.counts.Deferred++; q.stepped() {
+			delay = max(delay, minSteppedDefer)
 		}
 		if now.IsZero() {
-			*now = time.Now()
+			*now = q.now()
 		}
 		// Even no delay goes through the timer, so that the message steps aside for others.
-		q.hold(&s, l, now.Add(v.Delay))
+		q.hold(&s, l, now.Add(delay))
 	}
 	if l != nil {
 		l.out--

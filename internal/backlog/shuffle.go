@@ -4,21 +4,38 @@ import (
 	"cmp"
 	"context"
 	"math/rand/v2"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 )
 
+// minSteppedDefer moves a shuffler's clock on while a message is deferred again and again, so that
+// what it may be waiting for falls due.
+const minSteppedDefer = time.Millisecond
+
 // A shuffler stands in for the scheduler and the timers, so that a seed decides the order of calls.
 type shuffler struct {
 	turn   *semaphore.Weighted // one Wait steps at a time
-	random *rand.Rand
+	random *rand.Rand          // under turn
+	seed   uint64
+	calls  atomic.Uint64
+
+	// The logical clock stands still until the next timed message is due, so that the machine's speed
+	// decides nothing. Fake time needs none.
+	mu       sync.Mutex
+	fakeTime bool
+	logical  time.Time
+	lag      time.Duration // the most that it has been behind the real clock when it was read
 }
 
 // Shuffle makes handlers run only within Wait, one call at a time, in an order that the seed
-// decides and that respects nothing but keys. Pulled queues go on as before.
-func (h *Hub) Shuffle(seed uint64) {
-	h.shuffler.Store(&shuffler{semaphore.NewWeighted(1), rand.New(rand.NewPCG(seed, 0))})
+// decides and that respects nothing but keys and due times. Pulled queues go on as before.
+func (h *Hub) Shuffle(seed uint64, fakeTime bool) {
+	h.shuffler.Store(&shuffler{
+		turn: semaphore.NewWeighted(1), random: rand.New(rand.NewPCG(seed, 0)), seed: seed, fakeTime: fakeTime, logical: time.Now(),
+	})
 	queues, _ := h.Queues()
 	for _, q := range queues {
 		q.mu.Lock()
@@ -33,8 +50,44 @@ func (h *Hub) Shuffle(seed uint64) {
 // stepped reports whether the queue moves only when a shuffler says so.
 func (q *Queue) stepped() bool { return q.hub.shuffler.Load() != nil && q.pullers == 0 }
 
-// run is Wait under a shuffler. Timed messages come back all together, once the last is due, or
-// jitter and the clock would decide their order.
+// now returns the time from which the queue counts a delay.
+func (q *Queue) now() time.Time {
+	s := q.hub.shuffler.Load()
+	if !q.stepped() || s.fakeTime {
+		return time.Now()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lag = max(s.lag, time.Since(s.logical))
+	return s.logical
+}
+
+// realTime returns when a logical time has surely come by the real clock too.
+func (s *shuffler) realTime(logical time.Time) time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return logical.Add(s.lag)
+}
+
+func (s *shuffler) advance(to time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if to.After(s.logical) {
+		s.logical = to
+	}
+}
+
+// Jitter returns a random number that depends only on the seed and on which call is in progress. It
+// reports false unless the hub is shuffled.
+func (h *Hub) Jitter() (uint64, bool) {
+	s := h.shuffler.Load()
+	if s == nil {
+		return 0, false
+	}
+	return rand.NewPCG(s.seed, s.calls.Load()).Uint64(), true
+}
+
+// run is Wait under a shuffler. Once nothing else is left, the timed messages that are due first come back.
 func (s *shuffler) run(ctx context.Context, h *Hub) error {
 	for {
 		due, err := s.runReady(ctx, h)
@@ -55,7 +108,7 @@ func (s *shuffler) run(ctx context.Context, h *Hub) error {
 	}
 }
 
-// runReady permits one call after another while any message can start. It returns when the last
+// runReady permits one call after another while any message can start. It returns when the next
 // timed message is due, or zero if there is none.
 func (s *shuffler) runReady(ctx context.Context, h *Hub) (time.Time, error) {
 	if err := s.turn.Acquire(ctx, 1); err != nil {
@@ -69,11 +122,15 @@ func (s *shuffler) runReady(ctx context.Context, h *Hub) (time.Time, error) {
 		queues, _ := h.Queues()
 		switch next, due, changed := s.survey(queues); {
 		case next != nil:
+			s.calls.Add(1)
 			next.step(func() { next.permit = true })
 		case changed:
-		case due.IsZero() || due.After(time.Now()):
-			return due, nil
+		case due.IsZero() || h.closesBefore(s.realTime(due)):
+			return time.Time{}, nil
+		case s.realTime(due).After(time.Now()):
+			return s.realTime(due), nil
 		default:
+			s.advance(due)
 			for _, q := range queues {
 				q.step(func() { q.releaseDue(due) })
 			}
@@ -91,7 +148,7 @@ func (q *Queue) step(f func()) {
 }
 
 // survey returns the queue with the lowest lot among all ready messages. If there is none, it
-// returns when the last timed message is due. If it has changed a queue, it may have made dead
+// returns when the first timed message is due. If it has changed a queue, it may have made dead
 // letters, whose observers may have published to one that it had passed.
 func (s *shuffler) survey(queues []*Queue) (next *Queue, due time.Time, changed bool) {
 	var lowest uint64
@@ -109,10 +166,8 @@ func (s *shuffler) survey(queues []*Queue) (next *Queue, due time.Time, changed 
 	}
 	for _, q := range queues {
 		q.step(func() {
-			for _, h := range q.setAside().timers.items {
-				if h.due.After(due) && !q.hub.closesBefore(h.due) {
-					due = h.due
-				}
+			if timers := &q.setAside().timers; timers.Len() > 0 {
+				due = earlier(due, timers.top().due)
 			}
 		})
 	}
@@ -136,18 +191,13 @@ func (q *Queue) drawLots(random *rand.Rand) *aside {
 	if a.ready.salt == 0 {
 		a.ready.reorder(random.Uint64() | 1)
 	}
+	for a.due.Len() > 0 {
+		h := a.due.top()
+		q.unfile(h)
+		q.schedule(h)
+	}
 	for q.fifo.n > 0 {
-		s := q.head()
-		if q.laneOf(s, s.From) != nil {
-			q.park()
-			continue
-		}
-		if q.keyed(s) {
-			q.pin(s, s.From)
-		}
-		first := q.cut(1)
-		q.schedule(&held{Span: first.detach(), lane: q.laneOf(&first, first.From)})
-		first.batch.release()
+		q.holdFirst()
 	}
 	return a
 }

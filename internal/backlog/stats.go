@@ -60,8 +60,8 @@ func (q *Queue) Stats() Stats {
 	defer q.unlock()
 	q.sync()
 	s := Stats{
-		Counts: q.counts, Unsettled: q.unsettled(), Bytes: q.used.bytes, Letters: q.dead.count,
-		Consumers: len(q.consumers), Handlers: q.pushers, Paused: len(q.consumers) > 0 && q.pushers+q.pullers == 0,
+		Counts: q.counts, Unsettled: q.unsettled(), Bytes: q.budget.used.bytes, Letters: q.budget.dead.count,
+		Consumers: len(q.consumers), Handlers: int(q.pushers), Paused: len(q.consumers) > 0 && q.pushers+q.pullers == 0,
 	}
 	for c := q.claims; c != nil; c = c.next {
 		if !c.abandoned {
@@ -71,10 +71,19 @@ func (q *Queue) Stats() Stats {
 			s.Calls++
 		}
 	}
-	if q.aside != nil {
-		s.Timed = q.aside.timers.Len()
+	if a := q.aside; a != nil {
+		s.Timed = a.timers.Len() + a.late.Len()
+		s.Bytes += a.delays.used.bytes + a.letters.keptBytes
+		s.Letters += a.delays.dead.count + a.letters.kept.Len()
 	}
 	return s
+}
+
+// HasTaken reports whether the queue has ever accepted a message.
+func (q *Queue) HasTaken() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.counts.Accepted > 0
 }
 
 // Pending is a message that is not settled. Its Due is that of its retry or delay, if it waits for one.
@@ -109,6 +118,8 @@ func (q *Queue) Pending(limit int) []Pending {
 	}
 	if a := q.aside; a != nil {
 		addPile(&a.timers)
+		addPile(&a.late)
+		addPile(&a.due)
 		addPile(&a.ready)
 		for l := range a.lanes.Values() {
 			addPile(&l.waiting)

@@ -15,6 +15,26 @@ func (q *Queue) Retire() {
 	q.refuseMore(retired)
 }
 
+// Abandon says that the queue's pullers may never come back. Nothing waits for it from then on, and
+// it is dropped once they have neither been in Take nor held a loan for so long.
+func (q *Queue) Abandon(patience time.Duration) {
+	q.mu.Lock()
+	defer q.unlock()
+	q.setAside().patience = patience
+}
+
+// watchPullers runs the clock of Abandon.
+func (q *Queue) watchPullers() {
+	switch a := q.aside; {
+	case a.patience == 0:
+	case q.claims != nil || slices.ContainsFunc(q.consumers, (*Consumer).isWaiting),
+		q.state >= dropped || q.state == retired && q.unsettled() == 0:
+		a.abandonAt = time.Time{}
+	case a.abandonAt.IsZero():
+		a.abandonAt = time.Now().Add(a.patience)
+	}
+}
+
 // Drop stops admissions and deliveries, and drops every message that no handler is working on.
 func (q *Queue) Drop() {
 	q.mu.Lock()
@@ -25,33 +45,38 @@ func (q *Queue) Drop() {
 func (q *Queue) refuseMore(state queueState) {
 	q.closeTail()
 	q.state = max(q.state, state)
-	q.callAll()
+	q.summonAll()
 }
 
 func (q *Queue) dropAll() {
-	for _, s := range q.evacuate(false) {
-		q.drop(s)
+	left := q.evacuate(false)
+	for _, s := range left {
+		for i := s.From; i < s.To; i++ {
+			q.drop(s.one(i))
+		}
+	}
+	if len(left) > 0 {
+		q.notify(Notice{Kind: Emptied, Count: count(left)})
 	}
 }
 
 // abort ends the queue and returns what it has not settled, calls in progress included.
-func (q *Queue) abort() []Item {
+func (q *Queue) abort() []Span {
 	q.mu.Lock()
 	defer q.unlock()
-	var items []Item
-	for _, s := range q.evacuate(true) {
-		q.handBack(&s)
-		items = append(items, s.item())
+	left := q.evacuate(true)
+	for i := range left {
+		q.handBack(&left[i])
 	}
-	return items
+	return left
 }
 
 func (q *Queue) handBack(s *Span) {
-	q.used = q.used.minus(s.load())
-	q.counts.HandedBack++
+	q.refund(s)
+	q.counts.HandedBack += uint64(s.len())
 }
 
-// evacuate dismisses the consumers and empties the queue. It returns single messages in the order
+// evacuate dismisses the consumers and empties the queue. It returns the messages in the order
 // in which they would have been delivered, and keeps their batches from being recycled.
 func (q *Queue) evacuate(calls bool) []Span {
 	q.refuseMore(dropped)
@@ -75,8 +100,7 @@ func (q *Queue) abandonClaims(calls bool) (all []Span) {
 			all = c.appendUnsettled(all)
 			c.abandoned = true
 			if pulled {
-				c.loan.stopTimer()
-				q.dismiss(c)
+				c.loan.end()
 			}
 		}
 	}
@@ -99,8 +123,7 @@ func (c *Claim) appendUnsettled(all []Span) []Span {
 // evacuateWaiting appends every unclaimed message to all, but returns delayed ones apart, soonest first.
 func (q *Queue) evacuateWaiting(all []Span) (_, delayed []Span) {
 	for q.fifo.n > 0 {
-		s := q.cut(q.fifo.at(0).len())
-		all = s.appendEach(all)
+		all = append(all, q.cut(q.fifo.at(0).len()))
 	}
 	a := q.aside
 	if a == nil {
@@ -119,6 +142,7 @@ func (q *Queue) evacuateWaiting(all []Span) (_, delayed []Span) {
 			}
 		}
 	}
+	slices.SortStableFunc(delayed, func(a, b Span) int { return a.past.due.Compare(b.past.due) })
 	return all, delayed
 }
 

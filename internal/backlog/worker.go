@@ -13,7 +13,9 @@ type worker struct {
 	Claim
 	serving bool // it is counted among the workers of Claim.q
 	handled bool // the claim awaits settling, not its handler
-	seeker  bool // it is the worker that Queue.seeking stands for
+	// settledFor still counts the last claim, until the notices from it have been reported.
+	settledFor *Consumer
+	seeker     bool // it is the worker that Queue.seeking stands for
 
 	hub          *Hub
 	mark         uint64  // on its stack
@@ -70,10 +72,16 @@ func (w *worker) serve() {
 			w.consumer.Handler.Handle(&w.Claim)
 		}
 		q.mu.Lock()
-		stepsBack := false
 		if w.handled {
-			w.handled = false
-			q.settle(&w.Claim)
+			w.handled, w.settledFor = false, w.consumer
+			if q.settle(&w.Claim); q.notices != nil {
+				continue
+			}
+		}
+		stepsBack := false
+		if w.settledFor != nil {
+			w.settledFor.addClaims(-1)
+			w.settledFor = nil
 			stepsBack = q.shouldStepBack()
 		}
 		w.serving = !stepsBack && w.seek()
@@ -117,8 +125,7 @@ func (w *worker) seek() bool {
 			}
 			q.setAside().stride = 1
 		}
-		if q.take(&w.Claim, c, q.budget(c)) {
-			q.turn++
+		if q.take(&w.Claim, c, q.mostFor(c)) {
 			return true
 		}
 		w.consumer = nil
@@ -158,12 +165,12 @@ func (c *Claim) advancing() bool {
 	return false
 }
 
-// budget returns how much c may claim at once.
-func (q *Queue) budget(c *Consumer) room {
+// mostFor returns how much c may claim at once.
+func (q *Queue) mostFor(c *Consumer) room {
 	switch {
 	case c.Batching != nil:
 		return room{c.Batching.Count, c.Batching.Bytes}
-	case q.line != nil && !q.admitsFirst():
+	case q.isAwaited():
 		return room{1, unlimited} // a longer run would be trimmed at once
 	default:
 		return room{math.MaxInt32, unlimited}

@@ -21,9 +21,9 @@ func TestAgainKeepsEveryPromise(t *testing.T) {
 		TestNilAndEmptyStayApart, TestSpareCapacityIsNotShared, TestStandardValues,
 		TestCycles, TestPointersIntoAValue, TestMapKeys,
 		TestInterfaceTypes, TestLargeValueIsCopiedWhole, TestDepthIsTheShortestWay,
-		TestCollectorSeesJustThePointers, TestRoomOfDeletedEntriesIsNotCopied, TestNestedHandlesPassAsTheyAre,
+		TestCollectorSeesJustThePointers, TestRoomOfDeletedEntriesIsNotCopied, TestHandlesPassAsTheyAre,
 		TestWhatOnlyLooksLikeAHandleIsCopied, TestValuesWithUnusualPointers, TestLocksInACopyAreFree,
-		TestPointersBackToALockedValueFollowTheCopy, TestOnceStaysDone, TestCondAndPoolStartAfresh,
+		TestOnceStaysDone, TestCondAndPoolStartAfresh,
 		TestContainersOfSyncAndAtomic, TestBuilderCanBeWrittenTo,
 	} {
 		test(t)

@@ -14,17 +14,17 @@ import (
 type op uint8
 
 const (
-	opNone        op = iota
-	opPointer        // copy the target
-	opBox            // the same, for the data word of an interface
-	opBackPointer    // follow the target, if that has been copied
-	opSlice          // copy the elements
-	opMap            // copy the entries
-	opSyncMap        // the same, for a sync.Map
-	opAny            // copy what an empty interface holds
-	opInterface      // the same, for an interface with methods
-	opArray          // visit the elements
-	opReset          // set to zero
+	opNone          op = iota
+	opPointer          // copy the target
+	opBox              // the same, for the data word of an interface
+	opSlice            // copy the elements
+	opMap              // copy the entries
+	opSyncMap          // the same, for a sync.Map
+	opAny              // copy what an empty interface holds
+	opInterface        // the same, for an interface with methods
+	opArray            // visit the elements
+	opProtobufValue    // copy what a protoreflect.Value holds
+	opReset            // set to zero
 )
 
 // A node describes a type to the copier. It does not change once its plan is compiled.
@@ -72,7 +72,8 @@ func compile(t reflect.Type) *Plan {
 	shared.mu.Lock()
 	defer shared.mu.Unlock()
 
-	top, nested := shared.roots(t)
+	top := shared.node(t)
+	shared.link()
 	value := entry{node: top, size: top.size, graph: isGraph(top, map[*node]bool{}), aliased: new(atomic.Bool)}
 	if top.kind == reflect.Struct || top.kind == reflect.Array {
 		value.level = 1
@@ -83,7 +84,7 @@ func compile(t reflect.Type) *Plan {
 		trivial: len(top.steps) == 0,
 		value:   value,
 		boxed:   value,
-		nested:  nested,
+		nested:  top,
 	}
 	if !top.pointerShaped {
 		findAnchors(top)
@@ -98,22 +99,6 @@ func compile(t reflect.Type) *Plan {
 	again.strings, again.value.own, again.boxed.own = nil, true, true
 	p.again, again.again = &again, &again
 	return p
-}
-
-// roots returns the nodes for a t that is the value itself, and for one inside a value.
-func (c *compiler) roots(t reflect.Type) (top, nested *node) {
-	if t.Kind() != reflect.Pointer || !isNestedHandle(t) || isAlwaysHandle(t) {
-		top = c.node(t)
-		c.link()
-		return top, top
-	}
-	// Other pointers of this type are handles, unless they lead back to the top. Only this plan
-	// has to look out for that, so it gets nodes of its own.
-	nested = newNode(t).does(opBackPointer)
-	own := compiler{nodes: map[reflect.Type]*node{t: nested}, unlinked: []*node{nested}}
-	top = own.build(t)
-	own.link()
-	return top, nested
 }
 
 func newNode(t reflect.Type) *node {
@@ -141,11 +126,7 @@ func (n *node) idle() bool { return len(n.steps) == 0 && len(n.strings) == 0 }
 func (c *compiler) node(t reflect.Type) *node {
 	n := c.nodes[t]
 	if n == nil {
-		if isNestedHandle(t) {
-			n = newNode(t)
-		} else {
-			n = c.build(t)
-		}
+		n = c.build(t)
 		c.nodes[t] = n
 	}
 	return n
@@ -159,8 +140,11 @@ func (c *compiler) build(t reflect.Type) *node {
 		n.pointerFree = true
 		return n
 	}
-	if isAlwaysHandle(t) {
+	if IsHandle(t) {
 		return n
+	}
+	if isProtobufValue(t) {
+		return n.does(opProtobufValue)
 	}
 	switch t.Kind() {
 	case reflect.String:
@@ -266,7 +250,7 @@ func isGraph(n *node, finished map[*node]bool) bool {
 	finished[n] = false
 	for _, s := range n.steps {
 		step := s.node
-		if step.op == opAny || step.op == opInterface || step.key != nil && !step.key.flat {
+		if step.op == opAny || step.op == opInterface || step.op == opProtobufValue || step.key != nil && !step.key.flat {
 			return true
 		}
 		if step.elem != nil && isGraph(step.elem, finished) {

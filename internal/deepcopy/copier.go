@@ -51,10 +51,6 @@ func (c *copier) detach(n *node, p unsafe.Pointer) {
 			}
 		case opBox:
 			c.set(p, c.copyBox(n.elem, *(*unsafe.Pointer)(p)))
-		case opBackPointer:
-			if dst := c.copyOf(origin{*(*unsafe.Pointer)(p), n.elem, 1}); dst != nil {
-				c.set(p, dst)
-			}
 		case opSlice:
 			if src := *(*sliceWords)(p); src.data != nil {
 				if dst := c.copySlice(n, src.data, src.len); !c.measuring {
@@ -69,6 +65,8 @@ func (c *copier) detach(n *node, p unsafe.Pointer) {
 			c.detachEach(n.elem, p, n.length)
 		case opSyncMap:
 			c.detachSyncMap(n, p)
+		case opProtobufValue:
+			c.detachProtobufValue((*protobufValue)(p))
 		case opReset:
 			if !c.measuring {
 				n.at(p).SetZero()

@@ -55,10 +55,10 @@ func TestFlat(t *testing.T) {
 		_ [0]sync.Mutex
 		N int
 	}
-	for _, v := range []any{1, "a", tick{}, login{}, [2]string{}, netip.Addr{}, handles{}, marked{}, time.UTC} {
+	for _, v := range []any{1, "a", tick{}, login{}, [2]string{}, netip.Addr{}, handles{}, marked{}, time.UTC, &sync.Mutex{}} {
 		assert.True(t, deepcopy.For(reflect.TypeOf(v)).Flat(), "%T", v)
 	}
-	for _, v := range []any{[]byte{}, new(1), order{}, [1]any{}, struct{ sync.Mutex }{}, &sync.Mutex{}} {
+	for _, v := range []any{[]byte{}, new(1), order{}, [1]any{}, struct{ sync.Mutex }{}} {
 		assert.False(t, deepcopy.For(reflect.TypeOf(v)).Flat(), "%T", v)
 	}
 }

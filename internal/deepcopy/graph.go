@@ -15,11 +15,6 @@ type origin struct {
 // wholeMap is the length in the origin of a map.
 const wholeMap = -1
 
-// is compares types and not nodes, since a type can have several.
-func (o origin) is(other origin) bool {
-	return o.address == other.address && o.length == other.length && o.node.typeWord == other.node.typeWord
-}
-
 // flat reports whether the piece has no level below it.
 func (o origin) flat() bool {
 	if o.length == wholeMap {
@@ -72,7 +67,7 @@ func (g *graph) bucket(o origin) *link {
 
 func (g *graph) find(o origin) *piece {
 	for i := *g.bucket(o); i > 0; i = g.pieces[i-1].next {
-		if p := &g.pieces[i-1]; p.is(o) {
+		if p := &g.pieces[i-1]; p.origin == o {
 			return p
 		}
 	}

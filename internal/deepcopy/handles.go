@@ -7,17 +7,16 @@ import (
 	"strings"
 )
 
-// A handle refers to something that is not the value's data, and is passed as it is. These are
-// handles wherever they are:
+// A handle is a live object, or something else that is not the value's data. It is never read, and
+// is passed as it is at any depth. These are handles:
 //
 //   - channels, functions and unsafe pointers;
+//   - errors;
+//   - pointers to what is made for concurrent use: see isSynchronized;
+//   - whatever is held in an interface type that has Write or Close;
 //   - the types in handleTypes, and pointers to those in handleTargets;
-//   - pointers to network connections and listeners, to C's types and to the runtime's own memory.
-//
-// These are handles inside a value, though copied when they are the value itself:
-//
-//   - what an interface holds, if it implements one of handleInterfaces;
-//   - pointers to a lock, or to a struct that holds one, unless they lead back to the value.
+//   - pointers to network connections and listeners, to C's types and to the runtime's own memory;
+//   - inside a value, what an interface holds if it implements one of handleInterfaces.
 //
 // The lists give a type by its package and name, or all of a package's types by its path.
 var (
@@ -33,15 +32,17 @@ var (
 		"os.File", "os.Process", "os.Root",
 		"log/slog.Logger", "regexp.Regexp",
 		"context", "reflect.rtype", "internal/abi",
-		"errors.errorString", // sentinels are told apart by address
-		"crypto/elliptic",    // and so are curves
-		"google.golang.org/protobuf/internal/filedesc", "google.golang.org/protobuf/internal/impl",
+		// Their packages tell these apart by address.
+		"crypto/elliptic", "crypto/ecdh.nistCurve", "image/color.modelFunc", "go/types",
+		"google.golang.org/protobuf/internal/filedesc", protobufImpl,
 	}
 	handleInterfaces = []reflect.Type{
-		reflect.TypeFor[error](),
 		reflect.TypeFor[context.Context](),
 		reflect.TypeFor[reflect.Type](),
 	}
+
+	// mutexes guard the fields beside them. A Locker and a Cond refer to one.
+	mutexes = []string{"sync.Mutex", "sync.RWMutex", "sync.Locker", "sync.Cond"}
 
 	// locks start afresh in a copy, but for their exported fields. A sync.Once and a sync.Map
 	// hold a lock, and keep the rest of their state.
@@ -51,26 +52,45 @@ var (
 	}
 )
 
-func isAlwaysHandle(t reflect.Type) bool {
+// IsHandle reports whether values of type t are passed as they are, and must not be read: other
+// goroutines may be writing to what they refer to.
+func IsHandle(t reflect.Type) bool {
 	switch t.Kind() {
 	case reflect.Chan, reflect.Func, reflect.UnsafePointer:
 		return true
+	case reflect.Interface:
+		return isError(t) || WritesOrCloses(t) || isHandleInInterface(t) || describesProtobuf(t)
 	case reflect.Pointer:
-		return isListed(t.Elem(), handleTargets...) || isSocket(t.Elem()) || isForeign(t)
+		target := t.Elem()
+		return isError(t) || isListed(target, handleTargets...) || isSynchronized(target) || isSocket(target) || isForeign(t)
 	default:
-		return isListed(t, handleTypes...)
+		return isListed(t, handleTypes...) || isError(t) && !isPlain(t)
 	}
 }
 
-func isNestedHandle(t reflect.Type) bool {
+// WritesOrCloses reports whether t has a method named Write or Close.
+func WritesOrCloses(t reflect.Type) bool {
+	_, writes := t.MethodByName("Write")
+	_, closes := t.MethodByName("Close")
+	return writes || closes
+}
+
+func isError(t reflect.Type) bool { return t.Implements(reflect.TypeFor[error]()) }
+
+// isPlain reports whether a t is made of numbers and strings, so that nobody could tell it from a copy.
+func isPlain(t reflect.Type) bool {
 	switch t.Kind() {
-	case reflect.Interface:
-		return isHandleInInterface(t)
-	case reflect.Pointer:
-		return holdsLock(t.Elem())
+	case reflect.Struct:
+		return !hasField(t, func(f reflect.StructField) bool { return !isPlain(f.Type) })
+	case reflect.Array:
+		return isPlain(t.Elem())
 	default:
-		return false
+		return t.Kind() <= reflect.Complex128 || t.Kind() == reflect.String
 	}
+}
+
+func hasField(t reflect.Type, is func(reflect.StructField) bool) bool {
+	return slices.ContainsFunc(slices.Collect(t.Fields()), is)
 }
 
 func isHandleInInterface(t reflect.Type) bool {
@@ -91,20 +111,35 @@ func isForeign(t reflect.Type) bool {
 	return !isPointerShaped(t) || strings.HasPrefix(t.Elem().Name(), "_Ctype_")
 }
 
-func holdsLock(t reflect.Type) bool {
-	switch t.Kind() {
-	case reflect.Array:
-		return t.Len() > 0 && holdsLock(t.Elem())
-	case reflect.Struct:
-		for f := range t.Fields() {
-			if holdsLock(f.Type) {
-				return true
-			}
-		}
-		return isListed(t, locks...)
-	default:
-		return false
+// isSynchronized reports whether a t is, or holds by value, a type of sync or sync/atomic, or has a
+// mutex in some other way.
+func isSynchronized(t reflect.Type) bool {
+	return holds(t, func(f reflect.Type) bool { return isListed(f, "sync", "sync/atomic") }) || hasMutex(t, nil)
+}
+
+// holds reports whether t, or a part of it by value, is of a wanted type. An array of none, with
+// which generated code marks its types for vet, holds nothing.
+func holds(t reflect.Type, wanted func(reflect.Type) bool) bool {
+	switch {
+	case wanted(t):
+		return true
+	case t.Kind() == reflect.Array:
+		return t.Len() > 0 && holds(t.Elem(), wanted)
 	}
+	return t.Kind() == reflect.Struct && hasField(t, func(f reflect.StructField) bool { return holds(f.Type, wanted) })
+}
+
+// hasMutex reports whether a t has a mutex by value, by pointer, or through a pointer that it
+// embeds. Outer lists the types that embed t, since those may form a cycle.
+func hasMutex(t reflect.Type, outer []reflect.Type) bool {
+	return !slices.Contains(outer, t) && holds(t, func(part reflect.Type) bool {
+		if part.Kind() == reflect.Pointer {
+			return isListed(part.Elem(), mutexes...)
+		}
+		return isListed(part, mutexes...) || part.Kind() == reflect.Struct && hasField(part, func(f reflect.StructField) bool {
+			return f.Anonymous && f.Type.Kind() == reflect.Pointer && hasMutex(f.Type.Elem(), append(outer, t))
+		})
+	})
 }
 
 // startsAfresh reports whether field f of t is zero in a copy.

@@ -1,8 +1,12 @@
 package deepcopy_test
 
 import (
+	"bytes"
 	"context"
+	"crypto/ecdh"
 	"crypto/elliptic"
+	"go/types"
+	"image/color"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -16,6 +20,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -26,41 +31,75 @@ type account struct {
 	entries []int
 }
 
-func TestNestedHandlesPassAsTheyAre(t *testing.T) {
+func TestHandlesPassAsTheyAre(t *testing.T) {
+	type (
+		byPointer  struct{ Mu *sync.RWMutex }
+		byLocker   struct{ L sync.Locker }
+		byCond     struct{ Changed *sync.Cond }
+		byEmbedded struct{ *account }
+		byField    struct{ Guard byEmbedded }
+		counted    struct{ Hits [2]atomic.Int64 }
+		ownCounter atomic.Int64
+	)
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
 	for _, handle := range []any{
-		make(chan int), io.EOF, t.Context(), reflect.TypeFor[int](), time.Local, timer, os.Stdout,
-		slog.Default(), regexp.MustCompile("a"), elliptic.P256(), new(net.TCPConn),
+		make(chan int), t.Context(), reflect.TypeFor[int](), time.Local, timer, os.Stdout,
+		slog.Default(), regexp.MustCompile("a"), new(net.TCPConn),
+		io.EOF, &fs.PathError{}, elliptic.P256(), ecdh.P256(), color.RGBAModel, types.Typ[types.Int],
 		new(account), new(sync.RWMutex), new(sync.WaitGroup), new(sync.Once), new(sync.Map), new([1]account),
+		new(atomic.Int64), new(atomic.Value), new(atomic.Pointer[int]),
+		new(byPointer), new(byLocker), new(byCond), &byEmbedded{new(account)}, new(byField), new(counted), new(ownCounter),
 	} {
-		assert.True(t, copyOf(t, []any{handle})[0] == handle, "%T", handle)
+		assert.True(t, copyOf(t, []any{handle})[0] == handle, "a nested %T", handle)
+		top, _, err := tryCopyAny(handle)
+		require.NoError(t, err)
+		assert.True(t, top == handle, "%T", handle)
 	}
 
 	type fields struct {
 		err     error
+		pathErr *fs.PathError
 		ctx     context.Context
 		account *account
+		out     io.Writer
+		in      io.ReadCloser
 	}
-	v := fields{&fs.PathError{}, t.Context(), new(account)}
+	v := fields{&fs.PathError{}, &fs.PathError{}, t.Context(), new(account), new(bytes.Buffer), io.NopCloser(new(bytes.Buffer))}
 	assert.True(t, copyOf(t, v) == v)
 }
 
+type embedsItself struct {
+	*embedsItself
+	n int
+}
+
 func TestWhatOnlyLooksLikeAHandleIsCopied(t *testing.T) {
-	type marked struct {
-		_ [0]sync.Mutex
-		n int
-	}
-	type refersToLock struct{ mu *sync.Mutex }
-	for _, data := range []any{&marked{n: 1}, &refersToLock{mu: new(sync.Mutex)}, new(atomic.Int64), new(net.TCPAddr), new(runtime.MemStats)} {
+	type (
+		marked struct {
+			_ [0]sync.Mutex
+			n int
+		}
+		job struct {
+			done    *sync.WaitGroup
+			rows    *atomic.Int64
+			account *account
+		}
+	)
+	for _, data := range []any{
+		&marked{n: 1}, &job{new(sync.WaitGroup), new(atomic.Int64), new(account)}, &embedsItself{new(embedsItself), 1},
+		bytes.NewBufferString("a"), new(net.TCPAddr), new(runtime.MemStats),
+	} {
 		copied := copyOf(t, []any{data})[0]
 		assert.Equal(t, data, copied)
 		assert.NotSame(t, data, copied)
 	}
-
-	event := &fs.PathError{Op: "open"}
-	assert.NotSame(t, event, copyOf(t, event), "an error that is the value itself")
+	reader := struct{ io.Reader }{strings.NewReader("a")}
+	assert.NotSame(t, reader.Reader, copyOf(t, reader).Reader)
 }
+
+// byValue copies what p points to as the element of a slice, since p itself is a handle.
+func byValue[T any](t *testing.T, p *T) *T { return &copyOf(t, unsafe.Slice(p, 1))[0] }
 
 func TestValuesWithUnusualPointers(t *testing.T) {
 	attr := slog.Group("request", "path", "/orders/7", "status", 200)
@@ -90,27 +129,11 @@ func TestLocksInACopyAreFree(t *testing.T) {
 	v.accounts[0].mu.Lock()
 
 	free := &locks{accounts: []account{{entries: []int{1}}}, byName: map[string]struct{ sync.Mutex }{"a": {}}}
-	assert.Equal(t, free, copyOf(t, v))
-	byValue, _, err := tryCopyAny(reflect.ValueOf(v).Elem().Interface())
+	assert.Equal(t, free, byValue(t, v))
+	boxed, _, err := tryCopyAny(reflect.ValueOf(v).Elem().Interface())
 	require.NoError(t, err)
-	assert.Equal(t, reflect.ValueOf(free).Elem().Interface(), byValue)
+	assert.Equal(t, reflect.ValueOf(free).Elem().Interface(), boxed)
 	assert.False(t, v.mu.TryLock(), "the original stays locked")
-}
-
-func TestPointersBackToALockedValueFollowTheCopy(t *testing.T) {
-	type cart struct {
-		sync.Mutex
-		items []struct{ owner, movedFrom *cart }
-		self  any
-	}
-	v, other := new(cart), new(cart)
-	v.items, v.self = append(v.items, struct{ owner, movedFrom *cart }{v, other}), v
-
-	copied := copyOf(t, v)
-	assert.NotSame(t, v, copied)
-	assert.Same(t, copied, copied.items[0].owner)
-	assert.Same(t, copied, copied.self)
-	assert.Same(t, other, copied.items[0].movedFrom)
 }
 
 func TestCopyUnderAContendedLock(t *testing.T) {
@@ -121,9 +144,9 @@ func TestCopyUnderAContendedLock(t *testing.T) {
 			for range 200 {
 				v.mu.Lock()
 				v.entries[0]++
-				copied, _, err := tryCopy(v)
+				copied, _, err := tryCopy(unsafe.Slice(v, 1))
 				assert.NoError(t, err)
-				assert.Equal(t, &account{entries: v.entries}, copied)
+				assert.Equal(t, []account{{entries: v.entries}}, copied)
 				v.mu.Unlock()
 			}
 		})
@@ -134,21 +157,21 @@ func TestCopyUnderAContendedLock(t *testing.T) {
 func TestOnceStaysDone(t *testing.T) {
 	var once sync.Once
 	calls := 0
-	copyOf(t, &once).Do(func() { calls++ })
+	byValue(t, &once).Do(func() { calls++ })
 	once.Do(func() { calls++ })
-	copyOf(t, &once).Do(func() { calls++ })
+	byValue(t, &once).Do(func() { calls++ })
 	assert.Equal(t, 2, calls)
 }
 
 func TestCondAndPoolStartAfresh(t *testing.T) {
 	cond := sync.NewCond(new(sync.Mutex))
 	cond.Signal() // records its own address
-	assert.NotPanics(t, copyOf(t, cond).Signal)
-	assert.Same(t, cond.L, copyOf(t, cond).L)
+	assert.NotPanics(t, byValue(t, cond).Signal)
+	assert.Same(t, cond.L, byValue(t, cond).L)
 
 	pool := &sync.Pool{New: func() any { return "new" }}
 	pool.Put(new(1))
-	assert.Equal(t, "new", copyOf(t, pool).Get())
+	assert.Equal(t, "new", byValue(t, pool).Get())
 }
 
 func TestContainersOfSyncAndAtomic(t *testing.T) {
@@ -164,7 +187,7 @@ func TestContainersOfSyncAndAtomic(t *testing.T) {
 	v.value.Store(data)
 	v.table.Store("data", data)
 
-	copied := copyOf(t, v)
+	copied := byValue(t, v)
 	data[0] = 2
 	v.table.Clear()
 

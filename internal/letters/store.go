@@ -12,16 +12,18 @@ import (
 // A Store shows letters as values of type L. Queues call it while they are locked, so it never calls
 // them while it is. Their owners must implement [Owner].
 type Store[L any] struct {
-	Show func(*backlog.Letter) L // called with no lock held
+	Show     func(*backlog.Letter) L        // called with no lock held
+	Identify func(*backlog.Letter) Identity // called with the store locked
 
-	mu      sync.Mutex
-	all     list.List // of *record, oldest first
-	index   elastic.Map[*backlog.Letter, *record[L]]
-	orphans Load // of queues that have ended, and so bound them no longer
-	main    contents[L]
-	outlets map[*outlet[L]]struct{} // those that are open
-	closed  bool
-	pumps   sync.WaitGroup
+	mu         sync.Mutex
+	all        list.List // of *record, oldest first
+	index      elastic.Map[*backlog.Letter, *record[L]]
+	byIdentity map[Identity]*list.List // of *record, oldest first; nil until it is needed
+	orphans    Load                    // of queues that have ended, and so bound them no longer
+	main       contents[L]
+	outlets    map[*outlet[L]]struct{} // those that are open
+	closed     bool
+	pumps      sync.WaitGroup
 }
 
 // A Load is an amount of letters.
@@ -55,10 +57,11 @@ func (s *Shelf[L]) open() *contents[L] {
 
 type record[L any] struct {
 	*backlog.Letter
-	inAll    *list.Element
-	outlet   *outlet[L] // in whose line it stands, if any
-	inOutlet *list.Element
-	shown    bool // a channel has had it
+	inAll      *list.Element
+	outlet     *outlet[L] // in whose line it stands, if any
+	inOutlet   *list.Element
+	inIdentity *list.Element
+	shown      bool // a channel has had it
 }
 
 // lineUp moves the record to the end of o's line, or with nil out of any.
@@ -82,6 +85,7 @@ func (s *Store[L]) Add(l *backlog.Letter) {
 	r := &record[L]{Letter: l}
 	r.inAll = s.all.PushBack(r)
 	s.index.Set(l, r)
+	s.addIdentity(r)
 	s.charge(l.Queue, Load{1, l.Size})
 	r.lineUp(s.outletOf(l.Queue))
 }
@@ -98,6 +102,7 @@ func (s *Store[L]) forget(l *backlog.Letter) {
 		r.lineUp(nil)
 		s.all.Remove(r.inAll)
 		s.index.Delete(l)
+		s.removeIdentity(r)
 		s.charge(l.Queue, Load{-1, -l.Size})
 	}
 }
@@ -128,6 +133,13 @@ func (s *Store[L]) Orphans() Load {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.orphans
+}
+
+// Len returns the number of letters.
+func (s *Store[L]) Len() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.all.Len()
 }
 
 // All yields the letters, oldest first. The store is locked meanwhile.

@@ -6,6 +6,7 @@ import (
 	"math/big"
 	"net/netip"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/uuid"
@@ -15,11 +16,14 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/runtime/protoimpl"
 	"google.golang.org/protobuf/types/descriptorpb"
+	"google.golang.org/protobuf/types/dynamicpb"
 	"google.golang.org/protobuf/types/gofeaturespb"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/mq/mq"
 )
@@ -111,6 +115,71 @@ func sendProtobuf[M proto.Message](t *testing.T, message M, scribble func(M)) {
 	}
 	sendEveryWay(t, build, scribble, func(t *testing.T, want, got M) {
 		assert.True(t, proto.Equal(want, got), "want %v\ngot  %v", want, got)
+	})
+}
+
+// copied checks that the publisher and two handlers each have a message of their own.
+func copied[M proto.Message](t *testing.T, message M, scribble func(M)) {
+	want := proto.CloneOf(message)
+	synctest.Test(t, func(t *testing.T) {
+		received := direct(t, message, nil)
+		for _, changed := range append([]M{message}, received...) {
+			assert.True(t, proto.Equal(want, changed), "want %v\ngot  %v", want, changed)
+			scribble(changed)
+			require.False(t, proto.Equal(want, changed), "the scribble has to change something")
+		}
+	})
+}
+
+func TestProtobufExtensionsAreCopied(t *testing.T) {
+	t.Run("message", func(t *testing.T) {
+		m := &descriptorpb.FeatureSet{}
+		proto.SetExtension(m, gofeaturespb.E_Go, &gofeaturespb.GoFeatures{LegacyUnmarshalJsonEnum: new(false)})
+		copied(t, m, func(m *descriptorpb.FeatureSet) {
+			*proto.GetExtension(m, gofeaturespb.E_Go).(*gofeaturespb.GoFeatures).LegacyUnmarshalJsonEnum = true
+		})
+	})
+	t.Run("list", func(t *testing.T) {
+		notes := &protoimpl.ExtensionInfo{ // as protoc-gen-go writes one
+			ExtendedType: (*descriptorpb.FieldOptions)(nil), ExtensionType: ([][]byte)(nil), //nolint:staticcheck // generated code does the same
+			Field: 50000, Name: "payloads.notes", Tag: "bytes,50000,rep,name=notes", //nolint:staticcheck // generated code does the same
+		}
+		m := &descriptorpb.FieldOptions{}
+		proto.SetExtension(m, notes, [][]byte{[]byte("a")})
+		copied(t, m, func(m *descriptorpb.FieldOptions) { proto.GetExtension(m, notes).([][]byte)[0][0]++ })
+	})
+}
+
+func TestDynamicProtobufIsCopied(t *testing.T) {
+	dynamic := func(m proto.Message) *dynamicpb.Message {
+		d := dynamicpb.NewMessage(m.ProtoReflect().Descriptor())
+		data, err := proto.Marshal(m)
+		require.NoError(t, err)
+		require.NoError(t, proto.Unmarshal(data, d))
+		return d
+	}
+	first := func(m protoreflect.Message) protoreflect.FieldDescriptor { return m.Descriptor().Fields().Get(0) }
+	document, err := structpb.NewStruct(map[string]any{"list": []any{1.5, "text"}})
+	require.NoError(t, err)
+	emptyList := func(m *dynamicpb.Message) {
+		value := m.Get(first(m)).Map().Get(protoreflect.ValueOfString("list").MapKey()).Message()
+		list := value.Get(value.Descriptor().Fields().ByName("list_value")).Message()
+		list.Mutable(first(list)).List().Truncate(0)
+	}
+
+	t.Run("bytes", func(t *testing.T) {
+		copied(t, dynamic(wrapperspb.Bytes([]byte("a"))), func(m *dynamicpb.Message) { m.Get(first(m)).Bytes()[0]++ })
+	})
+	t.Run("maps, messages and lists", func(t *testing.T) { copied(t, dynamic(document), emptyList) })
+}
+
+func TestAReflectedProtobufMapIsCopied(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		document := (&structpb.Struct{Fields: map[string]*structpb.Value{"a": structpb.NewNullValue()}}).ProtoReflect()
+		fields := document.Get(document.Descriptor().Fields().Get(0))
+		received := direct(t, fields, nil)
+		fields.Map().Clear(protoreflect.ValueOfString("a").MapKey())
+		assert.Equal(t, 1, received[0].Map().Len())
 	})
 }
 

@@ -90,10 +90,16 @@ func (f *Feed) Stop() {
 	}
 }
 
-// Wait returns once the feed is over.
-func (f *Feed) Wait() {
-	if f != nil {
-		<-f.done
+// Wait returns once the feed is over, or ctx ends. A filter may be the caller, and runs on the feed.
+func (f *Feed) Wait(ctx context.Context) error {
+	if f == nil {
+		return nil
+	}
+	select {
+	case <-f.done:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 

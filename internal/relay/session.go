@@ -68,7 +68,7 @@ func (s *session) start(loop func() error) <-chan struct{} {
 		defer close(ended)
 		cause := errors.New("a filter or logger called runtime.Goexit")
 		defer func() { s.lose(cause) }()
-		cause = loop()
+		s.Backlog.RunAsHandler(func() { cause = loop() })
 	}()
 	return ended
 }

@@ -80,19 +80,22 @@ func (a *audit) checkCapacity() {
 		scale = 2
 	}
 	for _, s := range a.snapshots {
-		f := s.of(a.b)
-		n := f.Backlog + f.DeadLetters
-		if n > scale*a.b.capacity || n > 1 && f.Bytes > int64(scale)*int64(a.b.bytes) {
+		f, delayed := s.of(a.b), a.delayedBefore(a.b, s.end)
+		n, budgets := f.Backlog+f.DeadLetters, 1+min(delayed, 1)
+		if a.b.letterLimit {
+			n, f.Bytes = f.Backlog, f.Bytes-int64(f.DeadLetters)*largestCharge
+		}
+		if n-delayed > scale*a.b.capacity || n > budgets && f.Bytes > int64(budgets*scale)*int64(max(a.b.bytes, (budgets-1)*largestCharge)) {
 			a.fault("it is over its capacity: %+v", f.Figures)
 		}
 	}
 	var stays, outsiders []interval
 	for i := range a.trails {
 		t := &a.trails[i]
-		if rulings := t.firstStay(); len(rulings) > 0 && t.handBacks == 0 {
+		if rulings := t.firstStay(); len(rulings) > 0 && t.handBacks == 0 && t.publish.delay == 0 {
 			stay := interval{t.sent.end, rulings[len(rulings)-1].end}
 			stays = append(stays, stay)
-			if !t.publish.byHandler {
+			if !t.publish.byHandler && !a.overtaken(t.sent) {
 				outsiders = append(outsiders, stay)
 			}
 		}
@@ -100,6 +103,30 @@ func (a *audit) checkCapacity() {
 	if all, outside := peak(stays), peak(outsiders); all > scale*a.b.capacity || outside > a.b.capacity {
 		a.fault("it held %d messages, %d from outside, with a capacity of %d", all, outside, a.b.capacity)
 	}
+}
+
+// largestCharge is more than any one message takes of a budget.
+const largestCharge = 1 << 10
+
+// delayedBefore returns how many delayed messages b may have taken by then.
+func (c *checker) delayedBefore(b *backlog, at moment) (n int) {
+	for p, result := range c.publishes {
+		if p.delay > 0 && result.begin.before(at) && slices.ContainsFunc(p.messages, b.wants) {
+			n += len(p.messages)
+		}
+	}
+	return n
+}
+
+// overtaken reports whether so many handlers published during a wait that it may have joined them.
+func (c *checker) overtaken(wait interval) bool {
+	n := 0
+	for _, result := range c.byHandlers {
+		if result.begin.before(wait.end) && wait.begin.before(result.end) {
+			n++
+		}
+	}
+	return n >= maxOvertakes
 }
 
 // of returns the figures of b, which are zero if it did not exist.

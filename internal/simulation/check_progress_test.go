@@ -10,8 +10,12 @@ func (a *audit) checkProgress() {
 	})
 	// A shutdown does not wait for a pulled message, nor for a key that is resumed at the last moment.
 	excused := a.b.failKey || slices.ContainsFunc(a.b.consumers, func(c *consumer) bool { return c.shape == puller })
-	if served && !excused && !a.hurried() && len(a.handedBack) > 0 {
-		a.fault("message %d was handed back, with a handler and the time to deliver it", a.handedBack[0].id)
+	// Nor does it wait for a delay that begins during it.
+	early := slices.IndexFunc(a.handedBack, func(m *message) bool {
+		return m.publish.delay == 0 || a.publishes[m.publish].end.before(a.closing.begin)
+	})
+	if served && !excused && !a.hurried() && early >= 0 {
+		a.fault("message %d was handed back, with a handler and the time to deliver it", a.handedBack[early].id)
 	}
 	for _, idle := range a.idles {
 		a.checkIdle(idle)
@@ -25,7 +29,8 @@ func (a *audit) checkProgress() {
 func (a *audit) checkIdle(wait interval) {
 	served := slices.ContainsFunc(a.b.consumers, func(c *consumer) bool {
 		h := a.consumers[c]
-		return h.subscribed.before(wait.begin) && wait.end.before(h.stopped.begin) && len(h.pauses) == 0
+		return h.subscribed.before(wait.begin) && wait.end.before(h.stopped.begin) && len(h.pauses) == 0 &&
+			(c.shape != puller || wait.end.before(a.closed.begin))
 	})
 	if !served || a.ended() || a.closing.begin.before(wait.end) {
 		return

@@ -15,6 +15,8 @@ type checker struct {
 	*history
 	closing interval
 	faults  []string
+
+	byHandlers []published
 }
 
 // An audit is a checker at work on one backlog.
@@ -27,10 +29,16 @@ type audit struct {
 
 func check(s *scenario, h *history) []string {
 	c := &checker{scenario: s, history: h, closing: h.closing(), faults: slices.Clone(h.surprises)}
+	for p, result := range h.publishes {
+		if p.byHandler {
+			c.byHandlers = append(c.byHandlers, result)
+		}
+	}
 	c.checkPublishes()
 	c.checkShutdowns()
 	c.checkTotals()
 	c.checkWaitingPublishers()
+	c.checkPublishersGetIn()
 	for _, b := range s.backlogs {
 		a := &audit{c, h.lives[b], b, h.trace(b, s.messages)}
 		a.checkTries()
@@ -40,6 +48,7 @@ func check(s *scenario, h *history) []string {
 		a.checkConsumers()
 		a.checkCapacity()
 		a.checkProgress()
+		a.checkTurns()
 	}
 	return c.faults
 }

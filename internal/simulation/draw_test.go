@@ -29,6 +29,9 @@ type drawer struct {
 
 func draw(seed uint64) *scenario {
 	d := &drawer{Rand: rand.New(rand.NewPCG(seed, 0)), scenario: &scenario{}}
+	if seed%crowdEvery == 0 {
+		return d.crowd()
+	}
 	d.climate()
 	for range 1 + d.IntN(4) {
 		d.backlog()
@@ -76,7 +79,8 @@ func (d *drawer) climate() {
 	}
 	d.keyless = oneOf(d, 0, 0, 30, 100)
 	d.failing = oneOf(d, 0, 2, 15, 50)
-	d.slow = oneOf(d, 0, 2, 30)
+	d.failures = d.failing > 0
+	d.slow = oneOf(d, 0, 2, 30, 100)
 	d.delayed = oneOf(d, 0, 0, 2, 20)
 	d.reacting = oneOf(d, 0, 0, 3, 20)
 	d.churning = oneOf(d, 0, 30, 70)
@@ -111,6 +115,7 @@ func (d *drawer) backlog() {
 		keyedOnly:    d.chance(d.extras),
 	}
 	b.noLetters = !b.failKey && d.chance(15)
+	b.letterLimit = !b.failKey && !b.noLetters && d.chance(d.extras)
 	if d.chance(25) {
 		b.patterns = append(b.patterns, oneOf(d, patterns...))
 	}

@@ -53,7 +53,14 @@ func (d *driver) begin(c *consumer, msgs []mq.Message[value]) []*try {
 			tries[i].response = m.script[n-1]
 		}
 	}
-	d.recordOf(c.backlog, func(h *backlogHistory) { h.calls = append(h.calls, tries) })
+	d.recordOf(c.backlog, func(h *backlogHistory) {
+		h.calls = append(h.calls, tries)
+		for _, t := range tries {
+			if c.cancellable {
+				d.latest[tryOf{c, t.message}] = t
+			}
+		}
+	})
 	return tries
 }
 

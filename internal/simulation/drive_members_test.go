@@ -21,6 +21,7 @@ func (d *driver) backlogOptions(b *backlog) []mq.SubscribeOption {
 	add(b.strict, mq.WithStrictOrder())
 	add(b.failKey, mq.WithFailKey())
 	add(b.noLetters, mq.WithDiscardDeadLetters())
+	add(b.letterLimit, mq.WithDeadLetterLimit(plenty))
 	add(b.sharedValues, mq.WithSharedValues())
 	add(b.keyedOnly, mq.WithFilter(hasKey))
 	add(b.observed, mq.WithObserver(func(e mq.Event) {
@@ -45,10 +46,16 @@ func (h *backlogHistory) close(during interval) { h.closed = first(h.closed, dur
 func (h *consumerHistory) stop(during interval) { h.stopped = first(h.stopped, during) }
 
 func (d *driver) subscribe(c *consumer) {
-	opts := append(d.backlogOptions(c.backlog), mq.WithConcurrency(c.concurrency), mq.WithTimeout(c.timeout))
+	opts := d.backlogOptions(c.backlog)
+	if c.shape != puller {
+		opts = append(opts, mq.WithConcurrency(c.concurrency), mq.WithTimeout(c.timeout))
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	if c.cancellable {
 		opts = append(opts, mq.WithContext(ctx))
+	}
+	if c.cancellable && (d.failures || c.lease < ample) {
+		opts = append(opts, mq.WithObserver(func(e mq.Event) { d.noteInterruption(ctx, c, e) }))
 	}
 	var sub *mq.Subscription
 	var err error
@@ -65,6 +72,19 @@ func (d *driver) subscribe(c *consumer) {
 	d.helpers.Go(func() {
 		<-sub.Done()
 		d.record(func(h *history) { h.consumers[c].done = d.now() })
+	})
+}
+
+// noteInterruption learns which came first, a failure or the cancellation. Only the bus can tell.
+func (d *driver) noteInterruption(ctx context.Context, c *consumer, e mq.Event) {
+	if e.Kind != mq.EventDeferred || e.Delay != 0 || e.Err == nil || ctx.Err() == nil {
+		return
+	}
+	m := d.identify(e.Meta, e.Value())
+	d.record(func(*history) {
+		if t := d.latest[tryOf{c, m}]; t != nil {
+			t.interrupted.Store(true)
+		}
 	})
 }
 
@@ -89,6 +109,8 @@ func (d *driver) unsubscribe(c *consumer, sub member) {
 			h.consumers[c].stop(during)
 		} else {
 			h.lives[c.backlog].close(during)
+			// A puller's goroutine may end with a shutdown, and its lease may then pass.
+			h.lives[c.backlog].dropped = h.lives[c.backlog].dropped || c.shape == puller
 		}
 	})
 }
@@ -98,7 +120,7 @@ func (d *driver) cancel(c *consumer, sub member) {
 	d.record(func(h *history) {
 		h.consumers[c].stop(during)
 		if !c.backlog.group {
-			h.lives[c.backlog].close(interval{during.begin, never})
+			h.lives[c.backlog].close(during)
 			h.lives[c.backlog].dropped = true
 		}
 	})

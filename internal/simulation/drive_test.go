@@ -29,6 +29,12 @@ type driver struct {
 	mu      sync.Mutex
 	h       *history
 	members map[*consumer]member
+	latest  map[tryOf]*try // of cancellable consumers
+}
+
+type tryOf struct {
+	*consumer
+	*message
 }
 
 type member struct {
@@ -41,7 +47,7 @@ func drive(s *scenario, fakeTime bool, settle func()) *history {
 	d := &driver{
 		scenario: s, start: time.Now(), h: newHistory(s, fakeTime),
 		reacted: make([]atomic.Bool, len(s.messages)), tried: make(map[*backlog][]atomic.Int32),
-		reading: make(map[*backlog]bool), members: make(map[*consumer]member),
+		reading: make(map[*backlog]bool), members: make(map[*consumer]member), latest: make(map[tryOf]*try),
 	}
 	for _, b := range s.backlogs {
 		d.tried[b] = make([]atomic.Int32, len(s.messages))
@@ -188,7 +194,7 @@ func (d *driver) inspect() {
 	if d.h.fakeTime {
 		synctest.Wait()
 	}
-	s := snapshot{d.now(), d.m.Stats()}
+	s := snapshot{d.now(), d.m.Stats(), d.now()}
 	d.record(func(h *history) { h.snapshots = append(h.snapshots, s) })
 }
 

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/mq/mq"
@@ -56,8 +57,8 @@ type published struct {
 
 type backlogHistory struct {
 	opened  interval // by the first Subscribe or DeclareGroup that succeeded
-	closed  interval // by the first Unsubscribe or DeleteGroup; a cancellation has no known end
-	dropped bool     // by a cancellation or DeleteGroup
+	closed  interval // by the first Unsubscribe, cancellation or DeleteGroup
+	dropped bool     // by a cancellation or DeleteGroup, or perhaps as an unsubscribed puller
 	evicted bool     // or it may have been
 
 	calls      []call
@@ -89,6 +90,8 @@ type try struct {
 	consumer *consumer
 	attempt  int // 0 if the consumer cannot tell
 	leaseEnd time.Duration
+	// interrupted is set if the bus put the failure down to the consumer's cancellation.
+	interrupted atomic.Bool
 }
 
 type letter struct {
@@ -100,6 +103,7 @@ type letter struct {
 type snapshot struct {
 	at moment
 	mq.Stats
+	end moment
 }
 
 type shutdownCall struct {

@@ -137,7 +137,7 @@ func (b *backlog) rule(c call, trails []trail) {
 			r.verdict, r.wait = comesAgain, 0
 		case r.verdict == buried:
 			trail.used = 0
-		case t.outcome != postpone:
+		case t.outcome != postpone && !t.interrupted.Load():
 			trail.used++
 		}
 		if lane != "" && len(c) > 1 {
@@ -153,6 +153,8 @@ func (b *backlog) ruleAlone(t *try, attempt int) ruling {
 	switch {
 	case t.outcome == ack:
 		r.verdict = acknowledged
+	case t.interrupted.Load():
+		r.wait = 0
 	case t.outcome == reject, t.outcome != postpone && attempt >= b.maxAttempts:
 		r.verdict = buried
 	case t.outcome == postpone, t.outcome == retryLater:

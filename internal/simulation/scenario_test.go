@@ -20,6 +20,8 @@ type scenario struct {
 	bus      busSpec
 	backlogs []*backlog
 	messages []*message // by id
+	failures bool       // some scripts may have them
+	crowded  bool       // its backlogs are always full and always served, so every publish has to succeed
 
 	setup  []step   // one after the other
 	actors [][]step // then these, side by side; then the bus is closed
@@ -53,6 +55,7 @@ type backlog struct {
 	noLetters    bool
 	observed     bool
 	sharedValues bool
+	letterLimit  bool // it has one, which is never reached
 	keyedOnly    bool // a filter turns away messages without a key
 }
 

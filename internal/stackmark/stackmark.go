@@ -11,9 +11,13 @@ import (
 	"slices"
 )
 
-// Run calls f with mark, which must not be zero, on the stack.
+// Run calls f with mark, which must not be zero, on the stack. No function that spells may be
+// inlined, as a profile would have it: Find would then see a digit's frame twice.
+//
+//go:noinline
 func Run(mark uint64, f func()) { spell(mark, f) }
 
+//go:noinline
 func spell(rest uint64, f func()) {
 	switch {
 	case rest == 0:

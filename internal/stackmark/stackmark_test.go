@@ -2,9 +2,14 @@ package stackmark_test
 
 import (
 	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/pprof"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq/internal/stackmark"
 )
@@ -39,4 +44,32 @@ func TestAMarkStaysOnItsGoroutine(t *testing.T) {
 		go func() { found <- stackmark.Find() }()
 		assert.Empty(t, <-found)
 	})
+}
+
+func TestMarksSurviveProfileGuidedInlining(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it compiles the package again")
+	}
+	profile, err := os.Create(filepath.Join(t.TempDir(), "cpu.pprof"))
+	require.NoError(t, err)
+	require.NoError(t, pprof.StartCPUProfile(profile))
+	for i := range uint64(2_000_000) {
+		stackmark.Run(1<<40+i, func() {})
+	}
+	pprof.StopCPUProfile()
+	require.NoError(t, profile.Close())
+
+	// Unlike -pgo, the compiler's own flag leaves the standard library as it is cached.
+	out, err := exec.CommandContext(t.Context(), "go", "test", "-short", "-gcflags=-pgoprofile="+profile.Name(), ".").CombinedOutput()
+	assert.NoError(t, err, "%s", out)
+}
+
+func TestTracesOfOnePlaceAreShared(t *testing.T) {
+	var traces [][]byte
+	for _, mark := range []uint64{1, 50_000} {
+		stackmark.Run(mark, func() { traces = append(traces, stackmark.Trace()) })
+	}
+	assert.Same(t, &traces[0][0], &traces[1][0])
+	assert.Regexp(t, `^goroutine.*\n.*TestTracesOfOnePlaceAreShared.func1\(...\)\n\t.*stackmark_test.go:\d+\n`, string(traces[0]))
+	assert.NotEqual(t, traces[0], stackmark.Trace())
 }

@@ -32,7 +32,10 @@ type Style struct {
 // that the caller can see that, and make the cut between characters.
 func (s Style) Text(v reflect.Value) string {
 	p := printer{Style: s}
-	p.value(reflect.Indirect(v), 0) // as the value itself, even a struct with a lock is no handle
+	if v.Kind() == reflect.Pointer && !deepcopy.IsHandle(v.Type()) {
+		v = v.Elem()
+	}
+	p.value(v, 0)
 	return p.String()
 }
 
@@ -63,6 +66,8 @@ func (p *printer) value(v reflect.Value, depth int) {
 		p.write("…")
 	case !v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface) && v.IsNil():
 		p.write("nil")
+	case v.Kind() == reflect.Interface && deepcopy.WritesOrCloses(v.Type()):
+		p.typeName(v.Elem())
 	case v.Kind() == reflect.Interface:
 		p.value(v.Elem(), depth)
 	case v.Type().Implements(reflect.TypeFor[context.Context]()):
@@ -90,7 +95,7 @@ func (p *printer) ownText(v reflect.Value, depth int) bool {
 		switch {
 		case depth == 0 && v.Kind() == reflect.Struct && len(p.shownFields(v.Type())) > 0:
 			return false // a message's String seldom gives all its fields
-		case isLong(reflect.Indirect(v)) || v.Kind() == reflect.Pointer && isHandle(v.Type()):
+		case isLong(reflect.Indirect(v)) || v.Kind() == reflect.Pointer && deepcopy.IsHandle(v.Type()):
 			p.typeName(v)
 		default:
 			p.write(cmp.Or(Ask(own.String), `""`))
@@ -112,7 +117,7 @@ func (p *printer) contents(v reflect.Value, depth int) {
 	case reflect.String:
 		p.quote(v.String())
 	case reflect.Pointer, reflect.Chan, reflect.Func, reflect.UnsafePointer:
-		if v.Kind() != reflect.Pointer || isHandle(v.Type()) {
+		if v.Kind() != reflect.Pointer || deepcopy.IsHandle(v.Type()) {
 			p.typeName(v)
 		} else {
 			p.value(v.Elem(), depth+1)
@@ -190,7 +195,3 @@ func (s Style) shownFields(t reflect.Type) []reflect.StructField {
 	}
 	return fields
 }
-
-// isHandle reports whether the bus passes a pointer of this type on as it is, inside a value. What
-// it points to is then the program's, which may be writing to it.
-func isHandle(pointer reflect.Type) bool { return deepcopy.For(reflect.ArrayOf(1, pointer)).Flat() }

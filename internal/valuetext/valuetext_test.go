@@ -3,6 +3,7 @@ package valuetext
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"math"
 	"math/big"
@@ -56,7 +57,8 @@ func TestText(t *testing.T) {
 		`[a title, ***, ***, (valuetext.secretKey), a card]`:  []any{titled{}, password("pw"), secretKey("k"), make(secretKey, 200), &card{"4111"}},
 		`[1970-01-01 00:00:00 +0000 UTC, 1.5s, 7, "oh"]`:      []any{time.Unix(0, 0).UTC(), 1500 * time.Millisecond, big.NewInt(7), errors.New("oh")},
 		`[(*valuetext.cache), (chan int), (context.Context)]`: []any{&cache{}, make(chan int), context.Background()},
-		`{Mutex: {}, Entries: {"a": 1}}`:                      &cache{Entries: map[string]int{"a": 1}},
+		`{Out: (*strings.Builder)}`:                           struct{ Out io.Writer }{new(strings.Builder)},
+		`(*valuetext.cache)`:                                  &cache{Entries: map[string]int{"a": 1}},
 		`(showing this panicked with a string)`:               grumpy(1),
 		`{Shown: 1}`: struct {
 			Shown  int

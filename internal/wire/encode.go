@@ -126,6 +126,9 @@ func (e *encoder) nilable(v reflect.Value, p, target *plan) error {
 		e.w.null()
 		return nil
 	}
+	if p.handle && target != nil {
+		return fmt.Errorf("a %s is a live object, which a conversion must not read", p.typ)
+	}
 	target = target.inner()
 	switch p.shape {
 	case shapeUnsupported:

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"reflect"
 	"time"
+
+	"github.com/mq/mq/internal/deepcopy"
 )
 
 // A shape is how a type is written when it has no marshaler.
@@ -38,6 +40,7 @@ type plan struct {
 	marshal   style // the one that writes the type, if any
 	unmarshal style // all that can read it
 	textKey   bool  // as a key in JSON, it is written as text
+	handle    bool  // other goroutines may be writing to what it refers to
 	key, elem *plan
 	structure
 }
@@ -74,6 +77,10 @@ func (c *compiler) compile(t reflect.Type) *plan {
 		p.key, p.elem = c.compile(t.Key()), c.compile(t.Elem())
 	case shapePointer, shapeSlice, shapeArray, shapeBytes, shapeByteArray:
 		p.elem = c.compile(t.Elem())
+		// A marshaler is the type's own way to be read.
+		p.handle = p.shape == shapePointer && p.elem.marshal == 0 && deepcopy.IsHandle(t)
+	case shapeInterface:
+		p.handle = deepcopy.WritesOrCloses(t)
 	case shapeWrapper:
 		p.elem = c.compile(t.Field(0).Type)
 	case shapeStruct:

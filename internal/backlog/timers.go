@@ -1,0 +1,65 @@
+package backlog
+
+import "time"
+
+// earlier returns the earlier of two times, where zero stands for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// armTimer keeps the queue's one timer set for the next thing due, and stopped if there is none.
+func (q *Queue) armTimer() {
+	a := q.aside
+	next := a.gatherUntil
+	if a.timers.Len() > 0 {
+		next = earlier(next, a.timers.top().due)
+	}
+	if !next.IsZero() && (q.hub.closesBefore(next) || q.stepped()) {
+		next = time.Time{}
+	}
+	next = earlier(next, a.abandonAt)
+	switch {
+	case next.Equal(a.armedFor):
+		return
+	case next.IsZero():
+		a.timer.Stop()
+	case a.timer == nil:
+		a.timer = time.AfterFunc(time.Until(next), q.wake)
+	default:
+		a.timer.Reset(time.Until(next))
+	}
+	a.armedFor = next
+}
+
+func (q *Queue) wake() {
+	q.mu.Lock()
+	defer q.unlock()
+	a, now := q.aside, time.Now()
+	a.armedFor = time.Time{}
+	if !a.abandonAt.IsZero() && !a.abandonAt.After(now) {
+		q.dropAll()
+	}
+	q.releaseDue(now)
+}
+
+func (q *Queue) releaseDue(now time.Time) {
+	q.sync() // so that a retry need not wait for the rest of the run
+	a := q.setAside()
+	if !a.gatherUntil.IsZero() && !a.gatherUntil.After(now) {
+		a.gatherUntil, a.gathered = time.Time{}, true
+	}
+	for a.timers.Len() > 0 && !a.timers.top().due.After(now) {
+		h := a.timers.top()
+		q.unfile(h)
+		h.due = time.Time{}
+		if h.delayed {
+			q.push(h.Span)
+		} else {
+			h.round = a.round + 1
+			q.file(h, &a.due)
+		}
+	}
+}
