@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/klauspost/compress v1.20.4
-	github.com/mq/mq v0.0.0-20270102141432-7d31cc859fca
+	github.com/mq/mq v0.0.0-20270104151719-95ed0d959ede
 	github.com/stretchr/testify v1.12.1
 )
 
