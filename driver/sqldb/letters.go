@@ -3,6 +3,7 @@ package sqldb
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"math"
@@ -29,29 +30,58 @@ func (db *DB) Letters(ctx context.Context, subscription string, limit int) ([]dr
 	if limit <= 0 {
 		limit = math.MaxInt
 	}
-	query, args := `SELECT ref, at, subscription, reason, error, attempts, record FROM {letters} `, []any{limit}
-	if subscription != "" {
-		query, args = query+`WHERE bucket = $2 AND subscription = $3 `, append(args, bucket(subscription), blob(subscription))
+	letters, _, err := db.letters(ctx, subscription, LetterCursor{}, limit, math.MaxInt)
+	return letters, err
+}
+
+// A LetterCursor is a place among the dead letters. Its zero value is before the oldest.
+type LetterCursor struct{ at, id int64 }
+
+// LettersAfter returns the next few letters of a subscription, or for "" of all, and the place after
+// them. It returns none at the end. A page has about 4 MiB at most, however many letters there are.
+func (db *DB) LettersAfter(ctx context.Context, subscription string, after LetterCursor) ([]driver.Letter, LetterCursor, error) {
+	return db.letters(ctx, subscription, after, letterPage, fetchBytes)
+}
+
+// letterPage is small, since PostgreSQL sends the rows that a page has no room for too.
+const letterPage = 64
+
+// letters ends at limit letters, or with the one that passes so many bytes.
+func (db *DB) letters(ctx context.Context, subscription string, after LetterCursor, limit, bytes int) (letters []driver.Letter, next LetterCursor, err error) {
+	if after.id == 0 { // no row has this id
+		after.at = math.MinInt64
 	}
-	var letters []driver.Letter
-	err := db.persist(ctx, func() error {
-		letters = nil
+	query := `SELECT id, ref, at, subscription, reason, error, attempts, record FROM {letters} WHERE (at, id) > ($2, $3) `
+	args := []any{limit, after.at, after.id}
+	if subscription != "" {
+		query, args = query+`AND bucket = $4 AND subscription = $5 `, append(args, bucket(subscription), blob(subscription))
+	}
+	full := errors.New("the page is full")
+	err = db.persist(ctx, func() error {
+		letters, next = nil, after
 		var l driver.Letter
-		var at int64
 		var record []byte
-		return db.reads.query(ctx, query+`ORDER BY at, id LIMIT $1`, args...).each(func() (err error) {
+		room := bytes
+		err := db.reads.query(ctx, query+`ORDER BY at, id LIMIT $1`, args...).each(func() (err error) {
 			if l.Message, err = decodeRecord(record); err != nil {
 				return fmt.Errorf("the letter with ref %q: %w", l.Ref, err)
 			}
-			l.At = time.UnixMicro(at)
+			l.At = time.UnixMicro(next.at)
 			letters = append(letters, l)
+			if room -= len(record); room <= 0 {
+				return full
+			}
 			return ctx.Err()
-		}, &l.Ref, &at, &l.Subscription, &l.Reason, &l.Error, &l.Attempts, &record)
+		}, &next.id, &l.Ref, &next.at, &l.Subscription, &l.Reason, &l.Error, &l.Attempts, &record)
+		if errors.Is(err, full) {
+			return nil
+		}
+		return err
 	})
 	if err != nil {
-		return nil, failed("listing dead letters", err)
+		return nil, after, failed("listing dead letters", err)
 	}
-	return letters, nil
+	return letters, next, nil
 }
 
 // Forget removes letters. Under [InTx] that is part of the caller's transaction.

@@ -171,7 +171,7 @@ func (r *rig) bury(n, size int) {
 	}
 }
 
-func TestListedLettersAreNotCopiedAllAtOnce(t *testing.T) {
+func TestLettersAreListedAPageAtATime(t *testing.T) {
 	measuring(t, "", func(r *rig) {
 		const n = 32
 		r.bury(n, mib)
@@ -183,7 +183,7 @@ func TestListedLettersAreNotCopiedAllAtOnce(t *testing.T) {
 			written += size
 		})
 		assert.Equal(r, n, written/mib)
-		assert.Less(r, peak-before, (n+8)*mib)
+		assert.Less(r, peak-before, 8*mib)
 
 		r.expect("DELETE "+sub+"/dead/31", "", http.StatusOK, `{"message":"success","data":{"count":1}}`)
 		r.expect("DELETE "+sub+"/dead", "", http.StatusOK, `{"message":"success","data":{"count":31}}`)

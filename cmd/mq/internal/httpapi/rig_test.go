@@ -218,9 +218,9 @@ func (s *faultyStore) DeleteEntry(ctx context.Context, name string) (found bool,
 	return found, err
 }
 
-func (s *faultyStore) Letters(ctx context.Context, subscription string, limit int) (found []driver.Letter, err error) {
-	err = s.unless("Letters", func() error { found, err = s.DB.Letters(ctx, subscription, limit); return err })
-	return found, err
+func (s *faultyStore) LettersAfter(ctx context.Context, name string, after sqldb.LetterCursor) (found []driver.Letter, next sqldb.LetterCursor, err error) {
+	err = s.unless("Letters", func() error { found, next, err = s.DB.LettersAfter(ctx, name, after); return err })
+	return found, next, err
 }
 
 func (s *faultyStore) Open(ctx context.Context, q driver.Queue) (driver.Consumer, error) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/mq/mq"
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/driver/sqldb"
 )
 
 // LetterPageBytes is about how much of the dead letters one request has in memory.
@@ -41,28 +42,25 @@ func (s *Service) openLetter(ctx context.Context, stored driver.Letter) (*mq.Dea
 	return found[0], nil
 }
 
-// eachLetter yields a subscription's letters, oldest first. The store lists only from the oldest on,
-// so it is asked for more each time.
+// eachLetter yields a subscription's letters, oldest first, and has one page in memory at a time.
 func (l *ledger) eachLetter(ctx context.Context, subscription string) iter.Seq2[driver.Letter, error] {
 	return func(yield func(driver.Letter, error) bool) {
-		seen := make(map[string]bool)
-		for limit := 4; ; limit *= 2 {
+		for after := (sqldb.LetterCursor{}); ; {
 			brief, cancel := context.WithTimeout(ctx, storeTimeout)
-			page, err := l.Store.Letters(brief, subscription, limit)
+			page, next, err := l.LettersAfter(brief, subscription, after)
 			cancel()
 			if err != nil {
 				yield(driver.Letter{}, err)
+			}
+			if len(page) == 0 {
 				return
 			}
 			for _, letter := range page {
-				if !seen[letter.Ref] && !yield(letter, nil) {
+				if !yield(letter, nil) {
 					return
 				}
-				seen[letter.Ref] = true
 			}
-			if len(page) < limit {
-				return
-			}
+			after = next
 		}
 	}
 }

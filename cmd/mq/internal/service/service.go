@@ -23,6 +23,7 @@ type Store interface {
 	driver.Redriver
 	Ping(ctx context.Context) error
 	Queues(ctx context.Context, names ...string) ([]sqldb.QueueInfo, error)
+	LettersAfter(ctx context.Context, subscription string, after sqldb.LetterCursor) ([]driver.Letter, sqldb.LetterCursor, error)
 	Entries(ctx context.Context) (map[string]string, error)
 	SetEntry(ctx context.Context, name, value string) error
 	DeleteEntry(ctx context.Context, name string) (bool, error)
