@@ -1,6 +1,7 @@
 package drivertest
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -21,6 +22,7 @@ var letterCases = []testCase{
 	{"DeadLettersOfAPrivateQueue", privateLetters},
 	{"OverlappingRedrives", overlappingRedrives},
 	{"RedriveOfALetterThatLeftTheStore", redriveAfterDiscard},
+	{"SlowBury", slowBury},
 	{"UndecodableMessage", undecodable},
 }
 
@@ -145,6 +147,41 @@ func redriveAfterDiscard(w *world) {
 	require.NoError(w, json.Unmarshal(saved, &restored))
 	require.NoError(w, m.Redrive(w.ctx(), letters[0], &restored))
 	assert.Equal(w, upTo(2), got.await(w, 2))
+}
+
+// slowStore is a driver that stores no letter until its gate is closed.
+type slowStore struct {
+	driver.Driver
+	entered *tape[string]
+	gate    chan struct{}
+}
+
+func (s slowStore) Bury(ctx context.Context, letter driver.Letter) error {
+	s.entered.add(letter.Ref)
+	select {
+	case <-s.gate:
+		return s.Driver.Bury(ctx, letter)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func slowBury(w *world) {
+	store := slowStore{w.connect(w.broker.URL), new(tape[string]), make(chan struct{})}
+	m := w.newBus(mq.WithDriver(store))
+	var got tape[int]
+	w.subscribe(m, "t", func(n int) error {
+		if got.add(n); n == 0 {
+			return mq.Reject(nil)
+		}
+		return nil
+	}, mq.WithGroup("g"), mq.WithConcurrency(2))
+	w.publish(m, "t", 0)
+	store.entered.await(w, 1)
+	w.publish(m, "t", 1)
+	assert.Equal(w, upTo(2), got.await(w, 2), "the other worker goes on")
+	close(store.gate)
+	w.letters(m, "g", 1)
 }
 
 func undecodable(w *world) {

@@ -19,6 +19,7 @@ var recoveryCases = []testCase{
 	{"CutPrivateQueue", cutPrivateQueue},
 	{"ShutdownFinishesWorkInFlight", gracefulShutdown},
 	{"ShutdownOutOfTime", abruptShutdown},
+	{"ShutdownFromAFilter", shutdownFromAFilter},
 }
 
 func slowHandler(w *world) {
@@ -129,6 +130,15 @@ func gracefulShutdown(w *world) {
 		return
 	}
 	assert.Equal(w, upTo(50), got.all())
+}
+
+func shutdownFromAFilter(w *world) {
+	w.needDriver()
+	m := w.bus()
+	member := w.subscribe(m, "t", func(int) {}, mq.WithGroup("g"), mq.WithFilter(func(mq.Meta) bool { return m.Close() == nil }))
+	w.publishRange(w.bus(), 0, 1)
+	w.ended(member)
+	assert.NoError(w, m.Shutdown(w.ctx()))
 }
 
 func abruptShutdown(w *world) {
