@@ -116,7 +116,7 @@ func (d *batches[T]) Handle(c *backlog.Claim) {
 	var err error
 	if len(msgs) > 0 {
 		call.begin()
-		ctx := d.beginCall(c)
+		ctx := d.beginCall()
 		defer ctx.end()
 		err = d.handler(ctx.Context, msgs)
 	}

@@ -23,26 +23,21 @@ type subscriptionKey struct{}
 // handlerContext is a subscription seen as the context of its handler. It tells the bus, through
 // every context derived from it, who is calling.
 //
-// All calls share it, which costs them nothing, until the bus first has to ask. From then on each has
-// a callContext, so a context that is kept past its call does not go on counting as a handler's.
+// Each call has a callContext around it, so that one which is kept past its call does not go on counting
+// as a handler's. Only runDirect, which allocates nothing, passes it bare, until the bus first has to ask.
 type handlerContext Subscription
-
-type contextState struct {
-	self context.Context // for reflected calls
-	core lazyctx.Core
-}
 
 func (s *Subscription) context() *handlerContext { return (*handlerContext)(s) }
 
 func (c *handlerContext) parent() context.Context { return cmp.Or(c.cfg.ctx, c.in.m.values) }
 
 func (c *handlerContext) inner() context.Context {
-	return c.ctx.core.Get(func() (context.Context, context.CancelFunc) {
+	return c.ctx.Get(func() (context.Context, context.CancelFunc) {
 		return context.WithCancel(c.withProfileLabel(c.parent()))
 	})
 }
 
-func (c *handlerContext) cancel() { c.ctx.core.Cancel() }
+func (c *handlerContext) cancel() { c.ctx.Cancel() }
 
 func (c *handlerContext) Deadline() (time.Time, bool) { return c.parent().Deadline() }
 func (c *handlerContext) Done() <-chan struct{}       { return c.inner().Done() }
@@ -65,6 +60,7 @@ func (c *handlerContext) Value(key any) any {
 // A callContext is the context of one call.
 type callContext struct {
 	*handlerContext
+	self context.Context // for reflected calls
 	over atomic.Bool
 }
 
@@ -85,12 +81,10 @@ type call struct {
 	timeout *lazyctx.Timeout
 }
 
-func (s *Subscription) beginCall(claim *backlog.Claim) call {
-	c := call{Context: s.context()}
-	if claim.Tracked() {
-		c.own = &callContext{handlerContext: s.context()}
-		c.Context = c.own
-	}
+func (s *Subscription) beginCall() call {
+	own := &callContext{handlerContext: s.context()}
+	own.self = own
+	c := call{Context: own, own: own}
 	if s.cfg.timeout > 0 {
 		c.timeout = lazyctx.WithTimeout(c.Context, s.cfg.timeout)
 		c.Context = c.timeout
@@ -102,9 +96,7 @@ func (c *call) end() {
 	if c.timeout != nil {
 		c.timeout.Cancel()
 	}
-	if c.own != nil {
-		c.own.over.Store(true)
-	}
+	c.own.over.Store(true)
 }
 
 // ended reports whether ctx, which may be nil, has ended.

@@ -257,3 +257,21 @@ func TestADeadLetterLimitKeepsTheNewest(t *testing.T) {
 		assert.ErrorContains(t, errorOf(m.Subscribe("n", rejectAll, mq.WithFailKey())), "WithDeadLetterLimit")
 	})
 }
+
+func TestADeadLetterLimitTakesNothingFromAChannel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newBus(t, mq.WithDeadLetterLimit(10))
+		letters := m.DeadLetters()
+		listenToBatches(m, func([]mq.Message[int]) error { return mq.Reject(errBoom) }, mq.WithBatch(2000, plenty, 0))
+		require.NoError(t, numbers.PublishBatch(t.Context(), m.MQ, upTo(2000)))
+		assert.Equal(t, upTo(2000)[1990:], numbersIn(m.letters()))
+		assert.Len(t, letters, cap(letters))
+	})
+}
+
+func TestAMemberThatStatesNoLetterLimitTakesItsGroups(t *testing.T) {
+	m := newBus(t, mq.WithDeadLetterLimit(100))
+	listen[int](m, "n", inWorkers, mq.WithDeadLetterLimit(5))
+	listen[int](m, "n", inWorkers)
+	assert.ErrorContains(t, errorOf(m.Subscribe("n", func(int) {}, inWorkers, mq.WithDeadLetterLimit(6))), "another WithDeadLetterLimit")
+}

@@ -62,16 +62,18 @@ func TestDelayedMessagesHaveABudgetOfTheirOwn(t *testing.T) {
 }
 
 func TestAHandlerThatSetsItsNextRunDoesNotHoldUpClose(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		m := newBus(t)
-		m.subscribe("tick", func(ctx context.Context, n int) error {
+	poll := func(t *testing.T, m *testBus) {
+		m.subscribe("tick", func(ctx context.Context, n int64) error {
 			return m.PublishContext(ctx, "tick", n+1, mq.WithDelay(time.Second))
-		})
-		m.publish("tick", 0)
+		}, privately)
+		m.publish("tick", int64(0))
 		synctest.Wait()
 		var left []*mq.DeadLetter
 		assert.Equal(t, time.Second, elapsed(func() { left = m.leftovers() }), "it waits for the delay from before")
-		require.Equal(t, []int{2}, numbersIn(left))
+		require.Len(t, left, 1)
+		assert.EqualValues(t, 2, left[0].Value)
 		assert.Equal(t, time.Second, time.Until(left[0].Due))
-	})
+	}
+	inBubble(t, "in memory", func(t *testing.T) { poll(t, newBus(t)) })
+	onBroker(t, "on a private queue", func(t *testing.T, b testBroker) { poll(t, b.bus()) })
 }

@@ -11,12 +11,13 @@ import (
 // singles delivers runs of messages to a handler, one call each.
 type singles struct {
 	*Subscription
-	callee callee
-	plain  bool // nothing is to be done around a call
+	callee       callee
+	plain        bool // nothing is to be done around a call
+	takesContext bool
 }
 
-func newSingles(s *Subscription, c callee) *singles {
-	return &singles{s, c, s.cfg.timeout == 0 && s.unwatched()}
+func newSingles(s *Subscription, c callee, takesContext bool) *singles {
+	return &singles{s, c, s.cfg.timeout == 0 && s.unwatched(), takesContext}
 }
 
 // errCancelled ends a run before a call, because the context of WithContext has ended.
@@ -40,8 +41,8 @@ func (d *singles) Handle(c *backlog.Claim) {
 
 // run calls the handler until the run ends or a call fails.
 func (d *singles) run(c *backlog.Claim, started *time.Time) error {
-	span, plain := c.First(), d.plain && !c.Tracked()
-	if plain && span.Attempts() == 0 && d.cfg.middleware == nil {
+	span := c.First()
+	if d.plain && !c.Tracked() && span.Attempts() == 0 && d.cfg.middleware == nil {
 		if done, err := d.callee.runDirect(d.context(), c); done {
 			return err
 		}
@@ -59,10 +60,10 @@ func (d *singles) run(c *backlog.Claim, started *time.Time) error {
 			return nil
 		}
 		var err error
-		if plain {
+		if d.plain && !d.takesContext {
 			err = d.callee.call(d.context(), at.meta(), v)
 		} else {
-			err = d.attempt(c, at, v, started)
+			err = d.attempt(at, v, started)
 		}
 		if err != nil {
 			return err
@@ -72,10 +73,10 @@ func (d *singles) run(c *backlog.Claim, started *time.Time) error {
 }
 
 // attempt is one call with all that may surround it.
-func (d *singles) attempt(c *backlog.Claim, at position, v reflect.Value, started *time.Time) error {
+func (d *singles) attempt(at position, v reflect.Value, started *time.Time) error {
 	*started = d.clock()
 	d.emitStart(at)
-	ctx := d.beginCall(c)
+	ctx := d.beginCall()
 	defer ctx.end()
 	err := d.callee.call(ctx.Context, at.meta(), v)
 	if err == nil {

@@ -124,11 +124,40 @@ func TestAPublisherThatWaitsForAStuckBacklogHoldsNoRoomInABusyOne(t *testing.T) 
 	})
 }
 
+func TestAPublisherThatGoesBackToAStuckBacklogHoldsNoRoomForLong(t *testing.T) {
+	for name, stuckServedBefore := range map[string]bool{"never served": false, "served once": true} {
+		inBubble(t, name, func(t *testing.T) {
+			m := newBus(t, roomFor(1))
+			stuck, busy := newTurnstile(m, "stuck", mq.WithPatterns("all")), newTurnstile(m, "busy", mq.WithPatterns("all"))
+			m.publish("busy", 0)
+			if stuckServedBefore {
+				m.publish("stuck", 0)
+			}
+			waiting := m.publishAside("all", 1)
+			if stuckServedBefore {
+				stuck.step()
+			}
+			m.publish("stuck", 2)
+			busy.open()
+			synctest.Wait()
+			assert.Less(t, elapsed(func() { m.count("busy", 10) }), 20*ms)
+			stuck.open()
+			assert.NoError(t, <-waiting)
+		})
+	}
+}
+
 func TestHandlersThatKeepABacklogFullStarveNoOutsidePublisher(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t, roomFor(10))
 		m.subscribe("first", func(ctx context.Context, n int) error { return m.PublishContext(ctx, "second", n) })
-		m.subscribe("second", func(int) { time.Sleep(ms) })
+		m.subscribe("second", func(n int) {
+			if time.Sleep(ms); n < 0 {
+				m.count("second", 15)
+			}
+		})
+		m.publish("second", -1) // a cycle that is over counts no longer
+		m.settle()
 		defer flood(m, "first")()
 		assert.Less(t, elapsed(func() { m.publish("second", 1) }), 20*ms)
 	})
@@ -173,6 +202,17 @@ func TestHandlersThatWaitForEachOtherFailAtOnce(t *testing.T) {
 	}
 }
 
+func TestASavedContextIsNotThatOfALaterCall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := newBus(t)
+		saved := make(chan context.Context, 2)
+		m.subscribe("n", func(ctx context.Context, n int) { saved <- ctx; time.Sleep(time.Duration(n) * time.Second) })
+		m.count("n", 2)
+		synctest.Wait()
+		assert.Equal(t, time.Second, elapsed(func() { assert.NoError(t, m.Wait(<-saved)) }))
+	})
+}
+
 func TestASavedContextIsNoLongerAHandlers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t, roomFor(1), mq.WithPublishTimeout(time.Second))
@@ -182,7 +222,7 @@ func TestASavedContextIsNoLongerAHandlers(t *testing.T) {
 				<-gate
 			}
 		})
-		m.publish("n", 0)
+		require.NoError(t, numbers.Publish(t.Context(), m.MQ, 0))
 		m.settle()
 		first := <-saved
 		require.NoError(t, m.Wait(first))

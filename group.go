@@ -146,9 +146,9 @@ func (in *inbox) agrees(patterns []string, cfg *settings) error {
 		return errors.New("no WithStrictOrder")
 	case wants.FailKey && !has.FailKey:
 		return errors.New("no WithFailKey")
-	case wants.KeepNoLetter && !has.KeepNoLetter:
+	case cfg.stated&statedLetters != 0 && wants.KeepNoLetter && !has.KeepNoLetter:
 		return errors.New("no WithDiscardDeadLetters")
-	case wants.LetterLimit > 0 && wants.LetterLimit != has.LetterLimit:
+	case cfg.stated&statedLetters != 0 && wants.LetterLimit > 0 && wants.LetterLimit != has.LetterLimit:
 		return errors.New("another WithDeadLetterLimit")
 	case cfg.sharedValues && !in.cfg.sharedValues:
 		return errors.New("no WithSharedValues")

@@ -229,8 +229,8 @@ func (h *reflectedHandler) call(ctx context.Context, _ *Meta, v reflect.Value) e
 
 // reflectContext returns ctx as a value of the interface type, for which Call checks no methods.
 func reflectContext(ctx context.Context) reflect.Value {
-	if own, ok := ctx.(*handlerContext); ok {
-		return reflect.ValueOf(&own.ctx.self).Elem()
+	if own, ok := ctx.(*callContext); ok {
+		return reflect.ValueOf(&own.self).Elem()
 	}
 	boxed := ctx
 	return reflect.ValueOf(&boxed).Elem()

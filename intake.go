@@ -81,7 +81,9 @@ func (t *intake) Add(d *driver.Delivery, receipt relay.Receipt, more int) (size 
 	}
 	if due := stillDue(d.Due); !due.IsZero() || p.size > maxBlockable {
 		t.Flush()
-		t.in.Feed(p.batch(), due)
+		b := p.batch()
+		_, b.Late = t.in.m.remote.late.Load(d.ID)
+		t.in.Feed(b, due)
 		return p.size, true
 	}
 	if t.open == nil {

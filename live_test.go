@@ -87,6 +87,26 @@ func TestALiveObjectIsNeverRead(t *testing.T) {
 	}
 }
 
+func TestAConversionReadsNoEmbeddedLiveObject(t *testing.T) {
+	type Session = session
+	type opened struct {
+		ID int
+		*Session
+	}
+	synctest.Test(t, func(t *testing.T) {
+		m := newBus(t)
+		listen[map[string]any](m, "a")
+		listen[struct{ Attrs map[int]int }](m, "a")
+		ids := listen[struct{ ID int }](m, "a")
+		m.publish("a", opened{7, &session{Attrs: map[int]int{1: 1}}})
+		assert.Equal(t, 7, ids.only().ID)
+		require.Len(t, m.letters(), 2)
+		for _, l := range m.letters() {
+			assert.ErrorContains(t, l.Err, "live object")
+		}
+	})
+}
+
 func TestAHandlerOfALiveObjectsStructGetsADeadLetter(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t)

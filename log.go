@@ -71,10 +71,6 @@ func (m *MQ) logNow(level slog.Level, message string, attrs ...slog.Attr) {
 
 // logLimited logs an error, unless too many of its kind just have been. Only then is attrs called.
 func (m *MQ) logLimited(message string, attrs func() []slog.Attr) {
-	m.logLimitedAt(slog.LevelError, message, attrs)
-}
-
-func (m *MQ) logLimitedAt(level slog.Level, message string, attrs func() []slog.Attr) {
 	suppressed, ok := m.log.allow(message)
 	if !ok {
 		return
@@ -83,7 +79,7 @@ func (m *MQ) logLimitedAt(level slog.Level, message string, attrs func() []slog.
 	if suppressed > 0 {
 		all = append(all, slog.Int("suppressed", suppressed))
 	}
-	m.logNow(level, message, all...)
+	m.logNow(slog.LevelError, message, all...)
 }
 
 // logPanic logs an error that wraps a *PanicError.
@@ -108,9 +104,8 @@ func (m *MQ) logDeadLetter(in *inbox, meta *Meta, reason Reason, err error) {
 }
 
 func (in *inbox) logDropped(messages int) {
-	in.m.logLimitedAt(slog.LevelWarn, "mq: dropped the messages of a subscription that has ended", func() []slog.Attr {
-		return []slog.Attr{slog.String("subscription", in.Name()), slog.Int("messages", messages), slog.String("by", in.endedBy())}
-	})
+	in.m.logNow(slog.LevelWarn, "mq: dropped the messages of a subscription that has ended",
+		slog.String("subscription", in.Name()), slog.Int("messages", messages), slog.String("by", in.endedBy()))
 }
 
 // endedBy names what has dropped the backlog.
@@ -127,8 +122,6 @@ func (in *inbox) endedBy() string {
 }
 
 func (in *inbox) logFilling(percent int) {
-	in.m.logLimited("mq: unread dead letters are filling a backlog, and publishes to it will fail once it is full; "+
-		"read, redrive or discard them, or subscribe WithDeadLetterLimit", func() []slog.Attr {
-		return []slog.Attr{slog.String("subscription", in.Name()), slog.Int("percent", percent)}
-	})
+	in.m.logNow(slog.LevelError, "mq: unread dead letters are filling a backlog, and publishes to it will fail once it is full; "+
+		"read, redrive or discard them, or subscribe WithDeadLetterLimit", slog.String("subscription", in.Name()), slog.Int("percent", percent))
 }

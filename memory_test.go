@@ -173,10 +173,12 @@ func TestAnUnsettledDeliveryKeepsNoOtherAlive(t *testing.T) {
 func TestAShutdownDoesNotCopyAValueForEachSubscription(t *testing.T) {
 	for _, kind := range []string{"plain", "codec"} {
 		inBubble(t, kind, func(t *testing.T) {
-			const subscriptions, messages, size = 20, 1000, 16 << 10
+			const subscriptions, messages, size = 20, 500, 16 << 10
 			m := newBus(t, busKinds[kind]...)
-			for range subscriptions {
-				listen[[]byte](m, "a").Pause()
+			for i := range subscriptions {
+				if sub := m.subscribe("a", func([]byte) error { return mq.Defer(time.Hour) }); i%2 == 0 {
+					sub.Pause()
+				}
 			}
 			var left []*mq.DeadLetter
 			assert.Less(t, growth(func() {

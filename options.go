@@ -63,6 +63,7 @@ const (
 	statedOverflow
 	statedAttempts
 	statedBackoff
+	statedLetters
 	statedSpread
 	statedMiddleware
 	statedConcurrency

@@ -203,7 +203,7 @@ func TestAnOwnOptionThatCannotApplyIsRefused(t *testing.T) {
 
 func TestAWordThatWasMeantAsAWildcardIsLoggedOnce(t *testing.T) {
 	for pattern, lines := range map[string]int{
-		"orders.>": 1, "orders*": 1, "*paid.eu": 1, "orders.**": 1, "orders#": 1, "orders/#": 1, "orders/+/paid": 1, "orders.+": 1,
+		"orders.>": 1, "orders*": 1, "*paid.eu": 1, "orders.**": 1, "orders#": 1, "orders>": 1, "<html>": 0, "orders/#": 1, "orders/+/paid": 1, "orders.+": 1,
 		"orders.*.#": 0, "books.c#": 0, "books.c++": 0, "chat.#general": 0, "a->b": 0, "a..*": 0,
 	} {
 		m := newBus(t)

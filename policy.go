@@ -63,6 +63,7 @@ func WithFailKey() DefaultOption {
 func WithDiscardDeadLetters() DefaultOption {
 	return setting("WithDiscardDeadLetters", func(s *settings) error {
 		s.queue.KeepNoLetter, s.queue.LetterLimit = true, 0
+		s.stated |= statedLetters
 		return nil
 	})
 }
@@ -73,6 +74,7 @@ func WithDiscardDeadLetters() DefaultOption {
 func WithDeadLetterLimit(n int) DefaultOption {
 	return setting("WithDeadLetterLimit", func(s *settings) error {
 		s.queue.KeepNoLetter, s.queue.LetterLimit = false, n
+		s.stated |= statedLetters
 		return demand(n > 0, "the limit must be positive; to keep none, use WithDiscardDeadLetters")
 	})
 }

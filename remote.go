@@ -37,6 +37,7 @@ type remote struct {
 	ctx      context.Context     // ends at shutdown
 	cancel   context.CancelFunc
 	feeds    sync.WaitGroup
+	late     sync.Map // the ids of the delayed messages that were published during the shutdown
 	private  sync.Map // the *inbox of each private queue that a feed holds, by the queue's name
 }
 
@@ -84,6 +85,9 @@ func (r *remote) publish(ctx context.Context, msgs []Message[any]) error {
 		}
 		out[i] = wireMessage(meta, bodies[i])
 		out[i].Due, out[i].Mandatory = meta.due(), meta.mandatory()
+		if meta.delay() > 0 && !r.m.hub.Running() {
+			r.late.Store(out[i].ID, true)
+		}
 	}
 	if err := r.send(ctx, out); err != nil {
 		return err

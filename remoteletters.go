@@ -24,6 +24,7 @@ type filing struct {
 	// fromStore is set if the store had the letter, and this copy has not discarded it. If the store
 	// then lacks it, somebody else has dealt with it.
 	fromStore atomic.Bool
+	sent      atomic.Bool // this copy has been redriven
 }
 
 func newFiling(queue, ref string, fromStore bool) *filing {
@@ -128,6 +129,9 @@ func (r *remote) redrive(ctx context.Context, given []*DeadLetter) error {
 	var subscriptions []string
 	lettersOf, msgsOf := make(map[string][]*DeadLetter), make(map[string][]driver.Message)
 	for i, l := range given {
+		if f := l.filing(); f != nil && f.sent.Load() {
+			continue
+		}
 		p, err := r.m.repack(l)
 		if err != nil {
 			return aboutLetter(i, err)
@@ -150,6 +154,11 @@ func (r *remote) redrive(ctx context.Context, given []*DeadLetter) error {
 		}
 		if err := r.sendBack(ctx, o, letters[from:to], msgs[from:to]); err != nil {
 			return afterLetters(from, err)
+		}
+		for _, l := range letters[from:to] {
+			if f := l.filing(); f != nil {
+				f.sent.Store(true)
+			}
 		}
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/lazyctx"
 )
 
 // A Subscription is a handler's place on a bus.
@@ -17,7 +18,7 @@ type Subscription struct {
 	cfg      *settings
 	target   target
 	consumer backlog.Consumer
-	ctx      contextState
+	ctx      lazyctx.Core
 
 	// Under in.m.mu:
 	done         chan struct{} // made when first asked for
@@ -42,10 +43,10 @@ func (m *MQ) Subscribe(pattern string, handler any, opts ...SubscribeOption) (*S
 	if err != nil {
 		return nil, err
 	}
-	return m.subscribeHandler(pattern, c, opts)
+	return m.subscribeHandler(pattern, c, reflect.TypeOf(handler).NumIn() == 2, opts)
 }
 
-func (m *MQ) subscribeHandler(pattern string, c callee, opts []SubscribeOption) (*Subscription, error) {
+func (m *MQ) subscribeHandler(pattern string, c callee, takesContext bool, opts []SubscribeOption) (*Subscription, error) {
 	s, err := m.newSubscription(handlerRole, c.valueType(), opts)
 	if err != nil {
 		return nil, err
@@ -58,7 +59,7 @@ func (m *MQ) subscribeHandler(pattern string, c callee, opts []SubscribeOption) 
 	if m.telemetry != nil {
 		c = measuredCallee{c, s}
 	}
-	s.consumer.Handler = newSingles(s, c)
+	s.consumer.Handler = newSingles(s, c, takesContext || s.cfg.middleware != nil)
 	return m.start(s, pattern)
 }
 
@@ -72,7 +73,6 @@ func (m *MQ) newSubscription(r role, t reflect.Type, opts []SubscribeOption) (*S
 	if err := s.target.checkTarget(); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBadSubscription, err)
 	}
-	s.ctx.self = s.context()
 	s.consumer.Limit, s.consumer.Done = cfg.limit, s.finish
 	if r != pullRole {
 		s.consumer.Concurrency = int32(cfg.concurrency)

@@ -62,7 +62,7 @@ func (t Topic[T]) Subscribe(m *MQ, h func(context.Context, Message[T]) error, op
 	if h == nil {
 		return nil, badHandler("is nil")
 	}
-	return m.subscribeHandler(string(t), typedHandler[T](h), opts)
+	return m.subscribeHandler(string(t), typedHandler[T](h), true, opts)
 }
 
 // PublishBatch publishes the values in order, each with the options. Either all are accepted or

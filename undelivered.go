@@ -23,7 +23,7 @@ func (m *MQ) undelivered(all []backlog.Leftovers) (letters []*DeadLetter) {
 		total += left.Len()
 	}
 	letters = slices.Grow(letters, total)
-	copies := sharedCopies{letters: make(map[copySource]map[int]*DeadLetter)}
+	copies := sharedCopies{letters: make(map[copySource]firstCopy)}
 	now := time.Now()
 	for _, left := range all {
 		in, n := inboxOf(left.Queue), left.Len()
@@ -47,13 +47,18 @@ func (m *MQ) undelivered(all []backlog.Leftovers) (letters []*DeadLetter) {
 // sharedCopies remembers the letters whose values others may share.
 type sharedCopies struct {
 	bytes   int64
-	letters map[copySource]map[int]*DeadLetter // by the index in the payload
+	letters map[copySource]firstCopy
 }
 
-// A copySource is a block, and what its encoded values are read as.
+// A copySource is a publish, and what its encoded value is read as.
 type copySource struct {
-	payload backlog.Payload
-	likely  reflect.Type
+	serial uint64
+	likely reflect.Type
+}
+
+type firstCopy struct {
+	of     position
+	letter *DeadLetter
 }
 
 // fill gives l its message.
@@ -64,18 +69,21 @@ func (c *sharedCopies) fill(l *DeadLetter, in *inbox, item backlog.Item) {
 		return
 	}
 	meta := at.payload.meta(at.index)
-	source := copySource{payload: item.Payload}
+	source := copySource{serial: meta.serial}
 	if in.m.codec != nil {
 		source.likely = in.likelyType(meta.Type())
 	}
-	if first := c.letters[source][at.index]; first != nil {
-		l.Message, l.body = first.Message, first.body
+	if first, ok := c.letters[source]; ok && first.of.hasValueOf(at) {
+		l.Meta, l.Value, l.body = *meta, first.letter.Value, first.letter.body
 		l.Attempt = at.attempt
 		return
 	}
 	in.fillLetter(l, at)
-	if c.letters[source] == nil {
-		c.letters[source] = make(map[int]*DeadLetter)
-	}
-	c.letters[source][at.index] = l
+	c.letters[source] = firstCopy{at, l}
+}
+
+// hasValueOf reports whether two messages of one publish still have the same value, which a redrive or
+// middleware may have replaced. If they do, what they refer to is identical, and is not gone through.
+func (p position) hasValueOf(other position) bool {
+	return p.payload == other.payload && p.index == other.index || reflect.DeepEqual(p.stored(), other.stored())
 }

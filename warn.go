@@ -50,7 +50,8 @@ func (m *MQ) warnOfLiteral(pattern string) {
 // "c#", "c++" and "#general" be.
 func looksLikeWildcard(word string) bool {
 	for part := range strings.FieldsFuncSeq(word, func(r rune) bool { return r == '/' || r == '.' }) {
-		if part == "+" || strings.Trim(part, "#>") == "" || strings.Contains(part, "*") || len(part) > 2 && strings.HasSuffix(part, "#") {
+		if part == "+" || strings.Trim(part, "#>") == "" || strings.Contains(part, "*") ||
+			len(part) > 2 && (strings.HasSuffix(part, "#") || strings.HasSuffix(part, ">") && !strings.Contains(part, "<")) {
 			return true
 		}
 	}

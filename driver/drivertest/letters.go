@@ -146,7 +146,9 @@ func redriveAfterDiscard(w *world) {
 	var restored mq.DeadLetter
 	require.NoError(w, json.Unmarshal(saved, &restored))
 	require.NoError(w, m.Redrive(w.ctx(), letters[0], &restored))
-	assert.Equal(w, upTo(2), got.await(w, 2))
+	require.NoError(w, m.Redrive(w.ctx(), letters[0]))
+	w.publishRange(m, 2, 3)
+	assert.Equal(w, upTo(3), got.await(w, 3))
 }
 
 // slowStore is a driver that stores no letter until its gate is closed.

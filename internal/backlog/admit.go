@@ -55,7 +55,7 @@ func (o *Offer) commit(h *Hub) (taken bool, load room) {
 func (o *Offer) noteOverfill(h *Hub, q *Queue) {
 	b := q.budgetFor(o.Delay > 0)
 	if q.cfg.Overflow == Block && !q.capacity(b, outsiders).holds(b.used) {
-		h.overfills.add(o.caller, q, 1)
+		h.overfills.set(o.caller, q, int64(h.tickets.Load()))
 	}
 	if b.line != nil {
 		b.line.overtake()
@@ -159,7 +159,7 @@ func (q *Queue) accept(s Span, due time.Time) {
 	}
 	a := q.setAside()
 	p := &a.timers
-	if s.batch.delayed && q.hub.phase.Load() != running { // or a handler that sets its own next run would hold up the shutdown
+	if s.batch.Late || s.batch.delayed && q.hub.phase.Load() != running {
 		p = &a.late
 	}
 	// The span's reference is never released, since other queues may have yet to take theirs.

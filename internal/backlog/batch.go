@@ -37,7 +37,10 @@ type Batch struct {
 	keyed bool
 	// delayed says that its messages count against the budget for delays.
 	delayed bool
-	refs    atomic.Int32
+	// Late says that a feed's delayed message was published during the shutdown. Like any such it is handed
+	// back, or a handler that sets its own next run would hold the shutdown up.
+	Late bool
+	refs atomic.Int32
 
 	mu        sync.Mutex
 	open      bool // implies that it is the last batch of every queue in to, with room in all
@@ -112,7 +115,7 @@ func (b *Batch) seal() bool {
 func (b *Batch) release() {
 	if b.refs.Add(-1) == 0 {
 		clear(b.to)
-		b.to, b.ends, b.bytes, b.keyed, b.delayed = b.to[:0], b.ends[:0], 0, false, false
+		b.to, b.ends, b.bytes, b.keyed, b.delayed, b.Late = b.to[:0], b.ends[:0], 0, false, false, false
 		b.Payload.Recycle()
 	}
 }

@@ -6,22 +6,33 @@ import "sync"
 // taken last.
 type graph struct {
 	mu    sync.Mutex
-	edges map[*Queue]map[*Queue]int // how often each has been added
+	edges map[*Queue]map[*Queue]int64 // their weights, of which none is 0
 }
 
-// add adds an edge n times, or for a negative n takes it out.
-func (g *graph) add(from, to *Queue, n int) {
+func (g *graph) add(from, to *Queue, weight int64) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.put(from, to, g.edges[from][to]+weight)
+}
+
+func (g *graph) set(from, to *Queue, weight int64) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.put(from, to, weight)
+}
+
+func (g *graph) put(from, to *Queue, weight int64) {
+	if weight == 0 {
+		g.cut(from, to)
+		return
+	}
 	if g.edges == nil {
-		g.edges = make(map[*Queue]map[*Queue]int)
+		g.edges = make(map[*Queue]map[*Queue]int64)
 	}
 	if g.edges[from] == nil {
-		g.edges[from] = make(map[*Queue]int)
+		g.edges[from] = make(map[*Queue]int64)
 	}
-	if g.edges[from][to] += n; g.edges[from][to] == 0 {
-		g.cut(from, to)
-	}
+	g.edges[from][to] = weight
 }
 
 func (g *graph) cut(from, to *Queue) {
@@ -40,17 +51,18 @@ func (g *graph) remove(q *Queue) {
 	}
 }
 
-// leads reports whether one edge or more lead from one queue to another.
-func (g *graph) leads(from, to *Queue) bool {
+// leads reports whether one edge or more, each of at least some weight, lead from one queue to another.
+func (g *graph) leads(from, to *Queue, least int64) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	seen := make(map[*Queue]bool)
 	for next := []*Queue{from}; len(next) > 0; next = next[1:] {
-		for q := range g.edges[next[0]] {
-			if q == to {
+		for q, weight := range g.edges[next[0]] {
+			switch {
+			case weight < least:
+			case q == to:
 				return true
-			}
-			if !seen[q] {
+			case !seen[q]:
 				seen[q], next = true, append(next, q)
 			}
 		}

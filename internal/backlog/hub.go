@@ -31,8 +31,8 @@ type Hub struct {
 	tickets atomic.Uint64
 	feeders atomic.Int32 // calls of RunAsHandler
 
-	waits     graph // where handlers are waiting for room
-	overfills graph // where handlers have ever used their extra room
+	waits     graph // how many handlers are waiting for room there
+	overfills graph // the last ticket as of which one has used its extra room there
 
 	mu       sync.Mutex
 	mark     uint64 // on the stack during a report

@@ -80,18 +80,24 @@ func (q *Queue) bury(s *Span, reason string, f *failure) {
 
 func (q *Queue) store(l *Letter) {
 	l.stored = true
+	q.Owner.Stored(l)
 	if books := &q.setAside().letters; q.cfg.LetterLimit > 0 {
 		q.refund(&l.span)
 		l.kept, books.keptBytes = books.kept.PushBack(l), books.keptBytes+l.Size
-		if books.kept.Len() > q.cfg.LetterLimit {
-			q.unstore(books.kept.Front().Value.(*Letter))
-		}
+		q.evictLetters()
 	} else {
 		b := q.budgetFor(l.span.batch.delayed)
 		b.dead = b.dead.plus(l.span.cost())
 		q.watchLetters(b)
 	}
-	q.Owner.Stored(l)
+}
+
+// evictLetters keeps to the LetterLimit, but spares letters that are about to be released.
+func (q *Queue) evictLetters() {
+	kept := &q.aside.letters.kept
+	for kept.Len() > q.cfg.LetterLimit && !q.Owner.Releasing() {
+		q.unstore(kept.Front().Value.(*Letter))
+	}
 }
 
 // watchLetters gives notice as unread letters come to fill half of a budget, and nine tenths. It
@@ -140,6 +146,7 @@ func (l *Letter) Release() {
 	defer q.unlock()
 	if l.stored {
 		q.unstore(l)
+		q.evictLetters()
 	}
 }
 

@@ -22,6 +22,9 @@ var (
 	errNeverFits   = errors.New("the batch is larger than its whole capacity")
 )
 
+// minHold is the least time for which a waiter keeps its places.
+const minHold = 10 * time.Millisecond
+
 // FullError says that Queue had no room for an offer.
 type FullError struct {
 	Queue *Queue
@@ -77,6 +80,8 @@ func Combine(parts []Part) (o Offer) {
 func (h *Hub) Offer(ctx context.Context, o *Offer) (bool, error) {
 	to := o.To
 	var timeout *time.Timer
+	var began time.Time
+	var lapse <-chan time.Time // nil unless the waiter is holding
 	var expired error
 	if o.class = outsiders; o.Delay > 0 {
 		o.due = time.Now().Add(o.Delay)
@@ -119,11 +124,19 @@ func (h *Hub) Offer(ctx context.Context, o *Offer) (bool, error) {
 		unlockAll(to)
 		if timeout == nil {
 			o.shrink()
-			timeout = time.NewTimer(o.Wait)
+			began, timeout = time.Now(), time.NewTimer(o.Wait)
 			defer timeout.Stop()
+		}
+		if lapse == nil && o.waiter.holding {
+			lapse = time.After(max(2*time.Since(began), minHold))
 		}
 		select {
 		case <-o.waiter.call:
+		case <-lapse:
+			lapse = nil
+			lockAll(to)
+			o.waiter.lapse()
+			unlockAll(to)
 		case <-timeout.C:
 			expired = errTimeout
 		case <-ctx.Done():
@@ -207,13 +220,16 @@ func (o *Offer) check(h *Hub) (short []shortage, err error) {
 	return short, nil
 }
 
-// promote moves a waiter into the class of handlers, unless it would feed a cycle of them. A cycle
-// needs all its extra room to keep moving.
+// promote moves a waiter into the class of handlers, unless it would feed a cycle of them that has
+// been using its extra room meanwhile. A cycle needs all of that to keep moving.
 func (o *Offer) promote(h *Hub) {
-	if !slices.ContainsFunc(o.To, func(q *Queue) bool { return h.overfills.leads(q, q) }) {
-		o.waiter.leave()
-		o.class, o.waiter.class = handlers, handlers
+	w := o.waiter
+	if slices.ContainsFunc(o.To, func(q *Queue) bool { return h.overfills.leads(q, q, int64(w.since)) }) {
+		w.since = h.tickets.Add(1)
+		return
 	}
+	w.leave()
+	o.class, w.class = handlers, handlers
 }
 
 // lineUp has the offer wait for what it is short of, or returns why there is no point in that.
@@ -226,10 +242,10 @@ func (o *Offer) lineUp(h *Hub, short []shortage, expired error) error {
 	w := o.waiter
 	if w == nil {
 		w = &waiter{class: o.class, ticket: h.tickets.Add(1), caller: o.caller, places: make(map[*Queue]*place), call: make(chan struct{}, 1)}
-		o.waiter = w
+		o.waiter, w.since = w, w.ticket
 	}
-	if first := short[0].q; !w.holding && w.places[first] == nil {
-		w.moveTo(first)
+	if !w.holding && w.places[short[0].q] == nil {
+		w.moveOn(short)
 	}
 	if !w.holding {
 		short = short[:1]
@@ -239,7 +255,7 @@ func (o *Offer) lineUp(h *Hub, short []shortage, expired error) error {
 	}
 	// The places come first, so that of two handlers that close a cycle together one sees it.
 	for _, s := range short {
-		if s.budget.line.review(); o.caller != nil && !w.places[s.q].fits && h.waits.leads(s.q, o.caller) {
+		if s.budget.line.review(); o.caller != nil && !w.places[s.q].fits && h.waits.leads(s.q, o.caller, 1) {
 			return &FullError{s.q, errCycle}
 		}
 	}

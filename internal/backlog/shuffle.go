@@ -53,7 +53,7 @@ func (q *Queue) stepped() bool { return q.hub.shuffler.Load() != nil && q.puller
 // now returns the time from which the queue counts a delay.
 func (q *Queue) now() time.Time {
 	s := q.hub.shuffler.Load()
-	if !q.stepped() || s.fakeTime {
+	if s == nil || !q.stepped() || s.fakeTime {
 		return time.Now()
 	}
 	s.mu.Lock()

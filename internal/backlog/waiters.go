@@ -23,7 +23,8 @@ const maxOvertakes = 16
 // its offer are locked.
 //
 // At first it stands in one line at a time, so that a queue which is stuck holds up no other. Once
-// it has to go back to a queue that had room before, it keeps a place in every line that it needs.
+// it is short again in a queue that had made room for it, it keeps a place in every line that it needs.
+// That lapses after twice the time that it had waited until then, in case one is stuck after all.
 // All lines have the same order, so the oldest waiter is first in each, and none waits in a circle.
 type waiter struct {
 	class   class
@@ -31,6 +32,8 @@ type waiter struct {
 	caller  *Queue // whose handler it is, if any
 	holding bool   // it keeps its places
 	places  map[*Queue]*place
+	left    map[*Queue]bool // those in whose lines it has stood
+	since   uint64          // the ticket after which it last looked for a cycle
 	call    chan struct{}
 
 	short     atomic.Int32 // places that do not fit
@@ -102,15 +105,26 @@ func (w *waiter) leaveQueue(q *Queue) {
 	}
 }
 
-// moveTo prepares a waiter that is not holding to wait for another queue.
-func (w *waiter) moveTo(next *Queue) {
+// moveOn prepares a waiter that is not holding to wait for another queue.
+func (w *waiter) moveOn(short []shortage) {
+	w.holding = slices.ContainsFunc(short, func(s shortage) bool { return w.left[s.q] })
 	for q, p := range w.places { // there is one at most
-		if w.holding = next.id < q.id; w.holding {
+		if w.holding {
 			p.budget.line.wake(p.budget.line.index(w) + 1)
-		} else {
-			w.leaveQueue(q)
+			continue
 		}
+		if w.left == nil {
+			w.left = make(map[*Queue]bool)
+		}
+		w.left[q] = true
+		w.leaveQueue(q)
 	}
+}
+
+// lapse makes a waiter start over, with its ticket.
+func (w *waiter) lapse() {
+	w.leave()
+	w.holding, w.left = false, nil
 }
 
 func (p *place) leave() {
@@ -142,7 +156,7 @@ func (p *place) leave() {
 func (p *place) countShort(sign int) {
 	p.short.Add(int32(sign))
 	if p.caller != nil {
-		p.q.hub.waits.add(p.caller, p.q, sign)
+		p.q.hub.waits.add(p.caller, p.q, int64(sign))
 	}
 }
 

@@ -127,7 +127,7 @@ func (e *encoder) nilable(v reflect.Value, p, target *plan) error {
 		return nil
 	}
 	if p.handle && target != nil {
-		return fmt.Errorf("a %s is a live object, which a conversion must not read", p.typ)
+		return errLive(p.typ)
 	}
 	target = target.inner()
 	switch p.shape {

@@ -17,8 +17,13 @@ type choice struct {
 
 func (e *encoder) structure(v reflect.Value, p, target *plan) error {
 	for _, f := range p.hidden {
-		held := f.get(v)
-		if held.IsValid() && !isEmpty(held) && (!target.picksFields() || target.wants(f, &p.structure)) {
+		if target.picksFields() && !target.wants(f, &p.structure) {
+			continue
+		}
+		if err := f.refuseLive(v); err != nil && target != nil {
+			return err
+		}
+		if held := f.get(v); held.IsValid() && !isEmpty(held) {
 			return inField(f.flaw, f)
 		}
 	}
@@ -61,6 +66,9 @@ func (e *encoder) choose(v reflect.Value, p, target *plan) error {
 				continue
 			}
 			c.target, common = place.plan, true
+		}
+		if err := f.refuseLive(v); err != nil && target != nil {
+			return err
 		}
 		if f.optional() {
 			held := f.get(v)

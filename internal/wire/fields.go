@@ -2,10 +2,13 @@ package wire
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/mq/mq/internal/deepcopy"
 )
 
 // A structure lists the fields of a struct, with those of embedded structs among them.
@@ -31,6 +34,7 @@ type field struct {
 	omitZero  bool
 	quoted    bool         // JSON's ",string"
 	indirect  bool         // reached through an embedded pointer
+	live      []int        // the index of an embedded pointer to a live object that holds the field, if any
 	oneof     reflect.Type // the protobuf wrapper that holds the field, if any
 	flaw      error        // why a value in the field would not survive
 }
@@ -83,7 +87,7 @@ func (f *format) collect(s *structure, parent field, chain []reflect.Type) (foun
 	for sf := range t.Fields() {
 		c := &field{
 			name: sf.Name, goName: parent.goName + sf.Name, typ: sf.Type,
-			index: slices.Concat(parent.index, sf.Index), indirect: parent.indirect, flaw: parent.flaw,
+			index: slices.Concat(parent.index, sf.Index), indirect: parent.indirect, live: parent.live, flaw: parent.flaw,
 		}
 		if !f.readTags(c, sf.Tag) || sf.Name == "_" || slices.Contains(lockTypes, sf.Type) || isBookkeeping(t, sf) {
 			continue
@@ -97,6 +101,9 @@ func (f *format) collect(s *structure, parent field, chain []reflect.Type) (foun
 			c.goName += "."
 			if inner != sf.Type {
 				c.indirect = true
+				if c.live == nil && deepcopy.IsHandle(sf.Type) {
+					c.live = c.index
+				}
 				if !sf.IsExported() {
 					c.flaw = errSealed
 				}
@@ -141,6 +148,21 @@ func (f *format) readTags(c *field, tags reflect.StructTag) bool {
 func (f *format) quotable(t reflect.Type) bool {
 	s := f.shapeOf(t)
 	return shapeBool <= s && s <= shapeString && !f.opaque(t)
+}
+
+// refuseLive returns an error if reading the field of v, for a conversion, would read a live object.
+func (f *field) refuseLive(v reflect.Value) error {
+	if f.live == nil {
+		return nil
+	}
+	if embedded, err := v.FieldByIndexErr(f.live); err == nil && !embedded.IsNil() {
+		return inField(errLive(embedded.Type()), f)
+	}
+	return nil
+}
+
+func errLive(t reflect.Type) error {
+	return fmt.Errorf("a %s is a live object, which a conversion must not read", t)
 }
 
 // optional reports whether some values of the struct are written without the field.
