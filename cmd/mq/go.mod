@@ -5,10 +5,10 @@ go 1.26.0
 require (
 	github.com/getkin/kin-openapi v0.153.0
 	github.com/nats-io/nats-server/v2 v2.15.3
-	github.com/mq/mq v0.0.0-20270104152130-1bd603f48034
-	github.com/mq/mq/amqptest v0.0.0-20270104152130-1bd603f48034
-	github.com/mq/mq/driver/anydriver v0.0.0-20270104152130-1bd603f48034
-	github.com/mq/mq/driver/sqldb v0.0.0-20270104152130-1bd603f48034
+	github.com/mq/mq v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq/amqptest v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq/driver/anydriver v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq/driver/sqldb v0.0.0-20270104153129-25c2b649239b
 	github.com/stretchr/testify v1.12.1
 	github.com/urfave/cli/v3 v3.14.0
 	go.opentelemetry.io/otel/sdk v1.48.0
@@ -63,9 +63,9 @@ require (
 	github.com/rabbitmq/amqp091-go v1.17.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
 	github.com/santhosh-tekuri/jsonschema/v6 v6.0.3 // indirect
-	github.com/mq/mq/driver/natsjs v0.0.0-20270104152130-1bd603f48034 // indirect
-	github.com/mq/mq/driver/rabbitmq v0.0.0-20270104152130-1bd603f48034 // indirect
-	github.com/mq/mq/otelmq v0.0.0-20270104152130-1bd603f48034
+	github.com/mq/mq/driver/natsjs v0.0.0-20270104153129-25c2b649239b // indirect
+	github.com/mq/mq/driver/rabbitmq v0.0.0-20270104153129-25c2b649239b // indirect
+	github.com/mq/mq/otelmq v0.0.0-20270104153129-25c2b649239b
 	github.com/vmihailenco/msgpack/v5 v5.4.1 // indirect
 	github.com/vmihailenco/tagparser/v2 v2.0.0 // indirect
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0

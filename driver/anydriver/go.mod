@@ -3,10 +3,10 @@ module github.com/mq/mq/driver/anydriver
 go 1.26.0
 
 require (
-	github.com/mq/mq v0.0.0-20270104152130-1bd603f48034
-	github.com/mq/mq/driver/natsjs v0.0.0-20270104152130-1bd603f48034
-	github.com/mq/mq/driver/rabbitmq v0.0.0-20270104152130-1bd603f48034
-	github.com/mq/mq/driver/sqldb v0.0.0-20270104152130-1bd603f48034
+	github.com/mq/mq v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq/driver/natsjs v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq/driver/rabbitmq v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq/driver/sqldb v0.0.0-20270104153129-25c2b649239b
 	github.com/stretchr/testify v1.12.1
 )
 

@@ -7,7 +7,7 @@ require (
 	github.com/nats-io/nats-server/v2 v2.15.3
 	github.com/nats-io/nats.go v1.56.0
 	github.com/nats-io/nkeys v0.4.17
-	github.com/mq/mq v0.0.0-20270104152130-1bd603f48034
+	github.com/mq/mq v0.0.0-20270104153129-25c2b649239b
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.25.0
 )

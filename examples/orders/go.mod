@@ -4,9 +4,9 @@ go 1.26.0
 
 require (
 	github.com/nats-io/nats-server/v2 v2.15.3
-	github.com/mq/mq v0.0.0-20270104152130-1bd603f48034
-	github.com/mq/mq/amqptest v0.0.0-20270104152130-1bd603f48034
-	github.com/mq/mq/driver/anydriver v0.0.0-20270104152130-1bd603f48034
+	github.com/mq/mq v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq/amqptest v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq/driver/anydriver v0.0.0-20270104153129-25c2b649239b
 	github.com/stretchr/testify v1.12.1
 )
 
@@ -29,9 +29,9 @@ require (
 	github.com/ncruces/go-strftime v1.1.0 // indirect
 	github.com/rabbitmq/amqp091-go v1.17.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
-	github.com/mq/mq/driver/natsjs v0.0.0-20270104152130-1bd603f48034 // indirect
-	github.com/mq/mq/driver/rabbitmq v0.0.0-20270104152130-1bd603f48034 // indirect
-	github.com/mq/mq/driver/sqldb v0.0.0-20270104152130-1bd603f48034 // indirect
+	github.com/mq/mq/driver/natsjs v0.0.0-20270104153129-25c2b649239b // indirect
+	github.com/mq/mq/driver/rabbitmq v0.0.0-20270104153129-25c2b649239b // indirect
+	github.com/mq/mq/driver/sqldb v0.0.0-20270104153129-25c2b649239b // indirect
 	github.com/vmihailenco/msgpack/v5 v5.4.1 // indirect
 	github.com/vmihailenco/tagparser/v2 v2.0.0 // indirect
 	go.yaml.in/yaml/v3 v3.0.5 // indirect

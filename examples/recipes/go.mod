@@ -5,8 +5,8 @@ go 1.26.0
 require (
 	github.com/prometheus/client_golang v1.25.0
 	github.com/prometheus/common v0.74.0
-	github.com/mq/mq v0.0.0-20270104152130-1bd603f48034
-	github.com/mq/mq/otelmq v0.0.0-20270104152130-1bd603f48034
+	github.com/mq/mq v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq/otelmq v0.0.0-20270104153129-25c2b649239b
 	github.com/sony/gobreaker/v2 v2.4.0
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0

@@ -6,9 +6,9 @@ require (
 	github.com/ThreeDotsLabs/watermill v1.5.1
 	github.com/ThreeDotsLabs/watermill-amqp/v3 v3.0.2
 	github.com/rabbitmq/amqp091-go v1.17.0
-	github.com/mq/mq v0.0.0-20270104152130-1bd603f48034
-	github.com/mq/mq/amqptest v0.0.0-20270104152130-1bd603f48034
-	github.com/mq/mq/driver/rabbitmq v0.0.0-20270104152130-1bd603f48034
+	github.com/mq/mq v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq/amqptest v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq/driver/rabbitmq v0.0.0-20270104153129-25c2b649239b
 	github.com/stretchr/testify v1.12.1
 	github.com/vmihailenco/msgpack/v5 v5.4.1
 )

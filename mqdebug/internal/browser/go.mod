@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/chromedp/cdproto v0.160.1
 	github.com/chromedp/chromedp v0.24.0
-	github.com/mq/mq v0.0.0-20270104152130-1bd603f48034
+	github.com/mq/mq v0.0.0-20270104153129-25c2b649239b
 	github.com/stretchr/testify v1.12.1
 )
 
