@@ -1,0 +1,109 @@
+package bustest
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"maps"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mq/mq"
+	"github.com/mq/mq/internal/backdoor"
+)
+
+// probe writes down the end of each operation that its bus reports.
+type probe struct {
+	journal[string]
+	backlogs iter.Seq2[backdoor.Subscription, mq.Figures]
+}
+
+func (p *probe) option() mq.Option { return backdoor.WithTelemetry(p).(mq.Option) }
+
+func (p *probe) end(format string, args ...any) func(error) {
+	return func(err error) { p.add(fmt.Sprintf(format+": %v", append(args, err)...)) }
+}
+
+func (p *probe) Watch(backlogs iter.Seq2[backdoor.Subscription, mq.Figures]) func() {
+	p.backlogs = backlogs
+	return func() { p.add("stop") }
+}
+
+func (p *probe) Send(ctx context.Context, _ mq.Meta, count int, _ time.Time) (context.Context, []backdoor.Header, func(error)) {
+	return ctx, []backdoor.Header{{Name: "trace", Value: "t"}}, p.end("send %d", count)
+}
+
+func (p *probe) Process(ctx context.Context, s backdoor.Subscription, msg mq.Meta) (context.Context, func(error)) {
+	return ctx, p.end("process %s in %s", s.Name, msg.Header("trace"))
+}
+
+func (p *probe) ProcessBatch(ctx context.Context, s backdoor.Subscription, msgs []mq.Meta) (context.Context, func(error)) {
+	return ctx, p.end("batch of %d for %s", len(msgs), s.Name)
+}
+
+func (p *probe) Pulled(backdoor.Subscription, mq.Meta, time.Time, error) { panic("a bad exporter") }
+func (p *probe) Observe(backdoor.Subscription, mq.Event)                 {}
+
+func TestTelemetry(t *testing.T) {
+	inBubble(t, "each operation ends once, and only the last telemetry given hears of it", func(t *testing.T) {
+		var replaced, p probe
+		m := newBus(t, replaced.option(), p.option(), mq.WithMaxAttempts(1))
+		m.subscribe("n", func(n int) {
+			if n == 1 {
+				runtime.Goexit()
+			}
+		}, mq.WithName("single"))
+		_, err := numbers.SubscribeBatch(m.MQ, func(context.Context, []mq.Message[int]) error { return errBoom })
+		require.NoError(t, err)
+		require.NoError(t, numbers.PublishBatch(t.Context(), m.MQ, []int{1, 2}))
+		require.NoError(t, numbers.PublishBatch(t.Context(), m.MQ, nil))
+		require.NoError(t, m.Close())
+		require.NoError(t, m.Close())
+		assert.ElementsMatch(t, []string{
+			"send 2: <nil>", "process single in t: runtime.Goexit was called", "process single in t: <nil>",
+			"batch of 2 for n: boom", "stop",
+		}, p.all())
+		assert.Empty(t, replaced.all())
+	})
+
+	inBubble(t, "a panic keeps its value and its stack", func(t *testing.T) {
+		m := newBus(t, new(probe).option(), mq.WithMaxAttempts(1))
+		m.subscribe("n", explodeUnderTelemetry)
+		m.publish("n", 1)
+		var panicked *mq.PanicError
+		require.ErrorAs(t, m.letters()[0].Err, &panicked)
+		assert.Equal(t, "boom", panicked.Value)
+		assert.Contains(t, string(panicked.Stack), "explodeUnderTelemetry")
+	})
+
+	inBubble(t, "its own panic at the end of a lease is logged", func(t *testing.T) {
+		m := newBus(t, new(probe).option(), mq.WithMaxAttempts(1))
+		puller, err := numbers.Pull(m.MQ)
+		require.NoError(t, err)
+		m.publish("n", 1)
+		_, err = puller.Receive(t.Context(), 1)
+		require.NoError(t, err)
+		assert.ErrorIs(t, m.letters()[0].Err, mq.ErrLeaseLost)
+		assert.Contains(t, m.log.all()[0], "a bad exporter")
+	})
+
+	inBubble(t, "backlogs go by name, group or pattern", func(t *testing.T) {
+		var p probe
+		m := newBus(t, p.option())
+		m.subscribe("n", func(int) {}, mq.WithName("a")).Pause()
+		m.subscribe("n", func(int) {}, mq.WithGroup("g"), mq.WithName("member")).Pause()
+		m.subscribe("*", func(int) {}).Pause()
+		m.publish("n", 1)
+		backlogs := maps.Collect(p.backlogs)
+		assert.Len(t, backlogs, 3)
+		for name, kind := range map[string]backdoor.Naming{"a": backdoor.ByName, "g": backdoor.ByGroup, "*": backdoor.ByPattern} {
+			assert.Equal(t, 1, backlogs[backdoor.Subscription{Name: name, Kind: kind}].Backlog, name)
+		}
+	})
+}
+
+func explodeUnderTelemetry(int) { panic("boom") }
