@@ -3,13 +3,13 @@ package bench
 import (
 	"context"
 	"math/rand/v2"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/rounds"
 )
 
 // A traffic is a workload that any bus of orders can run.
@@ -83,8 +83,7 @@ func fromIdle(size int) traffic {
 					}
 					times = append(times, took)
 				}
-				slices.Sort(times)
-				b.ReportMetric(times[len(times)/2], string(Time))
+				b.ReportMetric(rounds.Median(times), string(Time))
 				l.done <- nil // for deliver, which waits once more
 				return nil
 			})

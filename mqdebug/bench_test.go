@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/rounds"
 )
 
 // troubledBus has idle subscriptions, a full page of dead letters, and keys that wait for a retry.
@@ -69,20 +69,16 @@ func BenchmarkOpenPage(b *testing.B) {
 				return float64(n) / time.Since(start).Seconds()
 			}
 
-			var closed, ratios []float64
-			for b.Loop() {
-				without := throughput(func() {})
-				with := throughput(func() { refresh(b, server) })
-				closed, ratios = append(closed, without), append(ratios, with/without)
-			}
+			samples := rounds.Measure(b.Loop,
+				func() float64 { return throughput(func() {}) },
+				func() float64 { return throughput(func() { refresh(b, server) }) })
+			closed, open := samples[0], samples[1]
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(median(closed), "closed-msgs/s")
-			b.ReportMetric(median(ratios), "open/closed")
+			b.ReportMetric(rounds.Median(closed), "closed-msgs/s")
+			b.ReportMetric(rounds.MedianRatio(open, closed), "open/closed")
 		})
 	}
 }
-
-func median(all []float64) float64 { return slices.Sorted(slices.Values(all))[len(all)/2] }
 
 // BenchmarkRefresh is the work of one second of an open page, its HTTP client's included.
 func BenchmarkRefresh(b *testing.B) {

@@ -2,7 +2,6 @@ package otelmq_test
 
 import (
 	"context"
-	"slices"
 	"testing"
 	"time"
 
@@ -18,6 +17,7 @@ import (
 	tracenoop "go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/rounds"
 	"github.com/mq/mq/otelmq"
 )
 
@@ -56,21 +56,18 @@ func BenchmarkProfileLabels(b *testing.B) {
 	b.ReportMetric(ns[1], "on-ns/msg")
 }
 
-// medians runs the rounds in turn, and returns the median time per message of each.
-func medians(b *testing.B, rounds ...func()) []float64 {
-	times := make([][]time.Duration, len(rounds))
-	for b.Loop() {
-		for i, run := range rounds {
-			start := time.Now()
-			run()
-			times[i] = append(times[i], time.Since(start))
-		}
+// medians runs the contenders in turn, and returns the median time per message of each.
+func medians(b *testing.B, contenders ...func()) []float64 {
+	times := make([][]time.Duration, len(contenders))
+	for _, i := range rounds.Interleave(b.Loop, len(contenders)) {
+		start := time.Now()
+		contenders[i]()
+		times[i] = append(times[i], time.Since(start))
 	}
 	b.ReportMetric(0, "ns/op")
 	var ns []float64
 	for _, t := range times {
-		slices.Sort(t)
-		ns = append(ns, float64(t[len(t)/2])/round)
+		ns = append(ns, float64(rounds.Median(t))/round)
 	}
 	return ns
 }

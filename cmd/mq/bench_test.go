@@ -5,7 +5,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/mq/mq/internal/rounds"
 )
 
 // Each benchmark measures both sides of its ratio in turn, once per iteration, and reports medians:
@@ -91,19 +92,14 @@ func roundTrip(c *client) (int, error) {
 	return n, nil
 }
 
-func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
-
 // compare reports the medians of two measures, and of the first over the second.
 func compare(b *testing.B, unit, baseUnit string, measure, base func() float64) {
-	var values, bases, ratios []float64
-	for b.Loop() {
-		under, over := base(), measure()
-		values, bases, ratios = append(values, over), append(bases, under), append(ratios, over/under)
-	}
+	samples := rounds.Measure(b.Loop, base, measure)
+	bases, values := samples[0], samples[1]
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median(values), unit)
-	b.ReportMetric(median(bases), baseUnit)
-	b.ReportMetric(median(ratios), "ratio")
+	b.ReportMetric(rounds.Median(values), unit)
+	b.ReportMetric(rounds.Median(bases), baseUnit)
+	b.ReportMetric(rounds.MedianRatio(values, bases), "ratio")
 }
 
 func benchmarkRate(b *testing.B, step func(*client) (int, error)) {
@@ -125,7 +121,7 @@ func medianTime(b *testing.B, n int, f func() (time.Duration, error)) float64 {
 		require.NoError(b, err)
 		times[i] = float64(took) / float64(time.Microsecond)
 	}
-	return median(times)
+	return rounds.Median(times)
 }
 
 // BenchmarkWake times from the start of a publish to the reply of a waiting read. A commit's time

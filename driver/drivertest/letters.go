@@ -15,6 +15,7 @@ import (
 
 	"github.com/mq/mq"
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/internal/recorder"
 )
 
 var letterCases = []testCase{
@@ -42,7 +43,7 @@ func (w *world) letters(m *mq.MQ, subscription string, n int) (letters []*mq.Dea
 }
 
 func lettersFromAnotherProcess(w *world) {
-	var got, bystander tape[int]
+	var got, bystander recorder.List[int]
 	var mended atomic.Bool
 	worker, admin := w.bus(), w.bus()
 	w.subscribe(worker, "t", func(msg mq.Message[int]) error {
@@ -50,10 +51,10 @@ func lettersFromAnotherProcess(w *world) {
 			return errors.New("out of stock")
 		}
 		assert.Equal(w, 1, msg.Attempt)
-		got.add(msg.Value)
+		got.Add(msg.Value)
 		return nil
 	}, mq.WithGroup("g"), mq.WithMaxAttempts(2), quickly)
-	w.subscribe(worker, "t", bystander.add, mq.WithGroup("bystander"))
+	w.subscribe(worker, "t", bystander.Add, mq.WithGroup("bystander"))
 	start := time.Now()
 	w.publishRange(admin, 0, 4)
 
@@ -71,13 +72,13 @@ func lettersFromAnotherProcess(w *world) {
 	require.NoError(w, admin.Redrive(w.ctx(), letters[2], letters[0]))
 	assert.Equal(w, letters[3].ID(), w.letters(admin, "", 1)[0].ID())
 	w.publishRange(admin, 4, 5)
-	assert.Equal(w, []int{2, 0, 4}, got.await(w, 3))
-	assert.Equal(w, upTo(5), bystander.await(w, 5), "a letter goes back to its own group alone")
+	assert.Equal(w, []int{2, 0, 4}, await(w, &got, 3))
+	assert.Equal(w, upTo(5), await(w, &bystander, 5), "a letter goes back to its own group alone")
 }
 
 func privateLetters(w *world) {
 	name := strings.Repeat("a long name ", 30)
-	var got tape[int]
+	var got recorder.List[int]
 	m := w.bus()
 	first := w.subscribe(m, "t", func(int) error { return mq.Reject(nil) }, mq.WithPrivateQueue(), mq.WithName(name))
 	w.publishRange(m, 7, 8)
@@ -85,21 +86,21 @@ func privateLetters(w *world) {
 	require.NoError(w, first.Unsubscribe())
 	w.ended(first)
 
-	w.subscribe(m, "elsewhere", got.add, mq.WithPrivateQueue(), mq.WithName(name))
+	w.subscribe(m, "elsewhere", got.Add, mq.WithPrivateQueue(), mq.WithName(name))
 	require.NoError(w, m.Redrive(w.ctx(), w.letters(m, name, 1)...))
-	assert.Equal(w, []int{7}, got.await(w, 1), "the letter outlives its queue, and finds the name's new one")
+	assert.Equal(w, []int{7}, await(w, &got, 1), "the letter outlives its queue, and finds the name's new one")
 	w.letters(m, name, 0)
 }
 
 // rejectOnce has the group "g" make a letter of each number up to n, and record those that come again.
-func (w *world) rejectOnce(m *mq.MQ, n int) *tape[int] {
-	var got tape[int]
+func (w *world) rejectOnce(m *mq.MQ, n int) *recorder.List[int] {
+	var got recorder.List[int]
 	calls := 0
 	w.subscribe(m, "t", func(number int) error {
 		if calls++; calls <= n {
 			return mq.Reject(nil)
 		}
-		got.add(number)
+		got.Add(number)
 		return nil
 	}, mq.WithGroup("g"))
 	w.publishRange(m, 0, n)
@@ -129,8 +130,8 @@ func overlappingRedrives(w *world) {
 	require.NoError(w, redrives[0](), "a list that is out of date")
 
 	w.publishRange(worker, n, n+1)
-	w.until("the last message has come", func() bool { return slices.Contains(got.all(), n) })
-	assert.ElementsMatch(w, upTo(n+1), got.all())
+	w.until("the last message has come", func() bool { return slices.Contains(got.All(), n) })
+	assert.ElementsMatch(w, upTo(n+1), got.All())
 	w.letters(worker, "g", 0)
 }
 
@@ -148,18 +149,18 @@ func redriveAfterDiscard(w *world) {
 	require.NoError(w, m.Redrive(w.ctx(), letters[0], &restored))
 	require.NoError(w, m.Redrive(w.ctx(), letters[0]))
 	w.publishRange(m, 2, 3)
-	assert.Equal(w, upTo(3), got.await(w, 3))
+	assert.Equal(w, upTo(3), await(w, got, 3))
 }
 
 // slowStore is a driver that stores no letter until its gate is closed.
 type slowStore struct {
 	driver.Driver
-	entered *tape[string]
+	entered *recorder.List[string]
 	gate    chan struct{}
 }
 
 func (s slowStore) Bury(ctx context.Context, letter driver.Letter) error {
-	s.entered.add(letter.Ref)
+	s.entered.Add(letter.Ref)
 	select {
 	case <-s.gate:
 		return s.Driver.Bury(ctx, letter)
@@ -169,32 +170,32 @@ func (s slowStore) Bury(ctx context.Context, letter driver.Letter) error {
 }
 
 func slowBury(w *world) {
-	store := slowStore{w.connect(w.broker.URL), new(tape[string]), make(chan struct{})}
+	store := slowStore{w.connect(w.broker.URL), new(recorder.List[string]), make(chan struct{})}
 	m := w.newBus(mq.WithDriver(store))
-	var got tape[int]
+	var got recorder.List[int]
 	w.subscribe(m, "t", func(n int) error {
-		if got.add(n); n == 0 {
+		if got.Add(n); n == 0 {
 			return mq.Reject(nil)
 		}
 		return nil
 	}, mq.WithGroup("g"), mq.WithConcurrency(2))
 	w.publish(m, "t", 0)
-	store.entered.await(w, 1)
+	await(w, store.entered, 1)
 	w.publish(m, "t", 1)
-	assert.Equal(w, upTo(2), got.await(w, 2), "the other worker goes on")
+	assert.Equal(w, upTo(2), await(w, &got, 2), "the other worker goes on")
 	close(store.gate)
 	w.letters(m, "g", 1)
 }
 
 func undecodable(w *world) {
-	var got tape[parcel]
+	var got recorder.List[parcel]
 	m := w.bus()
-	member := w.subscribe(m, "t", got.add, mq.WithGroup("g"))
+	member := w.subscribe(m, "t", got.Add, mq.WithGroup("g"))
 	w.publish(m, "t", map[string]any{"Name": []int{1}}, mq.WithKey("k"))
 	w.publish(m, "t", []byte{0xc1, 0xff}, mq.WithKey("k"))
 	w.publish(m, "t", parcel{Name: "sound"}, mq.WithKey("k"))
 
-	assert.Equal(w, "sound", got.await(w, 1)[0].Name)
+	assert.Equal(w, "sound", await(w, &got, 1)[0].Name)
 	letters := w.letters(m, "g", 2)
 	assert.Equal(w, []mq.Reason{mq.ReasonUnconvertible, mq.ReasonUnconvertible}, []mq.Reason{letters[0].Reason, letters[1].Reason})
 	assert.Equal(w, []byte{0xc1, 0xff}, letters[1].Value)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 var messageCases = []testCase{
@@ -38,13 +39,13 @@ type parcel struct {
 func (parcel) MessageType() string { return "drivertest parcel/ü" }
 
 func values(w *world) {
-	var got tape[mq.Message[parcel]]
-	w.subscribe(w.bus(), "parcels.*", got.add, mq.WithGroup("g"))
+	var got recorder.List[mq.Message[parcel]]
+	w.subscribe(w.bus(), "parcels.*", got.Add, mq.WithGroup("g"))
 	publisher, sent := w.bus(), parcel{"books", []int{1, 2}}
 	w.publish(publisher, "parcels.eu", sent)
 	w.publish(publisher, "parcels.us", &sent)
 
-	msgs := got.await(w, 2)
+	msgs := await(w, &got, 2)
 	assert.ElementsMatch(w, []string{"parcels.eu", "parcels.us"}, []string{msgs[0].Topic, msgs[1].Topic})
 	assert.NotEqual(w, msgs[0].ID(), msgs[1].ID())
 	for _, msg := range msgs {
@@ -65,14 +66,14 @@ func everyByte() []byte {
 }
 
 func bodies(w *world) {
-	var got tape[[]byte]
+	var got recorder.List[[]byte]
 	m := w.bus()
-	w.subscribe(m, "t", got.add, mq.WithGroup("g"))
+	w.subscribe(m, "t", got.Add, mq.WithGroup("g"))
 	sent := [][]byte{{}, {0}, everyByte(), []byte("\r\n\r\n"), bytes.Repeat(everyByte(), 800), {}}
 	for _, body := range sent {
 		w.publish(m, "t", body, mq.WithKey("k"))
 	}
-	for i, body := range got.await(w, len(sent)) {
+	for i, body := range await(w, &got, len(sent)) {
 		assert.True(w, bytes.Equal(sent[i], body), "body %d: sent %d bytes and got %d", i, len(sent[i]), len(body))
 	}
 }
@@ -97,11 +98,11 @@ func (p properties) options() []mq.PublishOption {
 
 // survive checks that properties reach a handler, a dead letter, and the handler again.
 func survive(w *world, sent []properties) {
-	var got tape[properties]
+	var got recorder.List[properties]
 	m := w.bus()
 	w.subscribe(m, "t", func(msg mq.Message[int]) error {
-		got.add(propertiesOf(msg.Meta))
-		if got.len() <= len(sent) {
+		got.Add(propertiesOf(msg.Meta))
+		if got.Len() <= len(sent) {
 			return mq.Reject(nil)
 		}
 		return nil
@@ -109,7 +110,7 @@ func survive(w *world, sent []properties) {
 	for i, p := range sent {
 		w.publish(m, "t", i, p.options()...)
 	}
-	require.ElementsMatch(w, sent, got.await(w, len(sent)), "as delivered")
+	require.ElementsMatch(w, sent, await(w, &got, len(sent)), "as delivered")
 
 	letters := w.letters(m, "g", len(sent))
 	var stored []properties
@@ -119,7 +120,7 @@ func survive(w *world, sent []properties) {
 	require.ElementsMatch(w, sent, stored, "as dead letters")
 
 	require.NoError(w, m.Redrive(w.ctx(), letters...))
-	assert.ElementsMatch(w, sent, got.await(w, 2*len(sent))[len(sent):], "as redriven")
+	assert.ElementsMatch(w, sent, await(w, &got, 2*len(sent))[len(sent):], "as redriven")
 }
 
 func oddProperties(w *world) {
@@ -149,38 +150,38 @@ func reservedHeaders(w *world) {
 }
 
 func equalIDs(w *world) {
-	var got tape[int]
+	var got recorder.List[int]
 	m := w.bus()
-	w.subscribe(m, "t", got.add, mq.WithGroup("g"))
+	w.subscribe(m, "t", got.Add, mq.WithGroup("g"))
 	for i := range 3 {
 		w.publish(m, "t", i, mq.WithID("same"), mq.WithKey("k"))
 	}
-	assert.Equal(w, []int{0, 1, 2}, got.await(w, 3))
+	assert.Equal(w, []int{0, 1, 2}, await(w, &got, 3))
 }
 
 func delays(w *world) {
 	const delay = time.Second
-	var got tape[string]
-	var waited tape[time.Duration]
+	var got recorder.List[string]
+	var waited recorder.List[time.Duration]
 	m := w.bus()
 	start := time.Now()
 	w.subscribe(m, "t", func(s string) {
-		waited.add(time.Since(start))
-		got.add(s)
+		waited.Add(time.Since(start))
+		got.Add(s)
 	}, mq.WithGroup("g"))
 	w.publish(m, "t", "tomorrow", mq.WithKey("k"), mq.WithDelay(24*time.Hour))
 	w.publish(m, "t", "now", mq.WithKey("k"))
 	earliest := time.Since(start) + delay
 	w.publish(m, "t", "soon", mq.WithKey("k"), mq.WithDelay(delay))
 
-	assert.Equal(w, []string{"now", "soon"}, got.await(w, 2))
-	assert.GreaterOrEqual(w, waited.all()[1], earliest-time.Millisecond, "a driver may round to milliseconds")
+	assert.Equal(w, []string{"now", "soon"}, await(w, &got, 2))
+	assert.GreaterOrEqual(w, waited.All()[1], earliest-time.Millisecond, "a driver may round to milliseconds")
 }
 
 func mandatory(w *world) {
-	var got tape[int]
+	var got recorder.List[int]
 	m := w.bus()
-	w.subscribe(m, "taken.*", got.add, mq.WithGroup("g"))
+	w.subscribe(m, "taken.*", got.Add, mq.WithGroup("g"))
 	w.publish(m, "other", 0)
 	if !w.Mandatory {
 		assert.ErrorIs(w, m.Publish("taken.a", 1, mq.WithMandatory()), errors.ErrUnsupported)
@@ -188,7 +189,7 @@ func mandatory(w *world) {
 	}
 	assert.ErrorIs(w, m.Publish("other", 1, mq.WithMandatory()), mq.ErrNoRoute)
 	w.publish(m, "taken.a", 2, mq.WithMandatory())
-	assert.Equal(w, []int{2}, got.await(w, 1))
+	assert.Equal(w, []int{2}, await(w, &got, 1))
 }
 
 func sizeLimit(w *world) {
@@ -196,13 +197,13 @@ func sizeLimit(w *world) {
 		w.Skip("the driver has no limit of its own")
 	}
 	const blobs mq.Topic[[]byte] = "blobs"
-	var got tape[int]
+	var got recorder.List[int]
 	m := w.bus()
-	w.subscribe(m, "blobs", func(b []byte) { got.add(len(b)) }, mq.WithGroup("g"))
+	w.subscribe(m, "blobs", func(b []byte) { got.Add(len(b)) }, mq.WithGroup("g"))
 	tooLarge := make([]byte, w.MaxBody+1)
 	assert.ErrorIs(w, m.Publish("blobs", tooLarge, mq.WithKey("k")), mq.ErrTooLarge)
 	assert.ErrorIs(w, blobs.PublishBatch(w.ctx(), m, [][]byte{{1}, tooLarge}, mq.WithKey("k")), mq.ErrTooLarge)
 
 	w.publish(m, "blobs", tooLarge[:w.MaxBody/2], mq.WithKey("k"))
-	assert.Equal(w, []int{w.MaxBody / 2}, got.await(w, 1), "no part of a refused batch is sent")
+	assert.Equal(w, []int{w.MaxBody / 2}, await(w, &got, 1), "no part of a refused batch is sent")
 }

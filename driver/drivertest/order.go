@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 var orderCases = []testCase{
@@ -69,19 +70,19 @@ func byKey(all []step) map[string][]int {
 }
 
 // inOrder waits for the steps, and checks that each came once and in its key's order.
-func (w *world) inOrder(sent []step, got *tape[step]) {
+func (w *world) inOrder(sent []step, got *recorder.List[step]) {
 	w.Helper()
-	assert.Equal(w, byKey(sent), byKey(got.await(w, len(sent))))
+	assert.Equal(w, byKey(sent), byKey(await(w, got, len(sent))))
 }
 
 func orderThroughRetries(w *world) {
-	var got tape[step]
+	var got recorder.List[step]
 	m := w.bus()
 	w.subscribe(m, "steps", func(msg mq.Message[step]) error {
 		if msg.Value.N%7 == 0 && msg.Attempt < 3 {
 			return errAgain
 		}
-		got.add(msg.Value)
+		got.Add(msg.Value)
 		return nil
 	}, mq.WithGroup("g"), mq.WithConcurrency(8), mq.WithPartitions(3), quickly)
 	w.inOrder(w.publishSteps(m, stepsOf(20, 0, 30)), &got)
@@ -89,14 +90,14 @@ func orderThroughRetries(w *world) {
 
 func noStarvation(w *world) {
 	followers := min(3000, cmp.Or(w.MaxUnacknowledged, 1<<30)-100)
-	var got tape[step]
+	var got recorder.List[step]
 	var mended atomic.Bool
 	m := w.bus()
 	w.subscribe(m, "steps", func(s step) error {
 		if s.Key == "key-0" && !mended.Load() {
 			return mq.RetryAfter(20*time.Millisecond, errAgain)
 		}
-		got.add(s)
+		got.Add(s)
 		return nil
 	}, mq.WithGroup("g"), endlessly)
 	stuck := w.publishSteps(m, stepsOf(1, 0, followers))
@@ -107,31 +108,31 @@ func noStarvation(w *world) {
 }
 
 func groupsAcrossProcesses(w *world) {
-	var shared, audited tape[step]
+	var shared, audited recorder.List[step]
 	for range 3 {
-		w.subscribe(w.bus(), "steps", shared.add, mq.WithGroup("shared"), mq.WithConcurrency(4))
+		w.subscribe(w.bus(), "steps", shared.Add, mq.WithGroup("shared"), mq.WithConcurrency(4))
 	}
-	w.subscribe(w.bus(), "#", audited.add, mq.WithGroup("audit"))
+	w.subscribe(w.bus(), "#", audited.Add, mq.WithGroup("audit"))
 	sent := w.publishSteps(w.bus(), stepsOf(10, 0, 50))
 	w.inOrder(sent, &shared)
 	w.inOrder(sent, &audited)
 }
 
 // spread publishes to two processes until both work in one round, and returns all that was sent.
-func (w *world) spread(got *tape[step], opts ...mq.SubscribeOption) (sent []step) {
+func (w *world) spread(got *recorder.List[step], opts ...mq.SubscribeOption) (sent []step) {
 	var handled [2]atomic.Int64
 	for i := range handled {
 		w.subscribe(w.bus(), "steps", func(s step) {
 			time.Sleep(time.Millisecond)
 			handled[i].Add(1)
-			got.add(s)
+			got.Add(s)
 		}, append(opts, mq.WithGroup("g"))...)
 	}
 	publisher, round := w.bus(), 0
 	w.until("both processes have a share", func() bool {
 		sent = append(sent, w.publishSteps(publisher, stepsOf(100, 2*round, 2*round+2))...)
 		round++
-		got.await(w, len(sent))
+		await(w, got, len(sent))
 		time.Sleep(100 * time.Millisecond) // only an idle partition has to move
 		return min(handled[0].Swap(0), handled[1].Swap(0)) > 0
 	})
@@ -139,19 +140,19 @@ func (w *world) spread(got *tape[step], opts ...mq.SubscribeOption) (sent []step
 }
 
 func partitions(w *world) {
-	var got tape[step]
+	var got recorder.List[step]
 	w.inOrder(w.spread(&got, mq.WithPartitions(8)), &got)
 }
 
 func unordered(w *world) {
-	var got tape[step]
+	var got recorder.List[step]
 	sent := w.spread(&got, mq.WithUnordered())
-	assert.ElementsMatch(w, sent, got.all())
+	assert.ElementsMatch(w, sent, got.All())
 }
 
 // handover has members leave with messages read ahead, and others take over from there.
 func handover(w *world) {
-	var got tape[step]
+	var got recorder.List[step]
 	opts := []mq.SubscribeOption{mq.WithGroup("g"), mq.WithPartitions(4), mq.WithConcurrency(4)}
 	join := func(limit int) (*mq.MQ, *mq.Subscription) {
 		m := w.bus()
@@ -159,14 +160,14 @@ func handover(w *world) {
 			if s.N >= limit {
 				return mq.Defer(10 * time.Millisecond)
 			}
-			got.add(s)
+			got.Add(s)
 			return nil
 		}, opts...)
 	}
 	m, member := join(10)
 	sent := w.publishSteps(w.bus(), stepsOf(16, 0, 30))
 	for done := 10; done < 30; done += 10 {
-		got.await(w, 16*done)
+		await(w, &got, 16*done)
 		next, successor := join(done + 10)
 		w.leave(m, member)
 		m, member = next, successor
@@ -179,8 +180,8 @@ func pull(w *world) {
 	puller, err := steps.Pull(m, mq.WithGroup("g"), quickly)
 	require.NoError(w, err)
 	sent := w.publishSteps(w.bus(), stepsOf(5, 0, 20))
-	var got tape[step]
-	for ctx := w.ctx(); got.len() < len(sent); {
+	var got recorder.List[step]
+	for ctx := w.ctx(); got.Len() < len(sent); {
 		deliveries, err := puller.Receive(ctx, 4)
 		require.NoError(w, err)
 		for _, d := range deliveries {
@@ -188,7 +189,7 @@ func pull(w *world) {
 				require.NoError(w, d.Nack(errAgain))
 				continue
 			}
-			got.add(d.Value)
+			got.Add(d.Value)
 			require.NoError(w, d.Ack())
 		}
 	}
@@ -198,22 +199,22 @@ func pull(w *world) {
 }
 
 func batches(w *world) {
-	var got tape[step]
-	var sizes tape[int]
+	var got recorder.List[step]
+	var sizes recorder.List[int]
 	m := w.bus()
 	member, err := steps.SubscribeBatch(m, func(_ context.Context, msgs []mq.Message[step]) error {
-		sizes.add(len(msgs))
-		if sizes.len() == 2 {
+		sizes.Add(len(msgs))
+		if sizes.Len() == 2 {
 			return errAgain
 		}
 		for _, msg := range msgs {
-			got.add(msg.Value)
+			got.Add(msg.Value)
 		}
 		return nil
 	}, mq.WithGroup("g"), mq.WithBatch(25, 1<<20, time.Second), quickly)
 	require.NoError(w, err)
 	w.inOrder(w.publishSteps(w.bus(), stepsOf(10, 0, 20)), &got)
-	assert.Equal(w, 25, slices.Max(sizes.all()))
+	assert.Equal(w, 25, slices.Max(sizes.All()))
 	w.leave(m, member)
 	w.nothingLeft("steps")
 }
@@ -221,9 +222,9 @@ func batches(w *world) {
 // nothingLeft checks that the memberless group "g", of one partition, has nothing to deliver again.
 func (w *world) nothingLeft(topic string) {
 	w.Helper()
-	var got tape[string]
+	var got recorder.List[string]
 	m := w.bus()
-	w.subscribe(m, topic, func(msg mq.Message[any]) { got.add(msg.ID()) }, mq.WithGroup("g"))
+	w.subscribe(m, topic, func(msg mq.Message[any]) { got.Add(msg.ID()) }, mq.WithGroup("g"))
 	w.publish(m, topic, 0, mq.WithID("last"))
-	assert.Equal(w, []string{"last"}, got.await(w, 1), "settled messages must not come again")
+	assert.Equal(w, []string{"last"}, await(w, &got, 1), "settled messages must not come again")
 }

@@ -2,7 +2,6 @@ package drivertest
 
 import (
 	"context"
-	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 var recoveryCases = []testCase{
@@ -26,10 +26,10 @@ func slowHandler(w *world) {
 	if w.Lease == 0 {
 		w.Skip("there is no lease")
 	}
-	var started tape[int]
+	var started recorder.List[int]
 	for range 2 {
 		w.subscribe(w.bus(), "t", func(n int) {
-			started.add(n)
+			started.Add(n)
 			if n == 0 {
 				time.Sleep(w.Lease * 5 / 2)
 			}
@@ -37,9 +37,9 @@ func slowHandler(w *world) {
 	}
 	publisher := w.bus()
 	w.publishRange(publisher, 0, 20)
-	started.await(w, 20)
+	await(w, &started, 20)
 	w.publishRange(publisher, 20, 21)
-	assert.Equal(w, upTo(21), started.await(w, 21), "neither the slow message nor those that waited may come twice")
+	assert.Equal(w, upTo(21), await(w, &started, 21), "neither the slow message nor those that waited may come twice")
 }
 
 // firsts returns each step only where it first occurs.
@@ -54,9 +54,9 @@ func firsts(all []step) []step {
 
 func cutConnection(w *world) {
 	m, cut := w.fragileBus()
-	var got tape[step]
+	var got recorder.List[step]
 	w.subscribe(m, "steps", func(s step) {
-		got.add(s)
+		got.Add(s)
 		time.Sleep(time.Millisecond)
 	}, mq.WithGroup("g"), mq.WithPartitions(2), mq.WithConcurrency(4))
 	var sent []step
@@ -64,72 +64,64 @@ func cutConnection(w *world) {
 		batch := stepsOf(10, 20*round, 20*round+20)
 		w.until("a publish is confirmed", func() bool { return steps.PublishBatch(w.ctx(), m, batch) == nil })
 		sent = append(sent, batch...)
-		w.until("the round has begun", func() bool { return len(firsts(got.all())) > len(sent)-len(batch) })
+		w.until("the round has begun", func() bool { return len(firsts(got.All())) > len(sent)-len(batch) })
 		cut()
 	}
-	w.until("all are handled", func() bool { return len(firsts(got.all())) >= len(sent) })
-	assert.Equal(w, byKey(sent), byKey(firsts(got.all())))
+	w.until("all are handled", func() bool { return len(firsts(got.All())) >= len(sent) })
+	assert.Equal(w, byKey(sent), byKey(firsts(got.All())))
 }
 
 func cutPrivateQueue(w *world) {
-	var log logTape
-	m, cut := w.fragileBus(mq.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
-	var got tape[int]
-	w.subscribe(m, "t", got.add, mq.WithPrivateQueue())
+	var log recorder.Log
+	m, cut := w.fragileBus(mq.WithLogger(log.Logger()))
+	var got recorder.List[int]
+	w.subscribe(m, "t", got.Add, mq.WithPrivateQueue())
 	publisher := w.bus()
 	w.publishRange(publisher, 0, 1)
-	got.await(w, 1)
+	await(w, &got, 1)
 	cut()
 	sent := 1
 	w.until("the queue is back", func() bool {
 		w.publishRange(publisher, sent, sent+1)
 		sent++
-		return slices.Max(got.all()) > 0
+		return slices.Max(got.All()) > 0
 	})
-	w.until("the last message has come", func() bool { return slices.Contains(got.all(), sent-1) })
-	if seen := slices.Compact(slices.Sorted(slices.Values(got.all()))); len(seen) < sent {
-		assert.Contains(w, strings.Join(log.all(), ""), "has missed", "%d of %d messages came", len(seen), sent)
+	w.until("the last message has come", func() bool { return slices.Contains(got.All(), sent-1) })
+	if seen := slices.Compact(slices.Sorted(slices.Values(got.All()))); len(seen) < sent {
+		assert.Contains(w, strings.Join(log.All(), ""), "has missed", "%d of %d messages came", len(seen), sent)
 	}
 }
 
-// A logTape records the lines of a log.
-type logTape struct{ tape[string] }
-
-func (l *logTape) Write(line []byte) (int, error) {
-	l.add(string(line))
-	return len(line), nil
-}
-
 func gracefulShutdown(w *world) {
-	var got tape[int]
-	var followed tape[int]
+	var got recorder.List[int]
+	var followed recorder.List[int]
 	m := w.bus()
-	w.subscribe(w.bus(), "next", followed.add, mq.WithGroup("next"))
+	w.subscribe(w.bus(), "next", followed.Add, mq.WithGroup("next"))
 	closing, begin := context.WithCancel(w.Context())
 	defer begin()
 	w.subscribe(m, "t", func(ctx context.Context, n int) error {
-		got.add(n)
+		got.Add(n)
 		<-closing.Done()
 		return m.PublishContext(ctx, "next", n, mq.WithKey("k"))
 	}, mq.WithGroup("g"))
 	w.publishRange(m, 0, 50)
-	got.await(w, 1)
+	await(w, &got, 1)
 
 	closed, ctx := make(chan error, 1), w.ctx()
 	go func() { closed <- m.Shutdown(ctx) }()
 	w.until("the shutdown has begun", func() bool { return m.Publish("probe", 0) != nil })
 	begin()
 	require.NoError(w, <-closed)
-	assert.Equal(w, got.all(), followed.await(w, got.len()), "handlers may still publish")
+	assert.Equal(w, got.All(), await(w, &followed, got.Len()), "handlers may still publish")
 
 	if !w.inMemory() {
 		successor := w.bus()
-		w.subscribe(successor, "t", got.add, mq.WithGroup("g"))
+		w.subscribe(successor, "t", got.Add, mq.WithGroup("g"))
 		w.publishRange(successor, 50, 51)
-		assert.Equal(w, upTo(51), got.await(w, 51), "the next process goes on where this one stopped")
+		assert.Equal(w, upTo(51), await(w, &got, 51), "the next process goes on where this one stopped")
 		return
 	}
-	assert.Equal(w, upTo(50), got.all())
+	assert.Equal(w, upTo(50), got.All())
 }
 
 func shutdownFromAFilter(w *world) {
@@ -143,23 +135,23 @@ func shutdownFromAFilter(w *world) {
 
 func abruptShutdown(w *world) {
 	w.needDriver()
-	var before, after tape[int]
+	var before, after recorder.List[int]
 	m := w.bus()
 	w.subscribe(m, "t", func(ctx context.Context, n int) error {
-		before.add(n)
+		before.Add(n)
 		if n == 5 {
 			<-ctx.Done()
 		}
 		return ctx.Err()
 	}, mq.WithGroup("g"), mq.WithMaxAttempts(1))
 	w.publishRange(m, 0, 20)
-	before.await(w, 6)
+	await(w, &before, 6)
 	ctx, cancel := context.WithTimeout(w.Context(), 10*time.Millisecond)
 	defer cancel()
 	require.NoError(w, m.Shutdown(ctx), "the broker keeps what is left")
 
 	successor := w.bus()
-	w.subscribe(successor, "t", after.add, mq.WithGroup("g"))
-	assert.Equal(w, upTo(20)[5:], after.await(w, 15))
+	w.subscribe(successor, "t", after.Add, mq.WithGroup("g"))
+	assert.Equal(w, upTo(20)[5:], await(w, &after, 15))
 	w.letters(successor, "", 0)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 var routingCases = []testCase{
@@ -36,9 +37,9 @@ func recordedTopics(w *world) {
 	}
 	require.NoError(w, json.Unmarshal(topicMatches, &recorded))
 	m := w.bus()
-	got, want := make([]tape[string], len(recorded.Patterns)), make([][]string, len(recorded.Patterns))
+	got, want := make([]recorder.List[string], len(recorded.Patterns)), make([][]string, len(recorded.Patterns))
 	for i, pattern := range recorded.Patterns {
-		w.subscribe(m, pattern, func(msg mq.Message[int]) { got[i].add(msg.Topic) }, mq.WithPrivateQueue())
+		w.subscribe(m, pattern, func(msg mq.Message[int]) { got[i].Add(msg.Topic) }, mq.WithPrivateQueue())
 	}
 	for _, c := range recorded.Cases {
 		w.publish(m, c.Topic, 0)
@@ -48,32 +49,32 @@ func recordedTopics(w *world) {
 	}
 	require.NoError(w, m.Shutdown(w.ctx()))
 	for i, pattern := range recorded.Patterns {
-		assert.ElementsMatch(w, want[i], got[i].all(), "pattern %q", pattern)
+		assert.ElementsMatch(w, want[i], got[i].All(), "pattern %q", pattern)
 	}
 }
 
 func overlappingPatterns(w *world) {
-	var got tape[string]
+	var got recorder.List[string]
 	m := w.bus()
-	w.subscribe(m, "a.*", got.add, mq.WithGroup("g"), mq.WithPatterns("a.#", "*.b", "#.c.#", "a.b"))
+	w.subscribe(m, "a.*", got.Add, mq.WithGroup("g"), mq.WithPatterns("a.#", "*.b", "#.c.#", "a.b"))
 	for _, topic := range []string{"a.b", "x.y", "a", "a.c", "b", "x.c.c", "x.b"} {
 		w.publish(m, topic, topic, mq.WithKey("k"))
 	}
-	assert.Equal(w, []string{"a.b", "a", "a.c", "x.c.c", "x.b"}, got.await(w, 5), "each once, and in order across topics")
+	assert.Equal(w, []string{"a.b", "a", "a.c", "x.c.c", "x.b"}, await(w, &got, 5), "each once, and in order across topics")
 }
 
 // oddGroupNames fails if a driver cannot spell a name, or spells two alike.
 func oddGroupNames(w *world) {
-	var got tape[string]
+	var got recorder.List[string]
 	m := w.bus()
 	for _, name := range oddTexts {
 		w.subscribe(m, "t", func(int) error {
-			got.add(name)
+			got.Add(name)
 			return mq.Reject(nil)
 		}, mq.WithGroup(name))
 	}
 	w.publish(m, "t", 0)
-	assert.ElementsMatch(w, oddTexts, got.await(w, len(oddTexts)))
+	assert.ElementsMatch(w, oddTexts, await(w, &got, len(oddTexts)))
 	w.letters(m, "", len(oddTexts))
 	for _, name := range oddTexts {
 		assert.Equal(w, name, w.letters(m, name, 1)[0].Subscription)
@@ -81,19 +82,19 @@ func oddGroupNames(w *world) {
 }
 
 func privateQueues(w *world) {
-	var first, second tape[int]
+	var first, second recorder.List[int]
 	publisher, stays := w.bus(), w.bus()
 	w.publish(publisher, "t", -1)
-	leaving := w.subscribe(w.bus(), "t", first.add, mq.WithPrivateQueue())
-	w.subscribe(stays, "t", second.add, mq.WithPrivateQueue())
+	leaving := w.subscribe(w.bus(), "t", first.Add, mq.WithPrivateQueue())
+	w.subscribe(stays, "t", second.Add, mq.WithPrivateQueue())
 	w.publishRange(publisher, 0, 300)
 	require.NoError(w, leaving.Unsubscribe())
 	w.publishRange(publisher, 300, 600)
 
 	w.ended(leaving)
-	assert.Equal(w, upTo(300), first.all(), "all between Subscribe and Unsubscribe")
+	assert.Equal(w, upTo(300), first.All(), "all between Subscribe and Unsubscribe")
 	require.NoError(w, stays.Shutdown(w.ctx()))
-	assert.Equal(w, upTo(600), second.all(), "all between Subscribe and Shutdown")
+	assert.Equal(w, upTo(600), second.All(), "all between Subscribe and Shutdown")
 }
 
 func backlogWithoutMembers(w *world) {
@@ -101,26 +102,26 @@ func backlogWithoutMembers(w *world) {
 	require.NoError(w, declarer.DeclareGroup(w.ctx(), "g", "t"))
 	for round := range 2 {
 		w.publishRange(declarer, 50*round, 50*round+50)
-		var got tape[int]
+		var got recorder.List[int]
 		m := w.bus()
-		member := w.subscribe(m, "t", got.add, mq.WithGroup("g"))
-		assert.Equal(w, upTo(50*round + 50)[50*round:], got.await(w, 50))
+		member := w.subscribe(m, "t", got.Add, mq.WithGroup("g"))
+		assert.Equal(w, upTo(50*round + 50)[50*round:], await(w, &got, 50))
 		w.leave(m, member)
 	}
 }
 
 func deletedGroup(w *world) {
-	var got tape[int]
+	var got recorder.List[int]
 	admin := w.bus()
 	member := w.subscribe(w.bus(), "t", func(n int) error {
-		got.add(n)
+		got.Add(n)
 		if n == 0 {
 			return mq.Reject(nil)
 		}
 		return mq.Defer(patience)
 	}, mq.WithGroup("g"))
 	w.publishRange(admin, 0, 10)
-	got.await(w, 2)
+	await(w, &got, 2)
 	w.letters(admin, "g", 1)
 
 	require.NoError(w, admin.DeleteGroup(w.ctx(), "g"))
@@ -130,10 +131,10 @@ func deletedGroup(w *world) {
 	assert.ErrorIs(w, admin.Redrive(w.ctx(), w.letters(admin, "g", 1)...), mq.ErrNoRoute)
 	w.letters(admin, "g", 1)
 
-	var anew tape[int]
-	w.subscribe(admin, "#", anew.add, mq.WithGroup("g"), mq.WithPartitions(2))
+	var anew recorder.List[int]
+	w.subscribe(admin, "#", anew.Add, mq.WithGroup("g"), mq.WithPartitions(2))
 	w.publishRange(admin, 10, 11)
-	assert.Equal(w, []int{10}, anew.await(w, 1), "the name is free, and the backlog gone")
+	assert.Equal(w, []int{10}, await(w, &anew, 1), "the name is free, and the backlog gone")
 }
 
 func conflicts(w *world) {
@@ -152,32 +153,32 @@ func conflicts(w *world) {
 		refused("a", mq.WithPatterns("b"), mq.WithUnordered())
 	}
 
-	var got tape[string]
-	w.subscribe(other, "b", got.add, mq.WithGroup("g"), mq.WithPatterns("a"))
+	var got recorder.List[string]
+	w.subscribe(other, "b", got.Add, mq.WithGroup("g"), mq.WithPatterns("a"))
 	for _, topic := range strings.Fields("c a b") {
 		w.publish(creator, topic, topic, mq.WithKey("k"))
 	}
-	assert.Equal(w, []string{"a", "b"}, got.await(w, 2), "a refusal changes nothing")
+	assert.Equal(w, []string{"a", "b"}, await(w, &got, 2), "a refusal changes nothing")
 }
 
 func namespaces(w *world) {
 	w.needDriver()
 	neighbour := *w
 	neighbour.enter(w.namespace + "x") // one name is a prefix of the other
-	var ours, theirs tape[int]
+	var ours, theirs recorder.List[int]
 	here, there := w.bus(), neighbour.bus()
-	w.subscribe(here, "#", ours.add, mq.WithGroup("g"))
+	w.subscribe(here, "#", ours.Add, mq.WithGroup("g"))
 	w.subscribe(there, "t", func(n int) error {
-		theirs.add(n)
+		theirs.Add(n)
 		return mq.Reject(nil)
 	}, mq.WithGroup("g"))
 
 	w.publishRange(there, 1, 2)
 	w.letters(there, "", 1)
 	w.publishRange(here, 2, 3)
-	assert.Equal(w, []int{2}, ours.await(w, 1))
+	assert.Equal(w, []int{2}, await(w, &ours, 1))
 	w.letters(here, "", 0)
 	require.NoError(w, here.DeleteGroup(w.ctx(), "g"))
 	w.publishRange(there, 3, 4)
-	assert.Equal(w, []int{1, 3}, theirs.await(w, 2))
+	assert.Equal(w, []int{1, 3}, await(w, &theirs, 2))
 }

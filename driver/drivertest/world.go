@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -16,6 +15,7 @@ import (
 
 	"github.com/mq/mq"
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/internal/recorder"
 )
 
 const (
@@ -190,37 +190,13 @@ func (w *world) until(what string, met func() bool) {
 	}
 }
 
-// A tape records what handlers see.
-type tape[T any] struct {
-	mu   sync.Mutex
-	seen []T
-}
-
-func (t *tape[T]) add(v T) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.seen = append(t.seen, v)
-}
-
-func (t *tape[T]) all() []T {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Clone(t.seen)
-}
-
-func (t *tape[T]) len() int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return len(t.seen)
-}
-
-// await returns all that the tape holds, once that is at least n.
-func (t *tape[T]) await(w *world, n int) []T {
+// await returns all that handlers have recorded, once that is at least n.
+func await[T any](w *world, seen *recorder.List[T], n int) []T {
 	w.Helper()
-	for deadline := time.Now().Add(patience); t.len() < n; time.Sleep(poll) {
+	for deadline := time.Now().Add(patience); seen.Len() < n; time.Sleep(poll) {
 		if time.Now().After(deadline) {
-			w.Fatalf("after %v, handlers have seen %d of %d messages", patience, t.len(), n)
+			w.Fatalf("after %v, handlers have seen %d of %d messages", patience, seen.Len(), n)
 		}
 	}
-	return t.all()
+	return seen.All()
 }

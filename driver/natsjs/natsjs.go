@@ -16,11 +16,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/internal/backoff"
 )
 
 // A client is a connection to one namespace of a NATS server or cluster.
@@ -169,11 +169,9 @@ func within(ctx, life context.Context) (context.Context, context.CancelFunc) {
 	return ctx, func() { stop(); cancel() }
 }
 
-// backOff waits for a random time that doubles with each attempt, from about 10 ms to about 2 s. It
-// reports false if ctx has ended.
+// backOff waits after an attempt, counted from 0, has failed. It reports false if ctx has ended.
 func backOff(ctx context.Context, attempt int) bool {
-	most := 10 * time.Millisecond << min(attempt, 8)
-	return sleep(ctx, most/2+rand.N(most/2))
+	return sleep(ctx, backoff.Exponential(8*time.Millisecond, 2*time.Second, attempt+1))
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync/atomic"
 	"time"
+
+	"github.com/mq/mq/internal/backoff"
 )
 
 const (
-	firstPause   = 20 * time.Millisecond
+	firstPause   = 15 * time.Millisecond
 	longestPause = 2 * time.Second
 )
 
@@ -23,7 +24,7 @@ var (
 // retry repeats attempt, with growing pauses, while it fails for want of a connection.
 func (c *client) retry(ctx context.Context, attempt func() error) error {
 	var fault error
-	for pause := firstPause; c.life.Err() == nil; pause = min(2*pause, longestPause) {
+	for failures := 1; c.life.Err() == nil; failures++ {
 		err := attempt()
 		if err == nil {
 			return nil
@@ -36,7 +37,7 @@ func (c *client) retry(ctx context.Context, attempt func() error) error {
 		} else if fault == nil {
 			return err
 		}
-		if c.sleep(ctx, pause/2+rand.N(pause/2)) != nil && ctx.Err() != nil {
+		if c.sleep(ctx, backoff.Exponential(firstPause, longestPause, failures)) != nil && ctx.Err() != nil {
 			return fmt.Errorf("%w, after: %w", ctx.Err(), fault)
 		}
 	}

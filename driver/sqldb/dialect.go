@@ -65,9 +65,10 @@ type dialect struct {
 	release func()
 	// intact fails if commits no longer reach the database that the URL names.
 	intact func() error
-	// transient reports whether an error passes by itself, and backoff how long to give it.
-	transient func(error) bool
-	backoff   func(failures int) time.Duration
+	// transient reports whether an error passes by itself. The pause before the next try grows from
+	// firstPause to longestPause.
+	transient                func(error) bool
+	firstPause, longestPause time.Duration
 	// embedded is set if statements wait for no network, and cost less than watching their context.
 	embedded bool
 }

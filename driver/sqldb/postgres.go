@@ -92,7 +92,8 @@ func postgresDialect(connector *postgresConnector, schema, prefix string) *diale
 		listen:         func(db *DB) error { return listenPostgres(db, connector, channel) },
 		intact:         func() error { return nil },
 		transient:      isPassing,
-		backoff:        func(failures int) time.Duration { return 5 * time.Millisecond << min(failures, 7) },
+		firstPause:     5 * time.Millisecond,
+		longestPause:   640 * time.Millisecond,
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/internal/backoff"
 )
 
 var errClosed = errors.New("the driver is closed")
@@ -223,7 +224,7 @@ func (db *DB) disconnect() error {
 
 // persist repeats try while the database is busy or out of reach.
 func (db *DB) persist(ctx context.Context, try func() error) error {
-	for failures := 0; ; failures++ {
+	for failures := 1; ; failures++ {
 		if stopped := context.Cause(db.ctx); stopped != nil {
 			return stopped
 		}
@@ -231,7 +232,7 @@ func (db *DB) persist(ctx context.Context, try func() error) error {
 		if err == nil || !db.dialect.transient(err) {
 			return err
 		}
-		if ended := db.wait(ctx, nil, db.dialect.backoff(failures)); ended != nil {
+		if ended := db.wait(ctx, nil, backoff.Exponential(db.dialect.firstPause, db.dialect.longestPause, failures)); ended != nil {
 			return fmt.Errorf("%w, after: %w", ended, err)
 		}
 	}

@@ -44,7 +44,8 @@ func sqliteDialect(prefix string) *dialect {
 		remove:       removeSQLite,
 		listen:       pollSQLite,
 		transient:    isBusy,
-		backoff:      func(int) time.Duration { return time.Millisecond },
+		firstPause:   time.Millisecond,
+		longestPause: time.Millisecond,
 		embedded:     true,
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 // listenToBatches notes each batch of numbers, and answers it with judge unless that is nil.
@@ -21,7 +22,7 @@ func listenToBatches(m *testBus, judge func([]mq.Message[int]) error, opts ...mq
 	l := &listener[[]int]{m: m}
 	var err error
 	l.Subscription, err = numbers.SubscribeBatch(m.MQ, func(_ context.Context, msgs []mq.Message[int]) error {
-		l.add(pluck(msgs, func(msg mq.Message[int]) int { return msg.Value }))
+		l.Add(pluck(msgs, func(msg mq.Message[int]) int { return msg.Value }))
 		if judge == nil {
 			return nil
 		}
@@ -189,12 +190,12 @@ func TestAnUnconvertibleMemberIsLeftOutOfItsBatch(t *testing.T) {
 func TestConcurrentBatchesKeepKeyOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t)
-		var done [7]journal[int]
+		var done [7]recorder.List[int]
 		var calls gauge
 		listenToBatches(m, func(msgs []mq.Message[int]) error {
 			calls.hold(time.Duration(1+msgs[0].Value%3) * ms)
 			for _, msg := range msgs {
-				done[msg.Key[0]-'0'].add(msg.Value)
+				done[msg.Key[0]-'0'].Add(msg.Value)
 			}
 			return nil
 		}, mq.WithConcurrency(3), mq.WithBatch(4, plenty, 0))
@@ -203,7 +204,7 @@ func TestConcurrentBatchesKeepKeyOrder(t *testing.T) {
 		}
 		m.settle()
 		for key := range done {
-			assert.Equal(t, upTo(50), done[key].all())
+			assert.Equal(t, upTo(50), done[key].All())
 		}
 		assert.Greater(t, calls.peak, 1)
 	})

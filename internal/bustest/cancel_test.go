@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 func TestTheBusesContextShutsItDownAndDropsNothing(t *testing.T) {
@@ -19,17 +20,17 @@ func TestTheBusesContextShutsItDownAndDropsNothing(t *testing.T) {
 		type key struct{}
 		ctx, sigterm := context.WithCancel(context.WithValue(t.Context(), key{}, "v"))
 		m := newBus(t, mq.WithContext(ctx))
-		var got journal[int]
+		var got recorder.List[int]
 		sub := m.subscribe("n", func(ctx context.Context, n int) error {
 			time.Sleep(ms)
 			assert.Equal(t, "v", ctx.Value(key{}))
-			got.add(n)
+			got.Add(n)
 			return ctx.Err()
 		})
 		m.count("n", 100)
 		sigterm()
 		<-sub.Done()
-		assert.Equal(t, upTo(100), got.all())
+		assert.Equal(t, upTo(100), got.All())
 		assert.Same(t, mq.ErrMQClosed, m.Publish("n", 0))
 		assert.NoError(t, m.Close())
 		assert.Same(t, mq.ErrMQClosed, newBus(t, mq.WithContext(ctx)).Publish("n", 0), "one that has ended already")

@@ -103,7 +103,7 @@ func TestAMessageIsAcceptedByAllOrNone(t *testing.T) {
 
 		dropping.open()
 		waiting := m.publishAside("n", 2)
-		assert.Equal(t, []int{0}, before.all())
+		assert.Equal(t, []int{0}, before.All())
 		full.open()
 		require.NoError(t, <-waiting)
 		for _, got := range [][]int{before.got(), full.got(), after.got()} {

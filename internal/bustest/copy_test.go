@@ -196,8 +196,8 @@ func TestSharedValuesSkipTheCopyForOneSubscription(t *testing.T) {
 		require.Equal(t, []*userCreated{mine, mine}, sharing.got())
 		require.Equal(t, []*userCreated{mine, mine}, copying.got())
 		for i := range 2 {
-			assert.Same(t, mine, sharing.all()[i])
-			assert.NotSame(t, mine, copying.all()[i])
+			assert.Same(t, mine, sharing.All()[i])
+			assert.NotSame(t, mine, copying.All()[i])
 		}
 	})
 }
@@ -223,7 +223,7 @@ func TestValuesPastTheLimitsAreRefused(t *testing.T) {
 			m.publish("a", chain(10_000))
 			m.publish("a", huge[:1<<20])
 			require.Len(t, l.got(), 2)
-			assert.True(t, bytes.Equal(huge[:1<<20], l.all()[1].([]byte)))
+			assert.True(t, bytes.Equal(huge[:1<<20], l.All()[1].([]byte)))
 		})
 	}
 }

@@ -201,7 +201,7 @@ func TestLogsOfFailuresAreRateLimited(t *testing.T) {
 		letters, panics := m.logged("mq: dead letter"), m.logged("mq: panic")
 		require.NotEmpty(t, letters)
 		require.NotEmpty(t, panics)
-		assert.Less(t, len(m.log.all()), 100)
+		assert.Less(t, len(m.log.All()), 100)
 		for _, part := range []string{"mailer", "topic=n", "id-7", "boom"} {
 			assert.Contains(t, letters[0], part)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 func withEachCodec(t *testing.T, test func(*testing.T, *testBus)) {
@@ -98,13 +99,13 @@ func TestAnInterfaceWithoutTypesSaysWhatIsMissing(t *testing.T) {
 }
 
 // xmlCodec is a user's codec, which notes the bodies that it makes and wipes those that it reads.
-type xmlCodec struct{ bodies journal[string] }
+type xmlCodec struct{ bodies recorder.List[string] }
 
 func (*xmlCodec) ContentType() string { return "application/xml" }
 
 func (c *xmlCodec) Marshal(v any) ([]byte, error) {
 	body, err := xml.Marshal(v)
-	c.bodies.add(string(body))
+	c.bodies.Add(string(body))
 	return body, err
 }
 
@@ -128,7 +129,7 @@ func TestAUsersCodecGetsTheBareValueAndNoBytesOrStrings(t *testing.T) {
 		assert.Equal(t, userCreated{"ann"}, byValue.only())
 		assert.Equal(t, &userCreated{"ann"}, byPointer.only())
 		assert.Equal(t, []any{[]byte("<bytes"), "<text"}, raw.got())
-		assert.Equal(t, []string{"<userCreated><Name>ann</Name></userCreated>", ""}, codec.bodies.all())
+		assert.Equal(t, []string{"<userCreated><Name>ann</Name></userCreated>", ""}, codec.bodies.All())
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 // waysToConsume start a consumer of numbers that gives each attempt to handle.
@@ -46,8 +47,8 @@ func TestAnObserverSeesEachStep(t *testing.T) {
 	for name, consume := range waysToConsume {
 		inBubble(t, name, func(t *testing.T) {
 			m := newBus(t, retryEvery(time.Minute))
-			var events journal[mq.Event]
-			consume(m, answering(mq.Defer(time.Hour), errBoom, nil, mq.Reject(errBoom)), mq.WithName("mailer"), mq.WithObserver(events.add))
+			var events recorder.List[mq.Event]
+			consume(m, answering(mq.Defer(time.Hour), errBoom, nil, mq.Reject(errBoom)), mq.WithName("mailer"), mq.WithObserver(events.Add))
 			for n := range 2 {
 				m.publish("n", n, mq.WithID(fmt.Sprint("id", n)))
 				m.settle()
@@ -61,7 +62,7 @@ func TestAnObserverSeesEachStep(t *testing.T) {
 				"id0/2 acknowledged 1s 0s",
 				"id1/1 started 0s 0s",
 				"id1/1 dead-lettered 0s 0s",
-			}, pluck(events.all(), func(e mq.Event) string {
+			}, pluck(events.All(), func(e mq.Event) string {
 				assert.Equal(t, "mailer", e.Subscription)
 				assert.Equal(t, e.ID(), fmt.Sprint("id", e.Value()))
 				assert.Equal(t, e.Kind == mq.EventRetried || e.Kind == mq.EventDeadLettered, e.Err == errBoom) //nolint:errorlint // the very error
@@ -73,9 +74,9 @@ func TestAnObserverSeesEachStep(t *testing.T) {
 
 func TestABusObserverSeesEachAcceptedPublishOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var events journal[string]
+		var events recorder.List[string]
 		m := newBus(t, roomFor(3), mq.WithObserver(func(e mq.Event) {
-			events.add(fmt.Sprint(e.Kind, " ", e.Topic, " ", e.Value()))
+			events.Add(fmt.Sprint(e.Kind, " ", e.Topic, " ", e.Value()))
 		}))
 		listen[int](m, "n").Pause()
 		listen[int](m, "n").Pause()
@@ -84,17 +85,17 @@ func TestABusObserverSeesEachAcceptedPublishOnce(t *testing.T) {
 		require.NoError(t, numbers.PublishBatch(t.Context(), m.MQ, upTo(2)))
 		require.ErrorIs(t, m.Publish("n", 9), mq.ErrFull)
 		require.ErrorIs(t, m.Publish("nobody", 9, mq.WithMandatory()), mq.ErrNoRoute)
-		assert.Equal(t, []string{"published n 7", "unrouted nobody 8", "published n 0", "published n 1"}, events.all())
+		assert.Equal(t, []string{"published n 7", "unrouted nobody 8", "published n 0", "published n 1"}, events.All())
 	})
 }
 
 func TestObserversAddUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var heard journal[string]
+		var heard recorder.List[string]
 		observer := func(name string) mq.DefaultOption {
 			return mq.WithObserver(func(e mq.Event) {
 				if e.Kind == mq.EventAcknowledged {
-					heard.add(name + ":" + e.Subscription)
+					heard.Add(name + ":" + e.Subscription)
 				}
 			})
 		}
@@ -103,14 +104,14 @@ func TestObserversAddUp(t *testing.T) {
 		listen[int](m, "n", mq.WithName("b"), observer("other"))
 		m.publish("n", 0)
 		m.settle()
-		assert.Equal(t, []string{"bus1:a", "bus1:b", "bus2:a", "bus2:b", "bus3:a", "bus3:b", "other:b", "own:a"}, slices.Sorted(slices.Values(heard.all())))
+		assert.Equal(t, []string{"bus1:a", "bus1:b", "bus2:a", "bus2:b", "bus3:a", "bus3:b", "other:b", "own:a"}, slices.Sorted(slices.Values(heard.All())))
 	})
 }
 
 func TestAnObserverSharesNoData(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var events journal[mq.Event]
-		m := newBus(t, mq.WithObserver(func(e mq.Event) { e.Value().(basket).spoil(); events.add(e) }))
+		var events recorder.List[mq.Event]
+		m := newBus(t, mq.WithObserver(func(e mq.Event) { e.Value().(basket).spoil(); events.Add(e) }))
 		l := listen[basket](m, "a")
 		for _, topic := range []string{"a", "nobody"} {
 			mine := fullBasket()
@@ -119,8 +120,8 @@ func TestAnObserverSharesNoData(t *testing.T) {
 		}
 		require.Equal(t, fullBasket(), l.only())
 		l.only().spoil()
-		require.Len(t, events.all(), 4)
-		for _, e := range events.all() {
+		require.Len(t, events.All(), 4)
+		for _, e := range events.All() {
 			assert.Equal(t, fullBasket(), e.Value(), e.Kind)
 		}
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 func TestDeferredMessagesStarveNoOtherKey(t *testing.T) {
@@ -64,9 +65,9 @@ func TestDeferredMessagesStarveNoOtherKey(t *testing.T) {
 func TestNewMessagesStarveNoRetry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t, retryEvery(10*ms+ms/2))
-		var calls journal[int]
+		var calls recorder.List[int]
 		m.subscribe("n", func(msg mq.Message[int]) error {
-			calls.add(msg.Value)
+			calls.Add(msg.Value)
 			if msg.Value == 0 && msg.Attempt == 1 {
 				return errBoom
 			}
@@ -75,7 +76,7 @@ func TestNewMessagesStarveNoRetry(t *testing.T) {
 		})
 		m.count("n", 1000)
 		m.settle()
-		assert.Equal(t, 0, calls.all()[12])
+		assert.Equal(t, 0, calls.All()[12])
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 // busGoroutines counts the goroutines in the bubble that neither the test nor synctest started.
@@ -34,7 +35,7 @@ func TestAnIdleBusHasNoGoroutine(t *testing.T) {
 			m := &testBus{t: t, MQ: mq.NewMQ(append([]mq.Option{mq.WithLogger(slog.New(slog.DiscardHandler))}, opts...)...)}
 			m.DeadLetters()
 			s := newTurnstile(m, "n", mq.WithConcurrency(8), mq.WithTimeout(time.Hour))
-			m.subscribe("n", failOnce(new(journal[int])), inGroup, mq.WithContext(t.Context()))
+			m.subscribe("n", failOnce(new(recorder.List[int])), inGroup, mq.WithContext(t.Context()))
 			m.subscribe("n", rejectAll)
 			listenToBatches(m, nil, mq.WithBatch(30, plenty, time.Second))
 			p := pull(m)

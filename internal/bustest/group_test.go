@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 var inGroup = mq.WithGroup("g")
@@ -52,7 +53,7 @@ func TestWorkersGrowToTheMembersConcurrencyAndFallBack(t *testing.T) {
 func TestKeyOrderHoldsWhileMembersComeAndGo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t, mq.WithConcurrency(2), retryEvery(3*ms))
-		var done [5]journal[int]
+		var done [5]recorder.List[int]
 		var calls [5]gauge
 		member := func() *mq.Subscription {
 			return m.subscribe("n", func(msg mq.Message[int]) error {
@@ -61,7 +62,7 @@ func TestKeyOrderHoldsWhileMembersComeAndGo(t *testing.T) {
 				if msg.Value%7 == 0 && msg.Attempt == 1 {
 					return errBoom
 				}
-				done[key].add(msg.Value)
+				done[key].Add(msg.Value)
 				return nil
 			}, inGroup)
 		}
@@ -76,7 +77,7 @@ func TestKeyOrderHoldsWhileMembersComeAndGo(t *testing.T) {
 		}
 		m.settle()
 		for key := range done {
-			assert.Equal(t, upTo(60), done[key].all())
+			assert.Equal(t, upTo(60), done[key].All())
 			assert.Equal(t, 1, calls[key].peak)
 		}
 	})
@@ -93,7 +94,7 @@ func TestAGroupOutlivesItsMembers(t *testing.T) {
 			defer cancel()
 			pass := make(chan struct{})
 			first := &turnstile{pass: pass}
-			first.Subscription = m.subscribe("n", func(n int) { first.add(n); <-pass }, inGroup, mq.WithContext(ctx))
+			first.Subscription = m.subscribe("n", func(n int) { first.Add(n); <-pass }, inGroup, mq.WithContext(ctx))
 			require.NoError(t, numbers.PublishBatch(t.Context(), m.MQ, upTo(3)))
 			synctest.Wait()
 			leave(first, cancel)
@@ -230,7 +231,7 @@ func TestAHandlerABatchAndAPullerShareAGroup(t *testing.T) {
 		assert.Equal(t, []int{1, 2}, numbersOf(pulled))
 		batched := listenToBatches(m, nil, inGroup)
 		synctest.Wait()
-		assert.Equal(t, [][]int{{3, 4}}, batched.all())
+		assert.Equal(t, [][]int{{3, 4}}, batched.All())
 	})
 }
 

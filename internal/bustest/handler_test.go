@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 type (
@@ -20,8 +21,8 @@ type (
 
 // checkShapes sends v through both doors to a handler of T of each shape.
 func checkShapes[T any](t *testing.T, v T) {
-	var seen *journal[T]
-	note := func(v T) error { seen.add(v); return errBoom }
+	var seen *recorder.List[T]
+	note := func(v T) error { seen.Add(v); return errBoom }
 	for _, c := range []struct {
 		handler any
 		fails   bool
@@ -39,13 +40,13 @@ func checkShapes[T any](t *testing.T, v T) {
 		{declaredMessageHandler[T](func(_ context.Context, msg mq.Message[T]) error { return note(msg.Value) }), true},
 	} {
 		inBubble(t, fmt.Sprintf("%T", c.handler), func(t *testing.T) {
-			seen = new(journal[T])
+			seen = new(recorder.List[T])
 			m := newBus(t, mq.WithMaxAttempts(1))
 			m.subscribe("a", c.handler)
 			m.publish("a", v)
 			require.NoError(t, mq.Topic[T]("a").Publish(t.Context(), m.MQ, v))
 			assert.Equal(t, c.fails, len(m.letters()) == 2)
-			assert.Equal(t, []T{v, v}, seen.all())
+			assert.Equal(t, []T{v, v}, seen.All())
 		})
 	}
 }
@@ -105,9 +106,9 @@ func TestBothDoorsKeepOneOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t)
 		reflected := listen[int](m, "#")
-		var typed journal[int]
+		var typed recorder.List[int]
 		_, err := mq.Topic[int]("*").Subscribe(m.MQ, func(_ context.Context, msg mq.Message[int]) error {
-			typed.add(msg.Value)
+			typed.Add(msg.Value)
 			return nil
 		})
 		require.NoError(t, err)
@@ -124,7 +125,7 @@ func TestBothDoorsKeepOneOrder(t *testing.T) {
 			}
 		}
 		assert.Equal(t, upTo(1000), reflected.got())
-		assert.Equal(t, upTo(1000), typed.all())
+		assert.Equal(t, upTo(1000), typed.All())
 	})
 }
 
@@ -173,9 +174,9 @@ func TestAHandlersContextIsTheSubscriptions(t *testing.T) {
 func TestAHandlerMayUseItsBus(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t)
-		var inner journal[int]
+		var inner recorder.List[int]
 		m.subscribe("outer", func(ctx context.Context, n int) {
-			sub, err := m.Subscribe("inner", inner.add)
+			sub, err := m.Subscribe("inner", inner.Add)
 			assert.NoError(t, err)
 			assert.NoError(t, m.Publish("inner", n))
 			assert.NoError(t, sub.Unsubscribe())
@@ -185,6 +186,6 @@ func TestAHandlerMayUseItsBus(t *testing.T) {
 		})
 		m.count("outer", 3)
 		m.settle()
-		assert.Equal(t, upTo(3), inner.all())
+		assert.Equal(t, upTo(3), inner.All())
 	})
 }

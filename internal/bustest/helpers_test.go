@@ -3,7 +3,6 @@ package bustest
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 const (
@@ -52,42 +52,17 @@ func inBubble(t *testing.T, name string, test func(*testing.T)) {
 	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
 }
 
-// journal is a list that any goroutine may add to.
-type journal[T any] struct {
-	mu      sync.Mutex
-	entries []T
-}
-
-func (j *journal[T]) add(v T) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.entries = append(j.entries, v)
-}
-
-func (j *journal[T]) all() []T {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return slices.Clone(j.entries)
-}
-
-type logLines struct{ journal[string] }
-
-func (l *logLines) Write(line []byte) (int, error) {
-	l.add(string(line))
-	return len(line), nil
-}
-
 // testBus is a bus whose lower-case methods fail the test on an error.
 type testBus struct {
 	*mq.MQ
 	t   *testing.T
-	log logLines
+	log recorder.Log
 }
 
 // newBus returns a bus that is closed after the test, when every message must be accounted for.
 func newBus(t *testing.T, opts ...mq.Option) *testBus {
 	m := &testBus{t: t}
-	logger := mq.WithLogger(slog.New(slog.NewTextHandler(&m.log, nil)))
+	logger := mq.WithLogger(m.log.Logger())
 	m.MQ = mq.NewMQ(append([]mq.Option{logger}, opts...)...)
 	t.Cleanup(func() {
 		_ = m.Close() // many tests leave a backlog behind
@@ -149,7 +124,7 @@ func (m *testBus) onlyLetter() *mq.DeadLetter {
 
 // logged returns the log's lines that contain text.
 func (m *testBus) logged(text string) []string {
-	return slices.DeleteFunc(m.log.all(), func(line string) bool { return !strings.Contains(line, text) })
+	return slices.DeleteFunc(m.log.All(), func(line string) bool { return !strings.Contains(line, text) })
 }
 
 // leftovers closes the bus, which must have some.
@@ -168,14 +143,14 @@ func undelivered(t *testing.T, err error) []*mq.DeadLetter {
 // A listener is a subscription that notes what its handler is given.
 type listener[T any] struct {
 	*mq.Subscription
-	journal[T]
+	recorder.List[T]
 	m *testBus
 }
 
 func listen[T any](m *testBus, pattern string, opts ...mq.SubscribeOption) *listener[T] {
 	m.t.Helper()
 	l := &listener[T]{m: m}
-	l.Subscription = m.subscribe(pattern, l.add, opts...)
+	l.Subscription = m.subscribe(pattern, l.Add, opts...)
 	return l
 }
 
@@ -183,7 +158,7 @@ func listen[T any](m *testBus, pattern string, opts ...mq.SubscribeOption) *list
 func (l *listener[T]) got() []T {
 	l.m.t.Helper()
 	l.m.settle()
-	return l.all()
+	return l.All()
 }
 
 func (l *listener[T]) only() T {
@@ -203,7 +178,7 @@ func newTurnstile(m *testBus, pattern string, opts ...mq.SubscribeOption) *turns
 	m.t.Helper()
 	s := &turnstile{listener: listener[int]{m: m}, pass: make(chan struct{})}
 	s.Subscription = m.subscribe(pattern, func(ctx context.Context, n int) error {
-		s.add(n)
+		s.Add(n)
 		select {
 		case <-s.pass:
 			return nil
@@ -225,7 +200,7 @@ func (s *turnstile) open() { close(s.pass) }
 // started returns the numbers whose calls have begun.
 func (s *turnstile) started() []int {
 	synctest.Wait()
-	return s.all()
+	return s.All()
 }
 
 // aside starts f, and returns once it has ended or has to wait.

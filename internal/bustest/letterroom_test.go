@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 func TestLettersOnTheirWayIntoAChannelFailNoPublish(t *testing.T) {
@@ -21,10 +22,10 @@ func TestLettersOnTheirWayIntoAChannelFailNoPublish(t *testing.T) {
 
 func TestALetterThatResumeKeyPutBackIsNotRedrivenAgain(t *testing.T) {
 	m := newBus(t)
-	var calls journal[int]
+	var calls recorder.List[int]
 	sub := m.subscribe("t", func(n int) error {
-		calls.add(n)
-		if len(calls.all()) == 1 {
+		calls.Add(n)
+		if len(calls.All()) == 1 {
 			return mq.Reject(errBoom)
 		}
 		return nil
@@ -36,7 +37,7 @@ func TestALetterThatResumeKeyPutBackIsNotRedrivenAgain(t *testing.T) {
 	require.NoError(t, sub.ResumeKey(t.Context(), "k"))
 	require.NoError(t, m.Redrive(t.Context(), letter))
 	m.settle()
-	assert.Equal(t, []int{7, 7}, calls.all())
+	assert.Equal(t, []int{7, 7}, calls.All())
 }
 
 func TestLettersOfEndedSubscriptionsAreBoundedAndCounted(t *testing.T) {

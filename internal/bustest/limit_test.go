@@ -10,13 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 func TestALimitedSubscriptionSettlesItsMessagesAndEnds(t *testing.T) {
 	onEachBus(t, func(t *testing.T, m *testBus) {
-		var calls journal[int]
+		var calls recorder.List[int]
 		sub := m.subscribe("n", func(ctx context.Context, msg mq.Message[int]) error {
-			if calls.add(msg.Value); msg.Attempt == 1 {
+			if calls.Add(msg.Value); msg.Attempt == 1 {
 				return errBoom
 			}
 			return ctx.Err()
@@ -27,7 +28,7 @@ func TestALimitedSubscriptionSettlesItsMessagesAndEnds(t *testing.T) {
 		listen[int](m, "n", mq.WithName("thrice"))
 
 		require.NoError(t, m.Close())
-		assert.Equal(t, []int{0, 0, 1, 1, 2, 2}, calls.all())
+		assert.Equal(t, []int{0, 0, 1, 1, 2, 2}, calls.All())
 		assert.True(t, hasEnded(sub))
 		assert.NoError(t, sub.Err())
 		assert.Zero(t, sub.Stats().Dropped)
@@ -73,7 +74,7 @@ func TestALimitHoldsForEveryWayOfConsuming(t *testing.T) {
 		l := listen[int](m, "n", privately, mq.WithLimit(2))
 		require.NoError(t, numbers.PublishBatch(t.Context(), m.MQ, upTo(5)))
 		assert.True(t, hasEnded(l.Subscription))
-		assert.Equal(t, upTo(2), l.all())
+		assert.Equal(t, upTo(2), l.All())
 		assert.Empty(t, b.Queues())
 	})
 }

@@ -78,7 +78,7 @@ func TestALiveObjectIsNeverRead(t *testing.T) {
 		m.publish("nested", nested{s})
 	}
 	require.Len(t, m.leftovers(), 100)
-	assert.Len(t, own.all(), 100)
+	assert.Len(t, own.All(), 100)
 	letters := m.letters()
 	require.Len(t, letters, 400)
 	for _, l := range letters {
@@ -113,7 +113,7 @@ func TestAHandlerOfALiveObjectsStructGetsADeadLetter(t *testing.T) {
 		l := listen[borrowedLock](m, "a")
 		m.publish("a", &borrowedLock{})
 		assert.ErrorContains(t, m.onlyLetter().Err, "take the *bustest.borrowedLock itself")
-		assert.Empty(t, l.all())
+		assert.Empty(t, l.All())
 	})
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 // around makes middleware of a function.
@@ -18,26 +19,26 @@ func around(f func(context.Context, mq.Message[any], mq.Handler) error) mq.Middl
 	}
 }
 
-func tracing(trace *journal[string], name string) mq.Middleware {
+func tracing(trace *recorder.List[string], name string) mq.Middleware {
 	return around(func(ctx context.Context, msg mq.Message[any], next mq.Handler) error {
-		trace.add(name)
-		defer trace.add("/" + name)
+		trace.Add(name)
+		defer trace.Add("/" + name)
 		return next(ctx, msg)
 	})
 }
 
 func TestMiddlewareAddsUpWithTheBusOutermost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var in, out journal[string]
+		var in, out recorder.List[string]
 		m := newBus(t,
 			mq.WithMiddleware(tracing(&in, "a"), tracing(&in, "b")), mq.WithMiddleware(tracing(&in, "c")),
 			mq.WithPublishMiddleware(tracing(&out, "a")), mq.WithPublishMiddleware(tracing(&out, "b")))
-		m.subscribe("a", in.add, mq.WithMiddleware(tracing(&in, "own")))
-		m.subscribe("b", in.add, mq.WithMiddleware(tracing(&in, "another's")))
+		m.subscribe("a", in.Add, mq.WithMiddleware(tracing(&in, "own")))
+		m.subscribe("b", in.Add, mq.WithMiddleware(tracing(&in, "another's")))
 		m.publish("a", "handler")
 		m.settle()
-		assert.Equal(t, []string{"a", "b", "c", "own", "handler", "/own", "/c", "/b", "/a"}, in.all())
-		assert.Equal(t, []string{"a", "b", "/b", "/a"}, out.all())
+		assert.Equal(t, []string{"a", "b", "c", "own", "handler", "/own", "/c", "/b", "/a"}, in.All())
+		assert.Equal(t, []string{"a", "b", "/b", "/a"}, out.All())
 	})
 }
 
@@ -95,13 +96,13 @@ func TestMiddlewareDecidesTheOutcome(t *testing.T) {
 
 func TestMiddlewareIsForSingleMessages(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var trace journal[string]
+		var trace recorder.List[string]
 		option := mq.WithMiddleware(tracing(&trace, "a"))
 		m := newBus(t, option)
 		l := listenToBatches(m, nil)
 		m.publish("n", 0)
 		assert.Len(t, l.got(), 1)
-		assert.Empty(t, trace.all())
+		assert.Empty(t, trace.All())
 		assert.ErrorContains(t, errorOf(numbers.Pull(m.MQ, option)), "WithMiddleware")
 	})
 }

@@ -14,12 +14,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 // failOnce notes each call, and fails the first attempt at the number 0.
-func failOnce(calls *journal[int]) func(mq.Message[int]) error {
+func failOnce(calls *recorder.List[int]) func(mq.Message[int]) error {
 	return func(msg mq.Message[int]) error {
-		calls.add(msg.Value)
+		calls.Add(msg.Value)
 		if msg.Value == 0 && msg.Attempt == 1 {
 			return errBoom
 		}
@@ -29,14 +30,14 @@ func failOnce(calls *journal[int]) func(mq.Message[int]) error {
 
 func TestOneCallAtATimeInPublishOrderByDefault(t *testing.T) {
 	onEachBus(t, func(t *testing.T, m *testBus) {
-		var calls journal[int]
+		var calls recorder.List[int]
 		var g gauge
-		m.subscribe("#", func(n int) { calls.add(n); g.hold(ms) })
+		m.subscribe("#", func(n int) { calls.Add(n); g.hold(ms) })
 		for i := range 600 {
 			m.publish(strconv.Itoa(i%3), i, mq.WithKey([]string{"", "a", "b", "a"}[i%4]))
 		}
 		m.settle()
-		assert.Equal(t, upTo(600), calls.all())
+		assert.Equal(t, upTo(600), calls.All())
 		assert.Equal(t, 1, g.peak)
 	})
 }
@@ -73,12 +74,12 @@ func TestMessagesWithoutAKeyStartInPublishOrder(t *testing.T) {
 
 func TestOneKeyKeepsItsOrderAtAnyConcurrency(t *testing.T) {
 	onEachBus(t, func(t *testing.T, m *testBus) {
-		var calls journal[int]
+		var calls recorder.List[int]
 		var g gauge
-		m.subscribe("n", func(n int) { g.hold(time.Duration(n%3) * ms); calls.add(n) }, mq.WithConcurrency(16))
+		m.subscribe("n", func(n int) { g.hold(time.Duration(n%3) * ms); calls.Add(n) }, mq.WithConcurrency(16))
 		m.count("n", 1000, mq.WithKey("k"))
 		m.settle()
-		assert.Equal(t, upTo(1000), calls.all())
+		assert.Equal(t, upTo(1000), calls.All())
 		assert.Equal(t, 1, g.peak)
 	})
 }
@@ -98,13 +99,13 @@ func TestWhatAWaitingRetryHoldsBack(t *testing.T) {
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			m := newBus(t)
-			var calls journal[int]
+			var calls recorder.List[int]
 			m.subscribe("n", failOnce(&calls), c.opts...)
 			for i, key := range c.keys {
 				m.publish("n", i, mq.WithKey(key))
 			}
 			m.settle()
-			assert.Equal(t, c.want, calls.all())
+			assert.Equal(t, c.want, calls.All())
 		})
 	}
 }
@@ -112,12 +113,12 @@ func TestWhatAWaitingRetryHoldsBack(t *testing.T) {
 func TestADueRetryGoesAheadOfNewerMessages(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t, retryEvery(1500*ms))
-		var calls journal[int]
+		var calls recorder.List[int]
 		handle := failOnce(&calls)
 		m.subscribe("n", func(msg mq.Message[int]) error { time.Sleep(time.Second); return handle(msg) })
 		require.NoError(t, numbers.PublishBatch(t.Context(), m.MQ, upTo(6)))
 		m.settle()
-		assert.Equal(t, []int{0, 1, 2, 0, 3, 4, 5}, calls.all())
+		assert.Equal(t, []int{0, 1, 2, 0, 3, 4, 5}, calls.All())
 	})
 }
 
@@ -181,7 +182,7 @@ func newFailingKeys(m *testBus, opts ...mq.SubscribeOption) *failingKeys {
 		if n == 1 && !f.mended.Load() {
 			return mq.Reject(errBoom)
 		}
-		f.add(n)
+		f.Add(n)
 		return nil
 	}, opts...)
 	return f
@@ -258,11 +259,11 @@ func TestWhatFailKeyStopsWithoutKeys(t *testing.T) {
 func TestAFailedKeyTakesAlongWhatWaitedForItsRetry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t, mq.WithFailKey(), mq.WithMaxAttempts(2))
-		var calls journal[int]
-		sub := m.subscribe("n", func(n int) error { calls.add(n); return errBoom }, mq.WithName("mailer"))
+		var calls recorder.List[int]
+		sub := m.subscribe("n", func(n int) error { calls.Add(n); return errBoom }, mq.WithName("mailer"))
 		m.count("n", 3, mq.WithKey("k"))
 		require.Equal(t, upTo(3), numbersIn(m.letters()))
-		assert.Equal(t, []int{0, 0}, calls.all())
+		assert.Equal(t, []int{0, 0}, calls.All())
 
 		require.NoError(t, sub.Unsubscribe())
 		assert.ErrorIs(t, sub.ResumeKey(t.Context(), "k"), mq.ErrNoRoute)

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 func goexit() error {
@@ -68,17 +69,17 @@ func TestAFailureInALongRunRepeatsOnlyItself(t *testing.T) {
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			m := newBus(t)
-			var done journal[int]
+			var done recorder.List[int]
 			m.subscribe("n", func(msg mq.Message[int]) error {
 				if msg.Value%100 == 50 && msg.Attempt == 1 {
 					return fail()
 				}
-				done.add(msg.Value)
+				done.Add(msg.Value)
 				return nil
 			})
 			require.NoError(t, numbers.PublishBatch(t.Context(), m.MQ, upTo(500), mq.WithKey("k")))
 			m.settle()
-			assert.Equal(t, upTo(500), done.all())
+			assert.Equal(t, upTo(500), done.All())
 			assert.EqualValues(t, 5, m.Stats().Retried)
 		})
 	}
@@ -110,12 +111,12 @@ func TestOutcomesWrapTheirCause(t *testing.T) {
 func TestARetryConcernsOnlyItsOwnSubscription(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t)
-		var calls journal[int]
+		var calls recorder.List[int]
 		m.subscribe("n", failOnce(&calls))
 		l := listen[int](m, "n")
 		m.publish("n", 0)
 		assert.Equal(t, []int{0}, l.got())
-		assert.Equal(t, []int{0, 0}, calls.all())
+		assert.Equal(t, []int{0, 0}, calls.All())
 	})
 }
 
@@ -167,9 +168,9 @@ func TestEachAttemptHasAWholeDeadlineAndWaitsForTheLast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t, mq.WithTimeout(time.Second), mq.WithConcurrency(4), retryEvery(0))
 		start := time.Now()
-		var starts journal[time.Duration]
+		var starts recorder.List[time.Duration]
 		m.subscribe("n", func(ctx context.Context, msg mq.Message[int]) error {
-			starts.add(time.Since(start))
+			starts.Add(time.Since(start))
 			deadline, _ := ctx.Deadline()
 			assert.NoError(t, ctx.Err())
 			assert.Equal(t, time.Second, time.Until(deadline))
@@ -180,7 +181,7 @@ func TestEachAttemptHasAWholeDeadlineAndWaitsForTheLast(t *testing.T) {
 		})
 		m.publish("n", 1)
 		assert.Empty(t, m.letters())
-		assert.Equal(t, []time.Duration{0, time.Minute}, starts.all())
+		assert.Equal(t, []time.Duration{0, time.Minute}, starts.All())
 	})
 }
 

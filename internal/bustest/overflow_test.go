@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 func TestDroppingPolicies(t *testing.T) {
@@ -29,10 +30,10 @@ func TestDroppingPolicies(t *testing.T) {
 		} {
 			inBubble(t, name+" "+how, func(t *testing.T) {
 				m := newBus(t)
-				var dropped journal[int]
+				var dropped recorder.List[int]
 				s := newTurnstile(m, "n", roomFor(3), mq.WithOverflow(c.policy), mq.WithObserver(func(e mq.Event) {
 					if e.Kind == mq.EventDropped {
-						dropped.add(e.Value().(int))
+						dropped.Add(e.Value().(int))
 					}
 				}))
 				other := listen[int](m, "n")
@@ -41,7 +42,7 @@ func TestDroppingPolicies(t *testing.T) {
 				assert.Zero(t, elapsed(func() { publish(m, upTo(6)[1:]) }))
 				s.open()
 				assert.Equal(t, c.kept, s.got())
-				assert.Equal(t, c.dropped, dropped.all())
+				assert.Equal(t, c.dropped, dropped.All())
 				assert.EqualValues(t, 3, s.Stats().Dropped)
 				assert.Equal(t, upTo(6), other.got())
 			})
@@ -52,13 +53,13 @@ func TestDroppingPolicies(t *testing.T) {
 func TestDropOldestTakesAWaitingRetryAndFreesItsKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t, retryEvery(time.Hour))
-		var calls journal[int]
+		var calls recorder.List[int]
 		m.subscribe("n", failOnce(&calls), roomFor(2), mq.WithOverflow(mq.DropOldest))
 		m.count("n", 2, mq.WithKey("k"))
 		synctest.Wait()
 		m.publish("n", 2, mq.WithKey("k"))
 		assert.Zero(t, elapsed(m.settle))
-		assert.Equal(t, upTo(3), calls.all())
+		assert.Equal(t, upTo(3), calls.All())
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 func explode(int) { panic(errBoom) }
@@ -43,7 +44,7 @@ func TestAPanicInACallbackLosesNoMessage(t *testing.T) {
 		} {
 			inBubble(t, how+" in "+name, func(t *testing.T) {
 				m := newBus(t, mq.WithMaxAttempts(2))
-				var calls journal[int]
+				var calls recorder.List[int]
 				m.subscribe("n", failOnce(&calls), opt)
 				m.subscribe("n", func(int) error { return errBoom }, opt)
 				_, err := numbers.SubscribeBatch(m.MQ, func(context.Context, []mq.Message[int]) error { return errBoom }, opt)
@@ -51,7 +52,7 @@ func TestAPanicInACallbackLosesNoMessage(t *testing.T) {
 				shown := m.DeadLetters()
 				m.count("n", 3, mq.WithKey("k"))
 				m.settle()
-				assert.Equal(t, []int{0, 0, 1, 2}, calls.all())
+				assert.Equal(t, []int{0, 0, 1, 2}, calls.All())
 				assert.Len(t, shown, 6)
 				assert.Equal(t, how == "panic", len(m.logged("kaput")) > 0)
 			})
@@ -61,12 +62,12 @@ func TestAPanicInACallbackLosesNoMessage(t *testing.T) {
 
 func TestAPanicInABusObserverSparesThePublisherAndOtherObservers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var events journal[mq.Event]
-		m := newBus(t, mq.WithObserver(func(mq.Event) { panic("kaput") }), mq.WithObserver(events.add))
+		var events recorder.List[mq.Event]
+		m := newBus(t, mq.WithObserver(func(mq.Event) { panic("kaput") }), mq.WithObserver(events.Add))
 		l := listen[int](m, "n")
 		m.publish("n", 1)
 		assert.Equal(t, 1, l.only())
-		assert.Len(t, events.all(), 3)
+		assert.Len(t, events.All(), 3)
 	})
 }
 

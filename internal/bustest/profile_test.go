@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 // ownLabels returns the calling goroutine's labels, as a profile shows them.
@@ -30,59 +31,59 @@ func ownLabels() string {
 func TestProfileLabels(t *testing.T) {
 	t.Run("each handler wears its own, also on a worker that another has started", func(t *testing.T) {
 		m := newBus(t, mq.WithProfileLabels())
-		var seen journal[string]
+		var seen recorder.List[string]
 		m.subscribe("first", func(ctx context.Context, n int) error {
-			seen.add(ownLabels())
+			seen.Add(ownLabels())
 			return numbers.Publish(ctx, m.MQ, n)
 		}, mq.WithName("single"))
 		batch, err := numbers.SubscribeBatch(m.MQ, func(context.Context, []mq.Message[int]) error {
-			seen.add(ownLabels())
+			seen.Add(ownLabels())
 			return nil
 		})
 		require.NoError(t, err)
 		m.publish("first", 1)
 		m.settle()
-		assert.Equal(t, []string{`{"mq.subscription":"single"}`, `{"mq.subscription":"` + batch.Name() + `"}`}, seen.all())
+		assert.Equal(t, []string{`{"mq.subscription":"single"}`, `{"mq.subscription":"` + batch.Name() + `"}`}, seen.All())
 	})
 
 	t.Run("a handler adds to them, and to those of WithContext", func(t *testing.T) {
 		m := newBus(t, mq.WithProfileLabels())
-		var seen journal[string]
+		var seen recorder.List[string]
 		m.subscribe("n", func(ctx context.Context, _ int) {
-			pprof.Do(ctx, pprof.Labels("step", "pay"), func(context.Context) { seen.add(ownLabels()) })
-			seen.add(ownLabels())
+			pprof.Do(ctx, pprof.Labels("step", "pay"), func(context.Context) { seen.Add(ownLabels()) })
+			seen.Add(ownLabels())
 		}, mq.WithGroup("g"), mq.WithContext(pprof.WithLabels(context.Background(), pprof.Labels("app", "shop"))))
 		m.publish("n", 1)
 		m.settle()
 		assert.Equal(t, []string{
 			`{"app":"shop", "mq.subscription":"g", "step":"pay"}`, `{"app":"shop", "mq.subscription":"g"}`,
-		}, seen.all())
+		}, seen.All())
 	})
 
 	for name, end := range map[string]func(){"returns": func() {}, "panics": func() { panic("boom") }, "exits": runtime.Goexit} {
 		t.Run("none stays on the worker after a handler that "+name, func(t *testing.T) {
-			var after journal[string]
+			var after recorder.List[string]
 			m := newBus(t, mq.WithProfileLabels(), mq.WithMaxAttempts(1), mq.WithObserver(func(e mq.Event) {
 				if e.Kind == mq.EventDeadLettered { // which the worker reports after the call
-					after.add(ownLabels())
+					after.Add(ownLabels())
 				}
 			}))
 			m.subscribe("n", func(int) error { end(); return errBoom })
 			m.publish("n", 1)
 			m.settle()
-			assert.Equal(t, []string{""}, after.all())
+			assert.Equal(t, []string{""}, after.All())
 		})
 	}
 
 	t.Run("there are none unless asked for", func(t *testing.T) {
 		m := newBus(t)
-		var seen journal[string]
+		var seen recorder.List[string]
 		m.subscribe("n", func(ctx context.Context, _ int) {
 			label, _ := pprof.Label(ctx, "mq.subscription")
-			seen.add(ownLabels() + label)
+			seen.Add(ownLabels() + label)
 		})
 		m.publish("n", 1)
 		m.settle()
-		assert.Equal(t, []string{""}, seen.all())
+		assert.Equal(t, []string{""}, seen.All())
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 // busKinds holds, for each way that a publish can take, the options that lead to it.
@@ -66,31 +67,31 @@ func TestWithHeaderLeavesTheOriginalAlone(t *testing.T) {
 
 func TestAnIDIsTheSameForAllSubscriptionsAndAttempts(t *testing.T) {
 	onEachBus(t, func(t *testing.T, m *testBus) {
-		var ids journal[string]
-		fail := func(msg mq.Message[int]) error { ids.add(msg.ID()); return errBoom }
+		var ids recorder.List[string]
+		fail := func(msg mq.Message[int]) error { ids.Add(msg.ID()); return errBoom }
 		m.subscribe("a", fail, mq.WithMaxAttempts(2))
 		m.subscribe("a", fail, mq.WithMaxAttempts(2), mq.WithSharedValues())
 		m.publish("a", 1)
 		id := m.letters()[0].ID()
 		assert.NotEmpty(t, id)
-		assert.Equal(t, []string{id, id, id, id}, ids.all())
+		assert.Equal(t, []string{id, id, id, id}, ids.All())
 	})
 }
 
 func TestIDsAreUniqueAcrossPublishersAndBuses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var ids journal[string]
+		var ids recorder.List[string]
 		var publishers sync.WaitGroup
 		for _, opts := range busKinds {
 			m := newBus(t, opts...)
-			m.subscribe("n", func(msg mq.Message[int]) { ids.add(msg.ID()) })
+			m.subscribe("n", func(msg mq.Message[int]) { ids.Add(msg.ID()) })
 			publishers.Go(func() { m.count("n", 1000) })
 			publishers.Go(func() { assert.NoError(t, numbers.PublishBatch(t.Context(), m.MQ, upTo(5000))) })
 		}
 		publishers.Wait()
 		synctest.Wait()
 		distinct := make(map[string]bool)
-		for _, id := range ids.all() {
+		for _, id := range ids.All() {
 			distinct[id] = true
 		}
 		assert.Equal(t, 6000*len(busKinds), len(distinct))
@@ -194,15 +195,15 @@ func TestAZeroBusNamesTheMistake(t *testing.T) {
 func TestADelayedMessageJoinsItsKeyWhenDue(t *testing.T) {
 	onEachBus(t, func(t *testing.T, m *testBus) {
 		start := time.Now()
-		var calls journal[string]
-		m.subscribe("a", func(s string) { calls.add(s + " at " + time.Since(start).String()) })
+		var calls recorder.List[string]
+		m.subscribe("a", func(s string) { calls.Add(s + " at " + time.Since(start).String()) })
 		key := mq.WithKey("k")
 		m.publish("a", "late", key, mq.WithDelay(time.Hour))
 		m.publish("a", "soon", key, mq.WithDelay(time.Hour), mq.WithDelay(time.Minute))
 		m.publish("a", "soon too", key, mq.WithDelay(time.Minute))
 		m.publish("a", "now", key, mq.WithDelay(0))
 		m.settle()
-		assert.Equal(t, []string{"now at 0s", "soon at 1m0s", "soon too at 1m0s", "late at 1h0m0s"}, calls.all())
+		assert.Equal(t, []string{"now at 0s", "soon at 1m0s", "soon too at 1m0s", "late at 1h0m0s"}, calls.All())
 	})
 }
 
@@ -226,7 +227,7 @@ func TestTheLongestDelayDoesNotWrapAround(t *testing.T) {
 		l := listen[int](m, "n")
 		m.publish("n", 0, mq.WithDelay(math.MaxInt64))
 		time.Sleep(1000 * time.Hour)
-		assert.Empty(t, l.all())
+		assert.Empty(t, l.All())
 		assert.Equal(t, []int{0}, numbersIn(m.leftovers()))
 	})
 }

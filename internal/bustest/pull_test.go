@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 func pull(m *testBus, opts ...mq.SubscribeOption) *mq.Puller[int] {
@@ -201,13 +202,13 @@ func TestReceiversShareAPullerUntilItIsDrained(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t)
 		p := pull(m)
-		var got journal[int]
+		var got recorder.List[int]
 		var receivers sync.WaitGroup
 		for range 4 {
 			receivers.Go(func() {
 				for d := range p.All(t.Context()) {
 					time.Sleep(time.Second)
-					got.add(d.Value)
+					got.Add(d.Value)
 					assert.NoError(t, d.Ack())
 				}
 			})
@@ -216,7 +217,7 @@ func TestReceiversShareAPullerUntilItIsDrained(t *testing.T) {
 		m.count("n", 40)
 		require.NoError(t, p.Unsubscribe())
 		assert.Equal(t, 10*time.Second, elapsed(receivers.Wait))
-		assert.ElementsMatch(t, upTo(40), got.all())
+		assert.ElementsMatch(t, upTo(40), got.All())
 	})
 }
 
@@ -248,10 +249,10 @@ func TestAMessageThatWasHandedBackCannotBeSettled(t *testing.T) {
 func TestAMessageDroppedAsItsLeaseEndsIsNotRetried(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t)
-		var kinds journal[mq.EventKind]
+		var kinds recorder.List[mq.EventKind]
 		p, err := numbers.Pull(m.MQ, mq.WithGroup("g"), mq.WithLease(time.Second), mq.WithObserver(func(e mq.Event) {
 			if e.Value() == 1 {
-				kinds.add(e.Kind)
+				kinds.Add(e.Kind)
 			} else if e.Kind == mq.EventRetried {
 				time.Sleep(time.Second)
 			}
@@ -263,7 +264,7 @@ func TestAMessageDroppedAsItsLeaseEndsIsNotRetried(t *testing.T) {
 		time.Sleep(1500 * ms)
 		require.NoError(t, m.DeleteGroup(t.Context(), "g"))
 		time.Sleep(time.Minute)
-		assert.Equal(t, []mq.EventKind{mq.EventStarted, mq.EventDropped}, kinds.all())
+		assert.Equal(t, []mq.EventKind{mq.EventStarted, mq.EventDropped}, kinds.All())
 	})
 }
 
@@ -333,7 +334,7 @@ func TestAnUnsubscribedPuller(t *testing.T) {
 func TestEveryIdlePullerOfAGroupCanBeWoken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t)
-		var got journal[int]
+		var got recorder.List[int]
 		for i := range 20 {
 			p, patience := pull(m, inWorkers), time.Hour
 			if i%2 == 0 {
@@ -342,7 +343,7 @@ func TestEveryIdlePullerOfAGroupCanBeWoken(t *testing.T) {
 			for range 2 {
 				go func() {
 					if deliveries, err := p.Receive(within(t, patience), 1); err == nil {
-						got.add(deliveries[0].Value)
+						got.Add(deliveries[0].Value)
 					}
 				}()
 			}
@@ -350,7 +351,7 @@ func TestEveryIdlePullerOfAGroupCanBeWoken(t *testing.T) {
 		time.Sleep(time.Second)
 		require.NoError(t, numbers.PublishBatch(t.Context(), m.MQ, upTo(20)))
 		synctest.Wait()
-		assert.ElementsMatch(t, upTo(20), got.all())
+		assert.ElementsMatch(t, upTo(20), got.All())
 	})
 }
 

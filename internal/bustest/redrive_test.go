@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 func TestRedriveGoesToItsOwnSubscriptionWithAttemptsReset(t *testing.T) {
@@ -23,10 +24,10 @@ func TestRedriveGoesToItsOwnSubscriptionWithAttemptsReset(t *testing.T) {
 	} {
 		inBubble(t, name, func(t *testing.T) {
 			m := newBus(t, mq.WithMaxAttempts(2), mq.WithCapacity(1, plenty))
-			var calls journal[string]
+			var calls recorder.List[string]
 			var mended atomic.Bool
 			m.subscribe("n", func(msg mq.Message[int]) error {
-				calls.add(fmt.Sprint(msg.ID(), msg.Key, msg.Header("h"), msg.Attempt))
+				calls.Add(fmt.Sprint(msg.ID(), msg.Key, msg.Header("h"), msg.Attempt))
 				if mended.Load() {
 					return nil
 				}
@@ -39,7 +40,7 @@ func TestRedriveGoesToItsOwnSubscriptionWithAttemptsReset(t *testing.T) {
 			mended.Store(true)
 			require.NoError(t, m.Redrive(t.Context(), letter))
 			assert.Zero(t, elapsed(m.settle), "its delay is over")
-			assert.Equal(t, []string{"ikv1", "ikv2", "ikv1"}, calls.all())
+			assert.Equal(t, []string{"ikv1", "ikv2", "ikv1"}, calls.All())
 			assert.Equal(t, []int{7}, other.got())
 			assert.Empty(t, m.letters())
 		})

@@ -15,6 +15,7 @@ import (
 	"github.com/mq/mq"
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/internal/memdriver"
+	"github.com/mq/mq/internal/recorder"
 	"github.com/mq/mq/matcher"
 )
 
@@ -151,17 +152,17 @@ func TestRemoteGroups(t *testing.T) {
 		m := b.bus()
 		require.NoError(t, m.DeclareGroup(t.Context(), "workers", "n"))
 		m.count("n", 50, oneKey)
-		var got journal[int]
+		var got recorder.List[int]
 		for range 50 {
 			self := make(chan *mq.Subscription, 1)
 			member := m.subscribe("n", func(n int) error {
-				got.add(n)
+				got.Add(n)
 				return (<-self).Unsubscribe()
 			}, inWorkers)
 			self <- member
 			<-member.Done()
 		}
-		assert.Equal(t, upTo(50), got.all())
+		assert.Equal(t, upTo(50), got.All())
 		b.holds(0, 0)
 		assert.Zero(t, b.Load().Consumers)
 	})
@@ -173,9 +174,9 @@ func TestRemoteGroups(t *testing.T) {
 		second := listen[int](b.bus(), "n", inWorkers)
 		require.NoError(t, first.Unsubscribe())
 		recuperate()
-		assert.Empty(t, second.all())
+		assert.Empty(t, second.All())
 		first.step()
-		assert.Equal(t, []int{1, 2}, second.all())
+		assert.Equal(t, []int{1, 2}, second.All())
 	})
 	onBroker(t, "deleting ends members everywhere, paused ones too", func(t *testing.T, b testBroker) {
 		m := b.bus()
@@ -212,14 +213,14 @@ func TestRemotePublish(t *testing.T) {
 		assert.EqualValues(t, 1, m.Stats().Published)
 	})
 	onBroker(t, "a batch goes, and is observed, whole or not at all", func(t *testing.T, b testBroker) {
-		var events journal[mq.EventKind]
-		m := b.bus(mq.WithObserver(func(e mq.Event) { events.add(e.Kind) }))
+		var events recorder.List[mq.EventKind]
+		m := b.bus(mq.WithObserver(func(e mq.Event) { events.Add(e.Kind) }))
 		require.NoError(t, m.DeclareGroup(t.Context(), "workers", "n"))
 		const anything mq.Topic[any] = "n"
 		assert.ErrorIs(t, anything.PublishBatch(t.Context(), m.MQ, []any{1, make(chan int)}), mq.ErrBadValue)
 		require.NoError(t, anything.PublishBatch(t.Context(), m.MQ, []any{1, 2}))
 		b.holds(2, 0)
-		assert.Equal(t, []mq.EventKind{mq.EventPublished, mq.EventPublished}, events.all())
+		assert.Equal(t, []mq.EventKind{mq.EventPublished, mq.EventPublished}, events.All())
 	})
 	onBroker(t, "a shutdown ends calls that wait", func(t *testing.T, b testBroker) {
 		m := b.bus()
@@ -286,7 +287,7 @@ func TestRemoteReadAhead(t *testing.T) {
 		m.count("n", 2000, mq.WithDelay(time.Hour))
 		m.publish("n", -1)
 		b.holds(0, 2000)
-		assert.Equal(t, []int{-1}, l.all())
+		assert.Equal(t, []int{-1}, l.All())
 		assert.Len(t, l.got(), 2001)
 	})
 }

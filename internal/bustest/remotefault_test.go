@@ -18,6 +18,7 @@ import (
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/internal/memdriver"
 	"github.com/mq/mq/internal/outbox"
+	"github.com/mq/mq/internal/recorder"
 	"github.com/mq/mq/mqtest"
 )
 
@@ -30,7 +31,7 @@ func TestRemoteLostSession(t *testing.T) {
 			m.count("n", 5, oneKey)
 			recuperate()
 			b.holds(0, 0)
-			assert.Subset(t, l.all(), upTo(5))
+			assert.Subset(t, l.All(), upTo(5))
 			assert.Len(t, m.logged("boom"), 3)
 		})
 	}
@@ -44,7 +45,7 @@ func TestRemoteLostSession(t *testing.T) {
 		assert.Equal(t, []int{0}, s.started())
 		s.open()
 		b.holds(0, 0)
-		assert.Equal(t, []int{0, 0, 1, 2}, s.all())
+		assert.Equal(t, []int{0, 0, 1, 2}, s.All())
 	})
 	onBroker(t, "no call starts while an acknowledgement hangs on a lost hold", func(t *testing.T, b testBroker) {
 		m := b.bus()
@@ -146,14 +147,14 @@ func TestRemoteLetters(t *testing.T) {
 	} {
 		onBroker(t, name, func(t *testing.T, b testBroker) {
 			m := b.bus()
-			var calls journal[int]
-			sub := m.subscribe("n", func(n int) error { calls.add(n); return mq.Reject(errBoom) }, c.where)
+			var calls recorder.List[int]
+			sub := m.subscribe("n", func(n int) error { calls.Add(n); return mq.Reject(errBoom) }, c.where)
 			b.fail(memdriver.Bury, int64(c.failures), driver.ErrNoQueue)
 			m.publish("n", 1)
 			recuperate()
 			b.holds(0, 0)
 			assert.EqualValues(t, 1, m.onlyLetter().Value)
-			assert.Len(t, calls.all(), c.calls)
+			assert.Len(t, calls.All(), c.calls)
 			assert.NoError(t, sub.Err())
 		})
 	}
@@ -220,7 +221,7 @@ func TestRemoteUnsubscribe(t *testing.T) {
 		m.publish("n", -1)
 		s.open()
 		assert.True(t, hasEnded(s.Subscription))
-		assert.Equal(t, upTo(2000), s.all())
+		assert.Equal(t, upTo(2000), s.All())
 		assert.Empty(t, b.Queues())
 	})
 	onBroker(t, "a puller that never asked ends", func(t *testing.T, b testBroker) {
@@ -262,9 +263,9 @@ func TestRemoteShutdown(t *testing.T) {
 	onBroker(t, "private queues are emptied, with what handlers publish", func(t *testing.T, b testBroker) {
 		m := b.bus()
 		b.Intercept(memdriver.Receive, func(context.Context) error { time.Sleep(ms); return nil })
-		var got journal[int]
+		var got recorder.List[int]
 		m.subscribe("n", func(ctx context.Context, n int) error {
-			got.add(n)
+			got.Add(n)
 			if n == 9 {
 				return nil
 			}
@@ -272,7 +273,7 @@ func TestRemoteShutdown(t *testing.T) {
 		}, privately)
 		m.publish("n", 0)
 		require.NoError(t, m.Close())
-		assert.Equal(t, upTo(10), got.all())
+		assert.Equal(t, upTo(10), got.All())
 		assert.Empty(t, b.Queues())
 	})
 	onBroker(t, "a group finishes what it has read, and leaves the rest", func(t *testing.T, b testBroker) {
@@ -283,7 +284,7 @@ func TestRemoteShutdown(t *testing.T) {
 		closed := aside(m.Close)
 		s.open()
 		require.NoError(t, <-closed)
-		assert.Equal(t, upTo(4), s.all())
+		assert.Equal(t, upTo(4), s.All())
 		b.holds(6, 0)
 	})
 	onBroker(t, "out of time, only a private queue's messages come back", func(t *testing.T, b testBroker) {
@@ -357,9 +358,9 @@ func TestASlowBuryHoldsUpOnlyItsOwnWorkerAndKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newBroker(t, memdriver.Config{})
 		m := b.bus()
-		var calls journal[int]
+		var calls recorder.List[int]
 		m.subscribe("n", func(n int) error {
-			if calls.add(n); n < 10 {
+			if calls.Add(n); n < 10 {
 				return mq.Reject(errBoom)
 			}
 			return nil
@@ -371,7 +372,7 @@ func TestASlowBuryHoldsUpOnlyItsOwnWorkerAndKey(t *testing.T) {
 			m.publish("n", n)
 		}
 		synctest.Wait()
-		assert.Equal(t, []int{0, 10, 2}, calls.all(), "both workers are now storing letters")
+		assert.Equal(t, []int{0, 10, 2}, calls.All(), "both workers are now storing letters")
 		letGo()
 		b.holds(0, 0)
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 	"github.com/mq/mq/matcher"
 )
 
@@ -31,16 +32,16 @@ func TestTopicsRouteAsRecordedFromRabbitMQ(t *testing.T) {
 
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t)
-		takers := make([]journal[int], len(recorded.Cases))
+		takers := make([]recorder.List[int], len(recorded.Cases))
 		for i, pattern := range recorded.Patterns {
-			m.subscribe(pattern, func(c int) { takers[c].add(i) })
+			m.subscribe(pattern, func(c int) { takers[c].Add(i) })
 		}
 		for c := range recorded.Cases {
 			m.publish(recorded.Cases[c].Topic, c)
 		}
 		m.settle()
 		for c, want := range recorded.Cases {
-			assert.ElementsMatch(t, want.Matches, takers[c].all(), "topic %q", want.Topic)
+			assert.ElementsMatch(t, want.Matches, takers[c].All(), "topic %q", want.Topic)
 		}
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 func TestCloseDeliversTheWholeBacklog(t *testing.T) {
@@ -23,20 +24,20 @@ func TestCloseDeliversTheWholeBacklog(t *testing.T) {
 		closing := aside(m.Close)
 		s.open()
 		require.NoError(t, <-closing)
-		assert.Equal(t, upTo(10_000), s.all())
+		assert.Equal(t, upTo(10_000), s.All())
 		time.Sleep(time.Hour)
-		assert.Len(t, s.all(), 10_000)
+		assert.Len(t, s.All(), 10_000)
 	})
 }
 
 func TestCloseWaitsForRetriesDelaysAndLeavers(t *testing.T) {
 	onEachBus(t, func(t *testing.T, m *testBus) {
-		var calls journal[int]
+		var calls recorder.List[int]
 		sub := m.subscribe("n", failOnce(&calls), retryEvery(10*time.Second))
 		m.publish("n", 0, mq.WithDelay(10*time.Second))
 		require.NoError(t, sub.Unsubscribe())
 		assert.Equal(t, 20*time.Second, elapsed(func() { assert.NoError(t, m.Close()) }))
-		assert.Equal(t, []int{0, 0}, calls.all())
+		assert.Equal(t, []int{0, 0}, calls.All())
 	})
 }
 
@@ -44,17 +45,17 @@ func TestAFollowUpDuringCloseIsHandled(t *testing.T) {
 	for name, publish := range waysToPublish {
 		t.Run(name, func(t *testing.T) {
 			onEachBus(t, func(t *testing.T, m *testBus) {
-				var calls journal[int]
+				var calls recorder.List[int]
 				m.subscribe("n", func(ctx context.Context, n int) {
 					time.Sleep(time.Second)
-					calls.add(n)
+					calls.Add(n)
 					if n < 3 {
 						assert.NoError(t, publish(ctx, m, "n", n+1))
 					}
 				})
 				m.publish("n", 0)
 				require.NoError(t, m.Close())
-				assert.Equal(t, upTo(4), calls.all())
+				assert.Equal(t, upTo(4), calls.All())
 			})
 		})
 	}
@@ -156,7 +157,7 @@ func TestWhatComesBackAtOnce(t *testing.T) {
 		},
 		"a long delay": func(m *testBus) { listen[int](m, "n"); m.count("n", 3, mq.WithDelay(31*time.Second)) },
 		"a long retry, with its key": func(m *testBus) {
-			m.subscribe("n", failOnce(new(journal[int])), retryEvery(time.Minute))
+			m.subscribe("n", failOnce(new(recorder.List[int])), retryEvery(time.Minute))
 			m.count("n", 3, key)
 			m.publish("n", 9, mq.WithKey("other"))
 		},
@@ -210,17 +211,17 @@ func TestAHandlerBeginsAShutdownWithoutWaiting(t *testing.T) {
 	for name, stop := range waysToStop {
 		inBubble(t, name, func(t *testing.T) {
 			m := newBus(t)
-			var calls journal[int]
+			var calls recorder.List[int]
 			sub := m.subscribe("n", func(ctx context.Context, n int) {
 				assert.Zero(t, elapsed(func() { assert.NoError(t, stop(ctx, m)) }))
 				time.Sleep(time.Second)
-				calls.add(n)
+				calls.Add(n)
 			})
 			require.NoError(t, numbers.PublishBatch(t.Context(), m.MQ, upTo(3)))
 			synctest.Wait()
 			assert.Same(t, mq.ErrMQClosed, m.Publish("n", 9))
 			assert.Equal(t, 3*time.Second, elapsed(func() { <-sub.Done() }), "it ends with no further Close")
-			assert.Equal(t, upTo(3), calls.all())
+			assert.Equal(t, upTo(3), calls.All())
 			assert.NoError(t, m.Close())
 		})
 	}
@@ -270,19 +271,19 @@ func TestAHandlerOfAnotherBusWaitsLikeAnyOutsider(t *testing.T) {
 
 func TestWaitFailsInAHandler(t *testing.T) {
 	onEachBus(t, func(t *testing.T, m *testBus) {
-		var results journal[error]
+		var results recorder.List[error]
 		wait := func(ctx context.Context) {
-			results.add(m.Wait(ctx))
-			results.add(m.Wait(context.Background()))
-			results.add(onAGoroutine(ctx, m.Wait))
+			results.Add(m.Wait(ctx))
+			results.Add(m.Wait(context.Background()))
+			results.Add(onAGoroutine(ctx, m.Wait))
 		}
 		m.subscribe("n", func(ctx context.Context, _ int) { wait(ctx) }, mq.WithTimeout(time.Hour))
 		_, err := numbers.SubscribeBatch(m.MQ, func(ctx context.Context, _ []mq.Message[int]) error { wait(ctx); return nil })
 		require.NoError(t, err)
 		m.publish("n", 0)
 		assert.Zero(t, elapsed(m.settle))
-		require.Len(t, results.all(), 6)
-		for _, err := range results.all() {
+		require.Len(t, results.All(), 6)
+		for _, err := range results.All() {
 			assert.ErrorContains(t, err, "handler")
 		}
 	})
@@ -334,10 +335,10 @@ func TestCloseLosesNoRacingPublish(t *testing.T) {
 func TestAHandlerMaySubscribeDuringAShutdown(t *testing.T) {
 	ask := func(t *testing.T, m *testBus) {
 		m.subscribe("questions", func(n int) error { return m.Publish("n", n+1) }, privately)
-		var answers journal[int]
+		var answers recorder.List[int]
 		m.subscribe("orders", func(ctx context.Context, n int) error {
 			time.Sleep(time.Second)
-			heard, err := m.Subscribe("n", answers.add, privately)
+			heard, err := m.Subscribe("n", answers.Add, privately)
 			if err != nil {
 				return err
 			}
@@ -350,7 +351,7 @@ func TestAHandlerMaySubscribeDuringAShutdown(t *testing.T) {
 				return err
 			}
 			for d := range replies.All(ctx) {
-				answers.add(d.Value)
+				answers.Add(d.Value)
 				err = d.Ack()
 			}
 			return err
@@ -359,7 +360,7 @@ func TestAHandlerMaySubscribeDuringAShutdown(t *testing.T) {
 		closed := aside(m.Close)
 		assert.Same(t, mq.ErrMQClosed, errorOf(m.Subscribe("n", func(int) {}, privately)), "nobody else may")
 		require.NoError(t, <-closed)
-		assert.Equal(t, []int{8, 8}, answers.all())
+		assert.Equal(t, []int{8, 8}, answers.All())
 		assert.Zero(t, m.Stats().Retried)
 	}
 	inBubble(t, "in memory", func(t *testing.T) { ask(t, newBus(t)) })

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 func TestUnsubscribeReturnsAtOnceAndStillDelivers(t *testing.T) {
@@ -33,12 +34,12 @@ func TestUnsubscribeReturnsAtOnceAndStillDelivers(t *testing.T) {
 func TestRetriesGoOnAfterUnsubscribe(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t)
-		var calls journal[int]
+		var calls recorder.List[int]
 		sub := m.subscribe("n", failOnce(&calls))
 		m.count("n", 2, mq.WithKey("k"))
 		require.NoError(t, sub.Unsubscribe())
 		<-sub.Done()
-		assert.Equal(t, []int{0, 0, 1}, calls.all())
+		assert.Equal(t, []int{0, 0, 1}, calls.All())
 	})
 }
 
@@ -82,9 +83,9 @@ func TestAHandlerUnsubscribesItself(t *testing.T) {
 func TestAContextEndsItsSubscription(t *testing.T) {
 	onEachBus(t, func(t *testing.T, m *testBus) {
 		ctx, cancel := context.WithCancelCause(t.Context())
-		var calls journal[int]
+		var calls recorder.List[int]
 		sub := m.subscribe("n", func(ctx context.Context, n int) {
-			calls.add(n)
+			calls.Add(n)
 			<-ctx.Done()
 			time.Sleep(time.Second)
 		}, mq.WithContext(ctx), roomFor(3))
@@ -97,7 +98,7 @@ func TestAContextEndsItsSubscription(t *testing.T) {
 		assert.Equal(t, time.Second, elapsed(func() { <-sub.Done() }), "Done waits for the last call")
 		assert.Zero(t, elapsed(m.settle))
 		assert.ErrorIs(t, sub.Err(), errBoom)
-		assert.Equal(t, []int{0}, calls.all())
+		assert.Equal(t, []int{0}, calls.All())
 		assert.EqualValues(t, 3, m.Stats().Dropped)
 		assert.ErrorIs(t, m.Publish("n", 5, mq.WithMandatory()), mq.ErrNoRoute)
 	})
@@ -154,14 +155,14 @@ func TestPauseHoldsTheBacklogUntilResume(t *testing.T) {
 func TestAHandlerPausesItselfAndItsRetry(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t)
-		var calls journal[int]
+		var calls recorder.List[int]
 		var sub *mq.Subscription
 		handle := failOnce(&calls)
 		sub = m.subscribe("n", func(msg mq.Message[int]) error { sub.Pause(); return handle(msg) })
 		m.count("n", 3)
 		for _, want := range [][]int{{0}, {0, 0}, {0, 0, 1}} {
 			time.Sleep(time.Hour)
-			assert.Equal(t, want, calls.all())
+			assert.Equal(t, want, calls.All())
 			sub.Resume()
 		}
 	})

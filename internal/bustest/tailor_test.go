@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 // A taker is a subscription with some mix of what tailors a publish, and what it should get.
@@ -64,7 +65,7 @@ func TestAnyMixOfFiltersSharingAndCodecGivesEachItsOwn(t *testing.T) {
 		inBubble(t, fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			var opts []mq.Option
-			var announced journal[mq.Event]
+			var announced recorder.List[mq.Event]
 			encodes, observed := random.IntN(4) == 0, random.IntN(2) == 0
 			if encodes {
 				opts = append(opts, mq.WithCodec(mq.JSON))
@@ -72,7 +73,7 @@ func TestAnyMixOfFiltersSharingAndCodecGivesEachItsOwn(t *testing.T) {
 			if observed {
 				opts = append(opts, mq.WithObserver(func(e mq.Event) {
 					if e.Subscription == "" {
-						announced.add(e)
+						announced.Add(e)
 					}
 				}))
 			}
@@ -126,9 +127,9 @@ func TestAnyMixOfFiltersSharingAndCodecGivesEachItsOwn(t *testing.T) {
 			assert.EqualValues(t, len(sent), stats.Published+stats.Unrouted)
 			assert.Len(t, slices.DeleteFunc(slices.Clone(routed), func(taken bool) bool { return taken }), int(stats.Unrouted))
 			if observed {
-				require.Len(t, announced.all(), len(sent))
+				require.Len(t, announced.All(), len(sent))
 			}
-			for i, e := range announced.all() {
+			for i, e := range announced.All() {
 				assert.Equal(t, routed[i], e.Kind == mq.EventPublished)
 				assert.Equal(t, sent[i], e.Value())
 			}

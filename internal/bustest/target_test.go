@@ -207,8 +207,8 @@ func TestOnlyASkipBeforeAnyTakeIsWarnedOf(t *testing.T) {
 		m.publish("user.a", userDeleted{"bob"})
 		assert.Equal(t, []userCreated{{"ann"}, {"cy"}}, created.got())
 		assert.Equal(t, userDeleted{"bob"}, deleted.only())
-		require.Len(t, m.log.all(), 1)
-		assert.Contains(t, m.log.all()[0], "subscription=erasure")
+		require.Len(t, m.log.All(), 1)
+		assert.Contains(t, m.log.All()[0], "subscription=erasure")
 	})
 }
 

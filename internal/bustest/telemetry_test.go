@@ -14,23 +14,24 @@ import (
 
 	"github.com/mq/mq"
 	"github.com/mq/mq/internal/backdoor"
+	"github.com/mq/mq/internal/recorder"
 )
 
 // probe writes down the end of each operation that its bus reports.
 type probe struct {
-	journal[string]
+	recorder.List[string]
 	backlogs iter.Seq2[backdoor.Subscription, mq.Figures]
 }
 
 func (p *probe) option() mq.Option { return backdoor.WithTelemetry(p).(mq.Option) }
 
 func (p *probe) end(format string, args ...any) func(error) {
-	return func(err error) { p.add(fmt.Sprintf(format+": %v", append(args, err)...)) }
+	return func(err error) { p.Add(fmt.Sprintf(format+": %v", append(args, err)...)) }
 }
 
 func (p *probe) Watch(backlogs iter.Seq2[backdoor.Subscription, mq.Figures]) func() {
 	p.backlogs = backlogs
-	return func() { p.add("stop") }
+	return func() { p.Add("stop") }
 }
 
 func (p *probe) Send(ctx context.Context, _ mq.Meta, count int, _ time.Time) (context.Context, []backdoor.Header, func(error)) {
@@ -66,8 +67,8 @@ func TestTelemetry(t *testing.T) {
 		assert.ElementsMatch(t, []string{
 			"send 2: <nil>", "process single in t: runtime.Goexit was called", "process single in t: <nil>",
 			"batch of 2 for n: boom", "stop",
-		}, p.all())
-		assert.Empty(t, replaced.all())
+		}, p.All())
+		assert.Empty(t, replaced.All())
 	})
 
 	inBubble(t, "a panic keeps its value and its stack", func(t *testing.T) {
@@ -88,7 +89,7 @@ func TestTelemetry(t *testing.T) {
 		_, err = puller.Receive(t.Context(), 1)
 		require.NoError(t, err)
 		assert.ErrorIs(t, m.letters()[0].Err, mq.ErrLeaseLost)
-		assert.Contains(t, m.log.all()[0], "a bad exporter")
+		assert.Contains(t, m.log.All()[0], "a bad exporter")
 	})
 
 	inBubble(t, "backlogs go by name, group or pattern", func(t *testing.T) {

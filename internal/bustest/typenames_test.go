@@ -8,34 +8,35 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 // twins returns values of two distinct types, both named bustest.deleted, and a handler of the second.
-func twins(calls *journal[int]) (first, second, handler any) {
+func twins(calls *recorder.List[int]) (first, second, handler any) {
 	{
 		type deleted struct{ ID int }
 		first = deleted{1}
 	}
 	type deleted struct{ ID int }
-	return first, deleted{2}, func(d deleted) { calls.add(d.ID) }
+	return first, deleted{2}, func(d deleted) { calls.Add(d.ID) }
 }
 
 func TestTypesOfOneNameAreDifferentEvents(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var calls journal[int]
+		var calls recorder.List[int]
 		first, second, handler := twins(&calls)
 		m := newBus(t)
 		m.subscribe("a", handler)
 		m.publish("a", first)
 		m.publish("a", second)
 		m.settle()
-		assert.Equal(t, []int{2}, calls.all())
+		assert.Equal(t, []int{2}, calls.All())
 		assert.Len(t, m.logged("give both the same MessageType"), 1)
 	})
 }
 
 func TestABusWithACodecRefusesASecondTypeOfOneName(t *testing.T) {
-	first, second, handler := twins(new(journal[int]))
+	first, second, handler := twins(new(recorder.List[int]))
 	refuses := func(t *testing.T, newBus func() *testBus) {
 		m := newBus()
 		m.subscribe("a", handler, privately)

@@ -3,7 +3,6 @@ package parity
 import (
 	"os"
 	"os/exec"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq/amqptest"
+	"github.com/mq/mq/internal/rounds"
 )
 
 // BenchmarkBesideRabbitMQ reports medians for both servers. To time RabbitMQ's start it runs one
@@ -21,7 +21,7 @@ func BenchmarkBesideRabbitMQ(b *testing.B) {
 		b.Skip("set RMQ_PORT to a free port, for scripts/rabbitmq")
 	}
 	var url string
-	var ourStarts, ourRates, theirRates []float64
+	var ourStarts []float64
 	theirStart := timeToConnect(b, func() string {
 		url = rabbitScript(b, "start")
 		b.Cleanup(func() { rabbitScript(b, "stop") })
@@ -30,18 +30,18 @@ func BenchmarkBesideRabbitMQ(b *testing.B) {
 	for range 101 {
 		ourStarts = append(ourStarts, timeToConnect(b, func() string { return amqptest.NewServer(b).URL }))
 	}
-	for b.Loop() {
-		ourRates = append(ourRates, messagesPerSecond(b, amqptest.NewServer(b).URL))
-		theirRates = append(theirRates, messagesPerSecond(b, url))
-	}
+	rates := rounds.Measure(b.Loop,
+		func() float64 { return messagesPerSecond(b, amqptest.NewServer(b).URL) },
+		func() float64 { return messagesPerSecond(b, url) })
+	ourStart, ourRate, theirRate := rounds.Median(ourStarts), rounds.Median(rates[0]), rounds.Median(rates[1])
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(ourStarts[0]*1e3, "first-start-ms")
-	b.ReportMetric(median(ourStarts)*1e3, "start-ms")
+	b.ReportMetric(ourStart*1e3, "start-ms")
 	b.ReportMetric(theirStart*1e3, "rabbitmq-start-ms")
-	b.ReportMetric(theirStart/median(ourStarts), "start-ratio")
-	b.ReportMetric(median(ourRates), "msgs/s")
-	b.ReportMetric(median(theirRates), "rabbitmq-msgs/s")
-	b.ReportMetric(median(ourRates)/median(theirRates), "rate-ratio")
+	b.ReportMetric(theirStart/ourStart, "start-ratio")
+	b.ReportMetric(ourRate, "msgs/s")
+	b.ReportMetric(theirRate, "rabbitmq-msgs/s")
+	b.ReportMetric(ourRate/theirRate, "rate-ratio")
 }
 
 func rabbitScript(b *testing.B, command string) string {
@@ -97,5 +97,3 @@ func messagesPerSecond(b *testing.B, url string) float64 {
 	require.NoError(b, <-published)
 	return messages / time.Since(begun).Seconds()
 }
-
-func median(samples []float64) float64 { return slices.Sorted(slices.Values(samples))[len(samples)/2] }

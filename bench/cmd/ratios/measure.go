@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/mq/mq/bench"
+	"github.com/mq/mq/internal/rounds"
 )
 
 // A measurer returns a result for each of a row's contenders, in their order.
@@ -38,20 +39,17 @@ func measureHere(s *settings, row bench.Row, cpu int) ([]result, error) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cpu))
 	contenders := row.Contenders()
 	results := make([]result, len(contenders))
-	for round := range s.rounds {
-		for turn := range contenders {
-			i := (round + turn) % len(contenders) // nobody always goes first
-			r := &results[i]
-			benchtime := s.benchtime.String()
-			if round > 0 { // the first round found out how many iterations fill the time
-				benchtime = fmt.Sprintf("%dx", r.Samples[0].Iterations)
-			}
-			sample, err := contenders[i].Measure(benchtime)
-			if err != nil {
-				return nil, fmt.Errorf("%s/%s at -cpu %d: %w", row.Name, contenders[i].Name, cpu, err)
-			}
-			r.Name, r.Samples = contenders[i].Name, append(r.Samples, sample)
+	for round, i := range rounds.Interleave(rounds.Times(s.rounds), len(contenders)) {
+		r := &results[i]
+		benchtime := s.benchtime.String()
+		if round > 0 { // the first round found out how many iterations fill the time
+			benchtime = fmt.Sprintf("%dx", r.Samples[0].Iterations)
 		}
+		sample, err := contenders[i].Measure(benchtime)
+		if err != nil {
+			return nil, fmt.Errorf("%s/%s at -cpu %d: %w", row.Name, contenders[i].Name, cpu, err)
+		}
+		r.Name, r.Samples = contenders[i].Name, append(r.Samples, sample)
 	}
 	return results, nil
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/mq/mq/bench"
+	"github.com/mq/mq/internal/rounds"
 )
 
 // A result is one contender's samples, one from each round.
@@ -23,8 +24,7 @@ func (r result) median(metric bench.Metric) float64 {
 	for i, sample := range r.Samples {
 		values[i] = sample.Metrics[metric]
 	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	return rounds.Median(values)
 }
 
 const tableHeader = `| row | cpu | metric | mq | baseline | ratio | target | met | mq allocs/op | others |

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/driver/sqldb"
+	"github.com/mq/mq/internal/rounds"
 )
 
 // latencies are times at the driver itself.
@@ -23,7 +24,7 @@ type latencies struct {
 
 type samples []time.Duration
 
-func (s samples) median() int64 { return slices.Sorted(slices.Values(s))[len(s)/2].Microseconds() }
+func (s samples) median() int64 { return rounds.Median(s).Microseconds() }
 
 // printLatencies prints medians of n interleaved samples. The long queue has so many messages waiting.
 func printLatencies(ctx context.Context, out io.Writer, url string, n, long int) error {
@@ -111,14 +112,14 @@ func timeFetches(ctx context.Context, url string, unordered bool, n, waiting int
 	long.fill(waiting/10, time.Now().Add(time.Hour))
 	long.fill(waiting+waiting/10, time.Time{})
 	long.take(waiting / 10)
-	for range n {
-		for l, times := range map[*line]*samples{short: ofShort, long: ofLong} {
-			start := time.Now()
-			receipts := l.take(10)
-			*times = append(*times, time.Since(start))
-			l.ack(receipts)
-			l.fill(10, time.Time{})
-		}
+	queues, timings := []*line{short, long}, []*samples{ofShort, ofLong}
+	for _, i := range rounds.Interleave(rounds.Times(n), len(queues)) {
+		l, times := queues[i], timings[i]
+		start := time.Now()
+		receipts := l.take(10)
+		*times = append(*times, time.Since(start))
+		l.ack(receipts)
+		l.fill(10, time.Time{})
 	}
 	return errors.Join(short.close(), long.close())
 }
@@ -129,26 +130,29 @@ func (l *latencies) timeWakes(ctx context.Context, url string, n int) (err error
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	here, there := openLine(ctx, url, "", false), openLine(ctx, url, "", false)
-	for ; n > 0 && errors.Join(err, here.err, there.err) == nil; n-- {
-		for publisher, times := range map[*sqldb.DB]*samples{here.db: &l.same, there.db: &l.other} {
-			var start time.Time
-			var publishing errgroup.Group
-			publishing.Go(func() error {
-				time.Sleep(rand.N(20 * time.Millisecond)) // so that it falls anywhere between two polls
-				start = time.Now()
-				err := publisher.Publish(ctx, []driver.Message{{ID: "id", Topic: topic}})
-				l.commit = append(l.commit, time.Since(start))
-				if err != nil {
-					cancel()
-				}
-				return err
-			})
-			receipts := here.take(1)
-			arrived := time.Now()
-			err = errors.Join(err, publishing.Wait())
-			*times = append(*times, arrived.Sub(start))
-			here.ack(receipts)
+	publishers, timings := []*sqldb.DB{here.db, there.db}, []*samples{&l.same, &l.other}
+	for _, i := range rounds.Interleave(rounds.Times(n), len(publishers)) {
+		if errors.Join(err, here.err, there.err) != nil {
+			break
 		}
+		publisher, times := publishers[i], timings[i]
+		var start time.Time
+		var publishing errgroup.Group
+		publishing.Go(func() error {
+			time.Sleep(rand.N(20 * time.Millisecond)) // so that it falls anywhere between two polls
+			start = time.Now()
+			err := publisher.Publish(ctx, []driver.Message{{ID: "id", Topic: topic}})
+			l.commit = append(l.commit, time.Since(start))
+			if err != nil {
+				cancel()
+			}
+			return err
+		})
+		receipts := here.take(1)
+		arrived := time.Now()
+		err = errors.Join(err, publishing.Wait())
+		*times = append(*times, arrived.Sub(start))
+		here.ack(receipts)
 	}
 	return errors.Join(err, here.close(), there.close())
 }

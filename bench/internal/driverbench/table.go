@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/mq/mq/internal/rounds"
 )
 
 // patience is how long one run may take.
@@ -86,24 +88,20 @@ func (t Table) Print(out io.Writer) error {
 	return nil
 }
 
-func (r Row) medianRates(contenders []Contender, rounds int) (medians []float64, err error) {
+func (r Row) medianRates(contenders []Contender, n int) (medians []float64, err error) {
 	rates := make([][]float64, len(contenders))
-	for round := range rounds {
-		for turn := range contenders {
-			i := (round + turn) % len(contenders) // nobody always goes first
-			r.contender = contenders[i].Name
-			ctx, cancel := context.WithTimeout(context.Background(), patience)
-			took, err := contenders[i].Run(ctx, r)
-			cancel()
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", r.contender, err)
-			}
-			rates[i] = append(rates[i], float64(r.Messages)/took.Seconds())
+	for _, i := range rounds.Interleave(rounds.Times(n), len(contenders)) {
+		r.contender = contenders[i].Name
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		took, err := contenders[i].Run(ctx, r)
+		cancel()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", r.contender, err)
 		}
+		rates[i] = append(rates[i], float64(r.Messages)/took.Seconds())
 	}
 	for _, all := range rates {
-		slices.Sort(all)
-		medians = append(medians, (all[(rounds-1)/2]+all[rounds/2])/2)
+		medians = append(medians, rounds.Median(all))
 	}
 	return medians, nil
 }
