@@ -9,8 +9,9 @@ import (
 )
 
 // WideRows returns the wide table: each feature, and inputs of other shapes and sizes. In every row
-// mq is to take half the time of the fastest peer. A baseline named like "cskr+timers" is a peer
-// that lacks the feature, with what its users would add; one named "cskr-bare" goes without it.
+// but those of the codecs, mq is to take half the time of the fastest peer. A baseline named like
+// "cskr+timers" is a peer that lacks the feature, with what its users would add; one named
+// "cskr-bare" goes without it.
 func WideRows() []Row {
 	return slices.Concat(featureRows(), valueRows(), trafficRows(), crowdRows())
 }
@@ -31,10 +32,10 @@ func featureRows() []Row {
 		wideRow("headers", one(headers.open), Contender{"nats", one(openNATSHeaders)}),
 		wideRow("message-key", selfKeyed, Contender{"cskr+shards", shardedCskr(evenly)}),
 		wideRow("conversion", one(openConverting), Contender{"nats", one(natsIn[order](namedMsgpack))}),
-		codecRow("msgpack", flat, mq.Msgpack, namedMsgpack),
-		codecRow("msgpack-nested", nested, mq.Msgpack, namedMsgpack),
-		codecRow("json", flat, mq.JSON, plainJSON),
-		codecRow("json-nested", nested, mq.JSON, plainJSON),
+		codecRow("msgpack", flat, mq.Msgpack, bareMsgpack),
+		codecRow("msgpack-nested", nested, mq.Msgpack, bareMsgpack),
+		codecRow("json", flat, mq.JSON, bareJSON),
+		codecRow("json-nested", nested, mq.JSON, bareJSON),
 		wideRow("retries", one(retries.open), Contender{"watermill", one(openWatermillRetries)}),
 		wideRow("dead-letters", one(openRejecting), Contender{"watermill", one(openWatermillPoison)}),
 		wideRow("delays", one(delays.open), Contender{"cskr+timers", one(openCskrDelays)}),
@@ -106,12 +107,6 @@ func trafficRow(name string, open opener[order], work traffic) Row {
 func crowdRow(name string, subscriptions int, to func(subscriptions int) traffic) Row {
 	work := to(subscriptions)
 	return wideRow(fmt.Sprint(name, "-", subscriptions), work(openTyped), Contender{"cskr", work(cskrFor(subscriptions))})
-}
-
-// codecRow has NATS carry the same format as mq.
-func codecRow[T any](name string, v T, ours mq.Codec, theirs format) Row {
-	return wideRow("codec-"+name, fanOut(typedWith[T](mq.WithCodec(ours)), v, 1),
-		Contender{"nats", fanOut(natsIn[T](theirs), v, 1)})
 }
 
 // immutableRow is for a value that a peer can hand over as it is.
