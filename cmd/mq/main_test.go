@@ -3,23 +3,17 @@ package main
 import (
 	"bufio"
 	"context"
-	"encoding/json"
-	"errors"
 	"io"
 	"log/slog"
 	"math"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
-	"github.com/mq/mq/driver"
 	"github.com/mq/mq/driver/anydriver"
 )
 
@@ -68,43 +62,12 @@ func nextLine(t *testing.T, lines *bufio.Scanner) string {
 	return lines.Text()
 }
 
-func decodeLines[T any](t *testing.T, text string) (all []T) {
-	t.Helper()
-	for line := range strings.Lines(text) {
-		var v T
-		require.NoError(t, json.Unmarshal([]byte(line), &v), line)
-		all = append(all, v)
-	}
-	return all
-}
-
 func newDatabase(t *testing.T) string { return "sqlite:" + filepath.Join(t.TempDir(), "mq.db") }
 
-func newNATS(t *testing.T) string {
-	broker, err := server.NewServer(&server.Options{
-		Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoLog: true, NoSigs: true,
-	})
-	require.NoError(t, err)
-	broker.Start()
-	t.Cleanup(func() { broker.Shutdown(); broker.WaitForShutdown() })
-	require.True(t, broker.ReadyForConnections(time.Minute))
-	return broker.ClientURL()
-}
-
-// onEachDriver runs a test on each driver, with a server in this process where it needs one.
-func onEachDriver(t *testing.T, test func(t *testing.T, url string)) {
-	t.Run("sqlite", func(t *testing.T) { test(t, newDatabase(t)) })
-	t.Run("nats", func(t *testing.T) { test(t, newNATS(t)) })
-	t.Run("mq amqp", func(t *testing.T) {
-		lines, _ := background(t, "amqp", "-listen", "127.0.0.1:0")
-		test(t, decodeLines[urlLine](t, nextLine(t, lines))[0].URL)
-	})
-}
-
-func busOn(t *testing.T, url string, opts ...mq.Option) *mq.MQ {
+func busOn(t *testing.T, url string) *mq.MQ {
 	d, err := anydriver.Open(t.Context(), url)
 	require.NoError(t, err)
-	bus := mq.NewMQ(append(opts, mq.WithDriver(d), mq.WithLogger(slog.New(slog.DiscardHandler)))...)
+	bus := mq.NewMQ(mq.WithDriver(d), mq.WithLogger(slog.New(slog.DiscardHandler)))
 	t.Cleanup(func() { assert.NoError(t, bus.Close()) })
 	return bus
 }
@@ -156,38 +119,6 @@ func TestExitCodes(t *testing.T) {
 	}
 }
 
-func TestPublishAndTail(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, url string) {
-		lines, _ := background(t, "tail", "-url", url, "-n", "4", "a.*")
-		require.Contains(t, nextLine(t, lines), "watching")
-
-		succeed(t, "", "publish", "-url", url, "help", "unseen")
-		ids := decodeLines[publishedLine](t, succeed(t, "", "publish", "-url", url, "-key", "k", "-header", "h=1,2", "a.b", "\x1b[2J\u009b"))
-		assert.Equal(t, `{"id":"`+ids[0].ID+`","topic":"a.b","key":"k","headers":{"h":"1,2"},"value":"\u001b[2J\u009b"}`, nextLine(t, lines))
-
-		ids = decodeLines[publishedLine](t, succeed(t, "\ufeffone\r\n\n \nthree\nfour", "publish", "-url", url, "a.c"))
-		require.Len(t, ids, 4)
-		for i, body := range []string{`"value":"one"`, `"value":" "`, `"value":"three"`} {
-			assert.Equal(t, `{"id":"`+ids[i].ID+`","topic":"a.c",`+body+`}`, nextLine(t, lines))
-		}
-		assert.False(t, lines.Scan(), lines.Text())
-	})
-}
-
-func TestTailReadsEachEncoding(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, url string) {
-		lines, _ := background(t, "tail", "-url", url, "-n", "3", "#")
-		nextLine(t, lines)
-		d, err := anydriver.Open(t.Context(), url)
-		require.NoError(t, err)
-		defer d.Close()
-		for contentType, value := range map[string]string{"": `"7"`, "application/json": `7`, "application/msgpack": `55`} {
-			require.NoError(t, d.Publish(t.Context(), []driver.Message{{ID: "1", Topic: "t", ContentType: contentType, Body: []byte("7")}}))
-			assert.Equal(t, `{"id":"1","topic":"t","value":`+value+`}`, nextLine(t, lines))
-		}
-	})
-}
-
 func TestAnInterruptEndsTail(t *testing.T) {
 	lines, interrupt := background(t, "tail", "-url", newDatabase(t), "#")
 	nextLine(t, lines)
@@ -196,72 +127,6 @@ func TestAnInterruptEndsTail(t *testing.T) {
 }
 
 type order struct{ ID int }
-
-func TestDeadLetters(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, url string) {
-		bus := busOn(t, url)
-		died := make(chan struct{}, 3)
-		orders, err := mq.Topic[order]("orders").Pull(bus, mq.WithGroup("g"), mq.WithObserver(func(e mq.Event) {
-			if e.Kind == mq.EventDeadLettered {
-				died <- struct{}{}
-			}
-		}))
-		require.NoError(t, err)
-		next := func() *mq.Delivery[order] {
-			got, err := orders.Receive(t.Context(), 1)
-			require.NoError(t, err)
-			return got[0]
-		}
-		for i, id := range []string{"a", "b", "c"} {
-			require.NoError(t, bus.Publish("orders", order{i}, mq.WithID(id)))
-			require.NoError(t, next().Nack(mq.Reject(errors.New("no address"))))
-			<-died
-		}
-		dead := func(args ...string) string {
-			return succeed(t, "", append([]string{"dead", args[0], "-url", url}, args[1:]...)...)
-		}
-
-		listed := decodeLines[letterLine](t, dead("list"))
-		require.Len(t, listed, 3)
-		assert.Equal(t, letterLine{
-			messageLine{ID: "b", Topic: "orders", Type: "main.order", Value: []byte(`{"ID":1}`)}, "g", mq.ReasonRejected, "no address", 1, listed[1].At,
-		}, listed[1])
-
-		assert.JSONEq(t, `{"count":1}`, dead("redrive", "b"))
-		assert.Equal(t, order{1}, next().Value)
-		assert.JSONEq(t, `{"count":0}`, dead("discard", "-all", "-subscription", "another"))
-		assert.JSONEq(t, `{"count":2}`, dead("discard", "-all"))
-		assert.Empty(t, dead("list"))
-	})
-}
-
-func TestRedriveSkipsTheLettersOfAnEndedSubscription(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, url string) {
-		bus := busOn(t, url)
-		live, err := mq.Topic[string]("t").Pull(bus, mq.WithGroup("live"))
-		require.NoError(t, err)
-		d, err := anydriver.Open(t.Context(), url)
-		require.NoError(t, err)
-		defer d.Close()
-		for i, group := range []string{"live", "ended", "live", "ended"} {
-			id := strconv.Itoa(i)
-			require.NoError(t, d.Bury(t.Context(), driver.Letter{
-				Message: driver.Message{ID: id, Topic: "t", Queue: group, ContentType: textContent, Body: []byte(id)},
-				Ref:     id, Subscription: group, At: time.Now().Add(time.Duration(i-9) * time.Minute),
-			}))
-		}
-
-		r := execute(t, "", "dead", "redrive", "-url", url, "-all")
-		assert.Zero(t, r.code)
-		assert.JSONEq(t, `{"count":2,"skipped":2}`, r.stdout)
-		assert.Contains(t, r.stderr, `skipped 2 of the letters of "ended"`)
-		assert.Len(t, decodeLines[letterLine](t, succeed(t, "", "dead", "list", "-url", url)), 2)
-		assert.Equal(t, exitFailure, execute(t, "", "dead", "redrive", "-url", url, "1").code)
-
-		require.NoError(t, bus.Publish("t", "last"))
-		assert.Equal(t, []string{"0", "2"}, receiveUntil(t, live, "last"))
-	})
-}
 
 // receiveUntil returns the values that come before last.
 func receiveUntil[T comparable](t *testing.T, puller *mq.Puller[T], last T) (values []T) {

@@ -125,22 +125,3 @@ func TestJSONReachesAGoHandler(t *testing.T) {
 	succeed(t, "{\"ID\":7}\n{\"ID\":9}\n", "publish", "-url", url, "-as-json", "-type", "main.order", "orders")
 	assert.Equal(t, []order{{7}}, receiveUntil(t, orders, order{9}))
 }
-
-func TestPublishSaysWhenNoQueueTakesAMessage(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, url string) {
-		puller, err := mq.Topic[string]("t").Pull(busOn(t, url), mq.WithGroup("g"))
-		require.NoError(t, err)
-		for _, delay := range []string{"0s", "1ms"} {
-			for topic, unrouted := range map[string]bool{"t": false, "typo": true} {
-				r := execute(t, "", "publish", "-url", url, "-delay", delay, topic, "a", "b")
-				require.Zero(t, r.code, r.stderr)
-				assert.Equal(t, unrouted, strings.Contains(r.stderr, `no queue takes the topic "typo"`), r.stderr)
-				lines := decodeLines[publishedLine](t, r.stdout)
-				require.Len(t, lines, 2)
-				assert.Equal(t, unrouted, lines[1].Unrouted)
-			}
-		}
-		succeed(t, "", "publish", "-url", url, "-delay", "200ms", "t", "last")
-		assert.ElementsMatch(t, []string{"a", "b", "a", "b"}, receiveUntil(t, puller, "last"))
-	})
-}

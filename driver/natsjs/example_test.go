@@ -3,20 +3,14 @@ package natsjs_test
 import (
 	"context"
 	"fmt"
-	"log"
-	"os"
-
-	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/mq/mq"
 	"github.com/mq/mq/driver/natsjs"
 )
 
+// This needs a server, such as that of nats-server -js.
 func Example() {
-	url, stop := startServer()
-	defer stop()
-
-	d, err := natsjs.Open(context.Background(), url, natsjs.WithNamespace("shop"))
+	d, err := natsjs.Open(context.Background(), "nats://localhost:4222", natsjs.WithNamespace("shop"))
 	if err != nil {
 		panic(err)
 	}
@@ -31,18 +25,4 @@ func Example() {
 		panic(err)
 	}
 	fmt.Println("billed", <-billed)
-	// Output: billed teapot
-}
-
-// startServer stands in for running nats-server -js.
-func startServer() (url string, stop func()) {
-	dir, err := os.MkdirTemp("", "natsjs")
-	if err != nil {
-		log.Fatal(err)
-	}
-	b := newBroker(server.Options{}, dir)
-	if err := b.start(); err != nil {
-		log.Fatal(err)
-	}
-	return b.ClientURL(), func() { b.stop(); _ = os.RemoveAll(dir) }
 }

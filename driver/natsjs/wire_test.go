@@ -1,57 +1,15 @@
 package natsjs
 
 import (
-	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq/driver"
-	"github.com/mq/mq/matcher"
 )
-
-func TestFiltersTakeWhatThePatternsMatchInOnePartition(t *testing.T) {
-	const ns namespace = "ns"
-	random := rand.New(rand.NewPCG(1, 2))
-	draw := func() string {
-		words := make([]string, random.IntN(4))
-		for i := range words {
-			words[i] = []string{"a", "b", "", "*", "#", ">", "%", "a b"}[random.IntN(8)]
-		}
-		return strings.Join(words, ".")
-	}
-	for range 500 {
-		q := driver.Queue{Name: "q", Patterns: []string{draw(), draw(), draw()}, Partitions: 1 + random.IntN(3)}
-		patterns := matcher.New[int]()
-		for i, pattern := range q.Patterns {
-			patterns.Add(pattern, i)
-		}
-		filters := make([][]string, q.Partitions)
-		for partition := range filters {
-			filters[partition] = ns.filters(&q, partition)
-		}
-		for range 20 {
-			m := driver.Message{Topic: draw(), Key: draw()}
-			var takers []int
-			for partition := range filters {
-				if slices.ContainsFunc(filters[partition], func(f string) bool { return server.SubjectMatchesFilter(ns.subjectOf(&m), f) }) {
-					takers = append(takers, partition)
-				}
-			}
-			exact := m.Topic != "" && !strings.Contains(strings.Join(q.Patterns, " "), "#.")
-			if len(patterns.Match(m.Topic, nil)) > 0 {
-				require.Equal(t, []int{m.Shard() % q.Partitions}, takers, "%q on %q", q.Patterns, m.Topic)
-			} else if exact {
-				require.Empty(t, takers, "%q on %q", q.Patterns, m.Topic)
-			}
-		}
-	}
-}
 
 func TestNoFilterCoversAnother(t *testing.T) {
 	assert.Equal(t, []string{">"}, topicFilters([]string{"#", "#.a", "a.*", "b"}))
@@ -66,7 +24,7 @@ func FuzzWire(f *testing.F) {
 		const ns namespace = "ns"
 		sent := driver.Message{Topic: text, Queue: name}
 		subject := ns.subjectOf(&sent)
-		require.True(t, server.IsValidLiteralSubject(subject), subject)
+		require.Regexp(t, `^[^\s.*>]+(\.[^\s.*>]+)*$`, subject, "a subject has no empty token, no space and no wildcard")
 		topic, addressed := ns.parse(subject)
 		assert.Equal(t, []any{text, name != ""}, []any{topic, addressed})
 

@@ -3,35 +3,25 @@ package rabbitmq_test
 import (
 	"context"
 	"fmt"
-	"log"
 
 	"github.com/mq/mq"
-	"github.com/mq/mq/amqptest"
 	"github.com/mq/mq/driver/rabbitmq"
 )
 
 func ExampleOpen() {
-	broker, err := amqptest.Listen("127.0.0.1:0") // stands in for RabbitMQ
+	d, err := rabbitmq.Open(context.Background(), "amqp://guest:guest@localhost:5672/", rabbitmq.WithNamespace("shop"))
 	if err != nil {
-		log.Fatal(err)
-	}
-	d, err := rabbitmq.Open(context.Background(), broker.URL, rabbitmq.WithNamespace("shop"))
-	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	m := mq.NewMQ(mq.WithDriver(d))
+	defer m.Close()
 
 	billed := make(chan string, 1)
 	if _, err := m.Subscribe("orders.*", func(id string) { billed <- id }, mq.WithGroup("billing")); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	if err := m.Publish("orders.placed", "A-17"); err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println("billed", <-billed)
-	fmt.Println(m.Shutdown(context.Background()))
-	broker.Close()
-	// Output:
-	// billed A-17
-	// <nil>
 }

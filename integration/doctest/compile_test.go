@@ -12,15 +12,15 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/mq/mq/integration/internal/repo"
 )
 
 // A compiler checks each page as one package: its prelude, and a file for each block.
@@ -120,10 +120,7 @@ func (c *compiler) parse(name, source string) (*ast.File, *scanner.Error) {
 // build compiles the packages in the repository's workspace, and returns a way to their export data.
 func build(t *testing.T, packages []string) importer.Lookup {
 	const format = `{{.ImportPath}} {{.Export}}`
-	list := exec.CommandContext(t.Context(), "go", append([]string{"list", "-e", "-export", "-f", format, "--"}, packages...)...)
-	list.Env = append(os.Environ(), "GOWORK="+filepath.Join(root(t), "go.work"))
-	list.Stderr = t.Output()
-	out, err := list.Output()
+	out, err := repo.Go(t, append([]string{"list", "-e", "-export", "-f", format, "--"}, packages...)...).Output()
 	require.NoError(t, err)
 
 	exports := make(map[string]string)

@@ -9,25 +9,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mq/mq/integration/internal/repo"
 )
-
-// root returns the repository's folder, by a path that leads through this module. The go command
-// watches only such paths when it decides whether a cached result still holds.
-func root(t *testing.T) string {
-	here, err := os.Getwd()
-	require.NoError(t, err)
-	return here + "/../.."
-}
-
-// watch lists every folder, so that a change to the API also has the test run again.
-func watch(t *testing.T, repo fs.FS) {
-	require.NoError(t, fs.WalkDir(repo, ".", func(name string, _ fs.DirEntry, err error) error {
-		if name == ".git" {
-			return fs.SkipDir
-		}
-		return err
-	}))
-}
 
 func readPages(t *testing.T, repo fs.FS) (pages []*page) {
 	for _, pattern := range []string{"*.md", "docs/*.md", "examples/*.md"} {
@@ -44,16 +28,15 @@ func readPages(t *testing.T, repo fs.FS) (pages []*page) {
 }
 
 func TestGoBlocksCompile(t *testing.T) {
-	repo := os.DirFS(root(t))
-	watch(t, repo)
-	for _, problem := range compile(t, os.DirFS("testdata"), readPages(t, repo)) {
+	files := os.DirFS(repo.Root(t))
+	for _, problem := range compile(t, os.DirFS("testdata"), readPages(t, files)) {
 		t.Error(problem)
 	}
 }
 
 func TestLinksResolve(t *testing.T) {
-	repo := os.DirFS(root(t))
-	for _, problem := range brokenLinks(repo, readPages(t, repo)) {
+	files := os.DirFS(repo.Root(t))
+	for _, problem := range brokenLinks(files, readPages(t, files)) {
 		t.Error(problem)
 	}
 }

@@ -1,31 +1,28 @@
 package httpapi
 
 import (
-	"fmt"
+	"encoding/json"
+	"flag"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
-	"sync"
 	"testing"
 
-	"github.com/getkin/kin-openapi/openapi3"
-	"github.com/getkin/kin-openapi/openapi3filter"
-	"github.com/getkin/kin-openapi/routers"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.yaml.in/yaml/v3"
 )
 
-var spec = sync.OnceValues(func() (*openapi3.T, error) { return openapi3.NewLoader().LoadFromData(openAPI) })
-
 func TestOpenAPIHasExactlyTheRoutes(t *testing.T) {
-	doc, err := spec()
-	require.NoError(t, err)
-	require.NoError(t, doc.Validate(t.Context()))
+	var doc struct{ Paths map[string]map[string]any }
+	require.NoError(t, yaml.Unmarshal(openAPI, &doc))
 
 	var described, served []string
-	for path, item := range doc.Paths.Map() {
-		for method := range item.Operations() {
-			described = append(described, method+" "+path)
+	for path, item := range doc.Paths {
+		delete(item, "parameters")
+		for method := range item {
+			described = append(described, strings.ToUpper(method)+" "+path)
 		}
 	}
 	for _, route := range append(Routes(nil, nil), WatchRoutes(http.NotFoundHandler(), http.NotFoundHandler())...) {
@@ -38,31 +35,19 @@ func TestOpenAPIIsServed(t *testing.T) {
 	withRig(t, func(r *rig) { assert.Equal(r, openAPI, r.do("GET /openapi.yaml", "").Body.Bytes()) })
 }
 
-func TestAReplyOfAnotherShapeDoesNotConform(t *testing.T) {
-	request := newRequest(t.Context(), "GET /health", nil)
-	request.Pattern = "/health"
-	for status, body := range map[int]envelope{http.StatusOK: {Message: "success", Data: 1}, http.StatusTeapot: {Message: "success"}} {
-		w := httptest.NewRecorder()
-		reply(w, status, body)
-		assert.Error(t, conforms(request, w))
-	}
-}
+var repliesFile = flag.String("replies", "", "append the replies to this `file`, which integration/command checks against the OpenAPI file")
 
-// conforms checks the status and body of a reply, if a route has given it.
-func conforms(request *http.Request, w *httptest.ResponseRecorder) error {
-	doc, err := spec()
-	if err != nil || request.Pattern == "" || w.Code == http.StatusMethodNotAllowed {
-		return err
+// recordReply appends a reply to the file of -replies as one line of JSON, if a route has given it.
+func recordReply(t *testing.T, request *http.Request, w *httptest.ResponseRecorder) {
+	if *repliesFile == "" || request.Pattern == "" || w.Code == http.StatusMethodNotAllowed {
+		return
 	}
-	item := doc.Paths.Value(strings.TrimSuffix(request.Pattern, "/{$}"))
-	if item == nil {
-		return fmt.Errorf("%s is not described", request.Pattern)
+	file, err := os.OpenFile(*repliesFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if !assert.NoError(t, err) {
+		return
 	}
-	input := &openapi3filter.ResponseValidationInput{
-		RequestValidationInput: &openapi3filter.RequestValidationInput{
-			Request: request, Route: &routers.Route{Spec: doc, PathItem: item, Operation: item.GetOperation(request.Method)},
-		},
-		Status: w.Code, Header: w.Header(), Options: &openapi3filter.Options{IncludeResponseStatus: true},
-	}
-	return openapi3filter.ValidateResponse(request.Context(), input.SetBodyBytes(w.Body.Bytes()))
+	defer file.Close()
+	assert.NoError(t, json.NewEncoder(file).Encode(map[string]any{
+		"Test": t.Name(), "Method": request.Method, "Pattern": request.Pattern, "Status": w.Code, "Header": w.Header(), "Body": w.Body.Bytes(),
+	}))
 }

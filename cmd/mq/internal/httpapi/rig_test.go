@@ -29,8 +29,8 @@ const (
 	success  = `{"message":"success"}`
 )
 
-// A rig is the service on a SQLite file, in a synctest bubble. Each reply is checked against the
-// OpenAPI file.
+// A rig is the service on a SQLite file, in a synctest bubble. integration/command checks each of its
+// replies against the OpenAPI file.
 type rig struct {
 	*testing.T
 	url     string
@@ -85,7 +85,7 @@ func (r *rig) serve(request *http.Request) *httptest.ResponseRecorder {
 	r.Helper()
 	w := httptest.NewRecorder()
 	r.handler.ServeHTTP(w, request)
-	assert.NoError(r, conforms(request, w))
+	recordReply(r.T, request, w)
 	return w
 }
 

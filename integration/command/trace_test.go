@@ -1,4 +1,4 @@
-package main
+package command_test
 
 import (
 	"testing"
@@ -12,7 +12,6 @@ import (
 	"github.com/mq/mq/otelmq"
 )
 
-// This is here rather than in otelmq, whose users would get every broker into their module graph.
 func TestATraceCrossesEachDriverAndARedrive(t *testing.T) {
 	onEachDriver(t, func(t *testing.T, url string) {
 		tracers := sdktrace.NewTracerProvider()

@@ -1,4 +1,5 @@
-package rabbitmq
+// Package rabbitmq_test tests the RabbitMQ driver on amqptest and, if AMQP_URL is set, on RabbitMQ.
+package rabbitmq_test
 
 import (
 	"context"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 	"github.com/stretchr/testify/assert"
@@ -17,6 +19,20 @@ import (
 	"github.com/mq/mq/amqptest"
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/driver/drivertest"
+	"github.com/mq/mq/driver/rabbitmq"
+)
+
+// The driver's own figures, which these tests hold it to.
+const (
+	renewEvery    = 250 * time.Millisecond
+	ackAfter      = 10 * time.Millisecond
+	drainPatience = 5 * time.Second
+	checkEvery    = time.Second
+	noticeWithin  = 3 * checkEvery
+	rebindEvery   = 15 * time.Second
+	maxNacks      = 2
+	trustedBody   = 64 << 10
+	bufferBytes   = 64 << 20
 )
 
 // realBroker returns the URL of a RabbitMQ that other tests may be using too.
@@ -43,7 +59,8 @@ func onAllBrokers(t *testing.T, test func(t *testing.T, url string)) {
 var groupsOpened sync.Map
 
 type recording struct {
-	*client
+	driver.Driver
+	driver.Redriver
 	groups *sync.Map
 }
 
@@ -51,22 +68,32 @@ func (r recording) Open(ctx context.Context, q driver.Queue) (driver.Consumer, e
 	if !q.Private {
 		r.groups.Store(q.Name, nil)
 	}
-	return r.client.Open(ctx, q)
+	return r.Driver.Open(ctx, q)
 }
 
-func openRecording(ctx context.Context, url, name string) (driver.Driver, error) {
-	d, err := Open(ctx, url, WithNamespace(name))
+func openRecording(ctx context.Context, url, name string, opts ...rabbitmq.Option) (driver.Driver, error) {
+	d, err := rabbitmq.Open(ctx, url, append(opts, rabbitmq.WithNamespace(name))...)
 	if err != nil {
 		return nil, err
 	}
 	groups, _ := groupsOpened.LoadOrStore(name, new(sync.Map))
-	return recording{d.(*client), groups.(*sync.Map)}, nil
+	return recording{d, d.(driver.Redriver), groups.(*sync.Map)}, nil
 }
 
 func removeNamespace(url, name string) error {
 	groups, used := groupsOpened.Load(name)
 	if !used {
 		return nil
+	}
+	d, err := rabbitmq.Open(context.Background(), url, rabbitmq.WithNamespace(name))
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	for group := range groups.(*sync.Map).Range {
+		if err := d.Delete(context.Background(), group.(string)); err != nil && !errors.Is(err, driver.ErrNoQueue) {
+			return err
+		}
 	}
 	conn, err := amqp.Dial(url)
 	if err != nil {
@@ -77,19 +104,18 @@ func removeNamespace(url, name string) error {
 	if err != nil {
 		return err
 	}
-	n := namespace(name)
-	_, err = ch.QueueDelete(n.letters(), false, false, false)
-	for queue := range groups.(*sync.Map).Range {
-		err = errors.Join(err, n.group(queue.(string)).delete(ch))
-	}
-	for _, exchange := range []string{n.topics(), n.direct(), n.backup()} {
-		err = errors.Join(err, ch.ExchangeDelete(exchange, false, false))
+	_, err = ch.QueueDelete(name+":letters", false, false, false)
+	for _, exchange := range []string{":topics", ":direct", ":backup"} {
+		err = errors.Join(err, ch.ExchangeDelete(name+exchange, false, false))
 	}
 	return err
 }
 
 func harness(start func(*testing.T) drivertest.Broker) drivertest.Harness {
-	return drivertest.Harness{Start: start, Open: openRecording, Mandatory: true, MaxBody: 16 << 20}
+	open := func(ctx context.Context, url, name string) (driver.Driver, error) {
+		return openRecording(ctx, url, name)
+	}
+	return drivertest.Harness{Start: start, Open: open, Mandatory: true, MaxBody: 16 << 20}
 }
 
 func TestConformance(t *testing.T) {

@@ -1,4 +1,4 @@
-package rabbitmq
+package rabbitmq_test
 
 import (
 	"fmt"
@@ -14,6 +14,7 @@ import (
 	"github.com/mq/mq"
 	"github.com/mq/mq/amqptest"
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/internal/recorder"
 )
 
 func TestAGroupWithoutMembersMissesNothingAfterTheTopicExchangeIsDeleted(t *testing.T) {
@@ -86,12 +87,12 @@ func TestSubscriptionsOutliveDamage(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				s := newBubbleSite(t, amqptest.NewServer(t))
-				logs, takes := map[string]*logLines{}, map[string]func(int) []reading{}
+				logs, takes := map[string]*recorder.Log{}, map[string]func(int) []reading{}
 				for kind, opts := range map[string][]mq.SubscribeOption{
 					"sole": {mq.WithGroup("sole")}, "split": {mq.WithGroup("split"), mq.WithPartitions(2)}, "private": {mq.WithPrivateQueue()},
 				} {
-					logs[kind] = new(logLines)
-					takes[kind] = collect[int](s, s.bus(logs[kind].option()), "t", opts...)
+					logs[kind] = new(recorder.Log)
+					takes[kind] = collect[int](s, s.bus(mq.WithLogger(logs[kind].Logger())), "t", opts...)
 					time.Sleep(checkEvery / 3)
 				}
 				publisher := s.bus()
@@ -112,7 +113,7 @@ func TestSubscriptionsOutliveDamage(t *testing.T) {
 				time.Sleep(time.Minute)
 				var logged []string
 				for kind, log := range logs {
-					for range log.count("messages may have been missed") {
+					for range log.Count("messages may have been missed") {
 						logged = append(logged, kind)
 					}
 				}
@@ -124,13 +125,13 @@ func TestSubscriptionsOutliveDamage(t *testing.T) {
 
 func TestADeletionIsNoticedThoughTheExchangeIsBack(t *testing.T) {
 	s := newSite(t, realBroker(t))
-	var log logLines
-	m, ch := s.bus(log.option()), s.bareChannel()
+	var log recorder.Log
+	m, ch := s.bus(mq.WithLogger(log.Logger())), s.bareChannel()
 	take := collect[int](s, m, "t", mq.WithGroup("g"))
 	require.NoError(t, ch.ExchangeDelete(s.name+":topics", false, false))
 	require.NoError(t, ch.ExchangeDeclare(s.name+":topics", "topic", true, false, false, false, nil))
 	s.awaitLog(&log, "messages may have been missed")
-	assert.Positive(t, log.count(s.name+":topics"), "the log names the exchange")
+	assert.Positive(t, log.Count(s.name+":topics"), "the log names the exchange")
 	require.Eventually(t, func() bool { return m.Publish("t", 7, mq.WithMandatory()) == nil }, time.Minute, 10*time.Millisecond)
 	assert.Equal(t, 7, take(1)[0].value)
 }
@@ -174,25 +175,27 @@ func TestPublishRestoresDeletedExchanges(t *testing.T) {
 }
 
 func TestAPrivateQueueThatMayHaveMissedMessagesFails(t *testing.T) {
-	for name, fault := range map[string]func(site, *amqptest.Server, driver.Consumer){
-		"a cut":     func(_ site, server *amqptest.Server, _ driver.Consumer) { server.DropConnections() },
-		"a restart": func(_ site, server *amqptest.Server, _ driver.Consumer) { server.Restart() },
-		"a stall": func(_ site, _ *amqptest.Server, c driver.Consumer) {
-			c.(*consumer).conn.socket.Conn.(*stallingConn).stall(time.Minute)
-		},
-		"an expiry": func(s site, _ *amqptest.Server, c driver.Consumer) {
-			require.NoError(s, c.(*consumer).conn.withChannel(c.(*consumer).group.deletePrivate))
+	private := driver.Queue{Name: "p", Patterns: []string{"#"}, Private: true, Partitions: 1, Window: 1}
+	for name, fault := range map[string]func(site, *amqptest.Server, driver.Driver){
+		"a cut":     func(_ site, server *amqptest.Server, _ driver.Driver) { server.DropConnections() },
+		"a restart": func(_ site, server *amqptest.Server, _ driver.Driver) { server.Restart() },
+		"a stall":   func(s site, _ *amqptest.Server, _ driver.Driver) { s.network.consuming().stall(time.Minute) },
+		// Only the queue's own connection may delete it, which a second consumer does when it closes.
+		"an expiry": func(s site, _ *amqptest.Server, d driver.Driver) {
+			twin, err := d.Open(s.ctx, private)
+			require.NoError(s, err)
+			require.NoError(s, twin.Close(s.ctx))
 		},
 	} {
 		for _, receiving := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, receiving %t", name, receiving), func(t *testing.T) {
 				inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
-					c, err := d.Open(s.ctx, driver.Queue{Name: "p", Patterns: []string{"#"}, Private: true, Partitions: 1, Window: 1})
+					c, err := d.Open(s.ctx, private)
 					require.NoError(s, err)
 					if receiving {
 						s.receiveFor(c, time.Second)
 					}
-					fault(s, server, c)
+					fault(s, server, d)
 					assert.NotErrorIs(s, s.awaitLoss(c), driver.ErrRefused)
 				})
 			})

@@ -1,12 +1,9 @@
-package rabbitmq
+package rabbitmq_test
 
 import (
 	"context"
 	"crypto/rand"
-	"log/slog"
 	"net"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -15,9 +12,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mq/mq"
 	"github.com/mq/mq/amqptest"
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/driver/rabbitmq"
+	"github.com/mq/mq/internal/recorder"
 )
 
 // A site is a namespace for one test.
@@ -26,11 +24,12 @@ type site struct {
 	ctx       context.Context
 	url, name string
 	server    *amqptest.Server // nil outside a synctest bubble
+	network   *network
 }
 
 func newSite(t *testing.T, url string) site {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	s := site{T: t, ctx: ctx, url: url, name: "t" + rand.Text()}
+	s := site{T: t, ctx: ctx, url: url, name: "t" + rand.Text(), network: new(network)}
 	t.Cleanup(func() {
 		cancel()
 		assert.NoError(t, removeNamespace(url, s.name))
@@ -39,13 +38,7 @@ func newSite(t *testing.T, url string) site {
 }
 
 func (s site) driver() driver.Driver {
-	open := openRecording
-	if s.server != nil {
-		open = func(ctx context.Context, url, _ string) (driver.Driver, error) {
-			return Open(ctx, url, through(s.server))
-		}
-	}
-	d, err := open(s.ctx, s.url, s.name)
+	d, err := openRecording(s.ctx, s.url, s.name, s.network.option(s.server))
 	require.NoError(s, err)
 	s.Cleanup(func() { assert.NoError(s, d.Close()) })
 	return d
@@ -85,7 +78,7 @@ func (s site) bareChannel() *amqp.Channel {
 func newBubbleSite(t *testing.T, server *amqptest.Server) site {
 	ctx, cancel := context.WithTimeout(context.Background(), 24*time.Hour)
 	t.Cleanup(cancel)
-	return site{T: t, ctx: ctx, url: server.URL, name: "mq", server: server}
+	return site{T: t, ctx: ctx, url: server.URL, name: "mq", server: server, network: new(network)}
 }
 
 // put publishes as another program would, and waits for the confirm.
@@ -107,42 +100,59 @@ func (s site) awaitLoss(c driver.Consumer) error {
 	return nil
 }
 
-// logLines records a bus's log.
-type logLines struct {
-	mu   sync.Mutex
-	text strings.Builder
+func (s site) awaitLog(l *recorder.Log, text string) {
+	require.Eventually(s, func() bool { return l.Count(text) > 0 }, time.Minute, 10*time.Millisecond, "the log lacks %s", text)
 }
 
-func (l *logLines) option() mq.Option { return mq.WithLogger(slog.New(slog.NewTextHandler(l, nil))) }
-
-func (l *logLines) Write(line []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.text.Write(line)
+// A network dials for drivers, and lets a test watch and disturb their connections. A driver dials
+// first for publishing, and then for consuming.
+type network struct {
+	conns   recorder.List[*watchedConn]
+	onWrite atomic.Pointer[func(p []byte)] // is called before each write, unless nil
 }
 
-func (l *logLines) count(text string) int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return strings.Count(l.text.String(), text)
+func (n *network) option(server *amqptest.Server) rabbitmq.Option {
+	dial := net.Dial
+	if server != nil {
+		dial = server.Dial
+	}
+	return rabbitmq.WithDialer(func(_ context.Context, kind, address string) (net.Conn, error) {
+		raw, err := dial(kind, address)
+		if err != nil {
+			return nil, err
+		}
+		conn := &watchedConn{Conn: raw, network: n}
+		n.conns.Add(conn)
+		return conn, nil
+	})
 }
 
-func (s site) awaitLog(l *logLines, text string) {
-	require.Eventually(s, func() bool { return l.count(text) > 0 }, time.Minute, 10*time.Millisecond, "the log lacks %s", text)
-}
+// consuming returns the connection on which the first driver consumes.
+func (n *network) consuming() *watchedConn { return n.conns.All()[1] }
 
-// A stallingConn can send nothing for a while, like that of a frozen process.
-type stallingConn struct {
+type watchedConn struct {
 	net.Conn
-	until atomic.Int64
+	network      *network
+	read         atomic.Int64 // bytes
+	stalledUntil atomic.Int64
 }
 
-func (c *stallingConn) stall(d time.Duration) {
-	c.until.Store(time.Now().Add(d).UnixNano())
+// stall has the connection send nothing for a while, like that of a frozen process.
+func (c *watchedConn) stall(d time.Duration) {
+	c.stalledUntil.Store(time.Now().Add(d).UnixNano())
 	time.Sleep(d)
 }
 
-func (c *stallingConn) Write(p []byte) (int, error) {
-	time.Sleep(time.Until(time.Unix(0, c.until.Load())))
+func (c *watchedConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.read.Add(int64(n))
+	return n, err
+}
+
+func (c *watchedConn) Write(p []byte) (int, error) {
+	time.Sleep(time.Until(time.Unix(0, c.stalledUntil.Load())))
+	if hook := c.network.onWrite.Load(); hook != nil {
+		(*hook)(p)
+	}
 	return c.Conn.Write(p)
 }

@@ -1,8 +1,10 @@
-package rabbitmq
+package rabbitmq_test
 
 import (
 	"bytes"
 	"context"
+	"fmt"
+	"runtime"
 	"slices"
 	"strconv"
 	"testing"
@@ -73,30 +75,41 @@ func TestPrefetchGrowsOnlyOnDemand(t *testing.T) {
 
 // Small messages earn a deep prefetch, which the broker then spends on large ones.
 func TestLargeMessagesBehindSmallOnesStayOutOfMemory(t *testing.T) {
-	const small, large, size, limit = 100, 40, 64 << 10, 260 << 10
+	const small, large, size = 100, 1400, 64 << 10
+	body := func(id string) []byte { return bytes.Repeat(fmt.Appendf(nil, "%8s", id), size/8) }
 	onBothBrokers(t, func(t *testing.T, url string) {
 		s := newSite(t, url)
 		d := s.driver()
-		c, msgs := s.consumer(d, 1, 1024), numbered(0, small+large)
-		stash := c.(*consumer).stash
-		stash.limit = limit
-		for i := small; i < len(msgs); i++ {
-			msgs[i].Body = bytes.Repeat([]byte{byte(i)}, size)
+		c := s.consumer(d, 1, 1024)
+		require.NoError(t, d.Publish(s.ctx, numbered(0, small)))
+		for batch := range slices.Chunk(numbered(small, small+large), 100) {
+			msgs := slices.Clone(batch) // so that the bodies are garbage afterwards
+			for i := range msgs {
+				msgs[i].Body = body(msgs[i].ID)
+			}
+			require.NoError(t, d.Publish(s.ctx, msgs))
 		}
-		require.NoError(t, d.Publish(s.ctx, msgs))
+		before := liveHeap()
 		got := s.receive(c, small)
-		require.Eventually(t, func() bool {
-			stash.mu.Lock()
-			defer stash.mu.Unlock()
-			return len(stash.spilled) == large-limit/size
-		}, time.Minute, time.Millisecond)
+		require.Eventually(t, func() bool { return s.network.consuming().read.Load() > large*size }, time.Minute, time.Millisecond)
+		require.EventuallyWithT(t, func(t *assert.CollectT) { // the last few may be on their way to a file
+			assert.InDelta(t, bufferBytes, liveHeap()-before, 8<<20)
+		}, time.Minute, 10*time.Millisecond)
 
 		got = append(got, s.receive(c, large)...)
-		require.Equal(t, counting(0, len(msgs)), ids(got))
-		for i := small; i < len(msgs); i++ {
-			require.True(t, bytes.Equal(msgs[i].Body, got[i].Body), "the body of message %d", i)
+		require.Equal(t, counting(0, small+large), ids(got))
+		for i := small; i < small+large; i++ {
+			require.True(t, bytes.Equal(body(got[i].ID), got[i].Body), "the body of message %d", i)
 		}
 	})
+}
+
+func liveHeap() int {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // which also empties the pools
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
 }
 
 func TestPrefetchFollowsTheSizeOfTheMessages(t *testing.T) {

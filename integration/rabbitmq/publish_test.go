@@ -1,4 +1,4 @@
-package rabbitmq
+package rabbitmq_test
 
 import (
 	"context"
@@ -100,7 +100,7 @@ func TestARefusedMessageIsSentAgainButNotForEver(t *testing.T) {
 		server.NackNextPublishes(maxNacks)
 		assert.NoError(s, d.Publish(s.ctx, numbered(0, 1)))
 		server.NackNextPublishes(maxNacks + 1)
-		assert.ErrorIs(s, d.Publish(s.ctx, numbered(0, 1)), errNacked)
+		assert.ErrorContains(s, d.Publish(s.ctx, numbered(0, 1)), "the broker did not take the message")
 	})
 }
 

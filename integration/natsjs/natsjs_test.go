@@ -1,3 +1,4 @@
+// Package natsjs_test tests the NATS driver on servers that it runs in its own process.
 package natsjs_test
 
 import (

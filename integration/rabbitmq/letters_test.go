@@ -1,9 +1,9 @@
-package rabbitmq
+package rabbitmq_test
 
 import (
+	"bytes"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -69,19 +69,18 @@ func TestARedriveThatIsInterruptedAfterSendingOnlyRemoves(t *testing.T) {
 	inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
 		s.consumer(d, 1, 1)
 		letters := s.bury(d, 2)
-		// The batch waits for a place, and meanwhile the connection that has the turn is cut.
-		publishing, _ := d.(*client).publishing.last()
-		for range maxTransactions {
-			<-publishing.transactors
-		}
-		time.AfterFunc(time.Second, func() {
-			consuming, _ := d.(*client).consuming.last()
-			consuming.socket.Close()
-			synctest.Wait()
-			publishing.transactors <- nil
-		})
+		// Just before the batch is committed, the connection that has the turn is cut.
+		const txCommit = "\x00\x00\x00\x04\x00\x5a\x00\x14\xce" // a frame's size, class, method and end
+		s.network.onWrite.Store(new(func(p []byte) {
+			if bytes.Contains(p, []byte(txCommit)) {
+				s.network.onWrite.Store(nil)
+				s.network.consuming().Close()
+				synctest.Wait()
+			}
+		}))
 		leftOut, err := d.(driver.Redriver).Redrive(s.ctx, letters)
 		require.NoError(s, err)
+		require.Nil(s, s.network.onWrite.Load(), "the connection was not cut")
 		assert.Empty(s, leftOut)
 		q, _ := server.Queue("mq:queue:g:0")
 		assert.Len(s, q.Ready, 2)
