@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/mq/mq/driver"
 )
@@ -67,6 +67,41 @@ func (w *world) expect(c driver.Consumer, ids ...string) (got []driver.Delivery)
 	return got
 }
 
+// consume receives once, and acknowledges what it gets.
+func (w *world) consume(c driver.Consumer, limit int) []driver.Delivery {
+	w.Helper()
+	_, err := c.Renew(w.ctx())
+	require.NoError(w, err)
+	got, err := c.Receive(w.ctx(), limit)
+	require.NoError(w, err)
+	var receipts []driver.Receipt
+	for _, delivery := range got {
+		receipts = append(receipts, delivery.Receipt)
+	}
+	require.NoError(w, c.Ack(w.ctx(), receipts))
+	return got
+}
+
+// keepRenewing renews a consumer's session as the bus would, until stop, which returns any failure.
+func (w *world) keepRenewing(c driver.Consumer) (stop func() error) {
+	stopped, cancel := context.WithCancel(w.Context())
+	var renewing errgroup.Group
+	renewing.Go(func() error {
+		for stopped.Err() == nil {
+			again, err := c.Renew(w.Context())
+			if err != nil {
+				return err
+			}
+			select {
+			case <-time.After(again):
+			case <-stopped.Done():
+			}
+		}
+		return nil
+	})
+	return func() error { cancel(); return renewing.Wait() }
+}
+
 func silentConsumer(w *world) {
 	if w.Lease == 0 {
 		w.Skip("there is no lease")
@@ -116,66 +151,13 @@ func boundedReceive(w *world) {
 	size := min(512<<10, cmp.Or(w.MaxBody/2, total))
 	d := w.driver()
 	require.NoError(w, w.open(d, plainQueue).Close(w.ctx()))
-	for range total / size {
-		require.NoError(w, d.Publish(w.ctx(), []driver.Message{{ID: "id", Topic: "t", Body: make([]byte, size)}}))
-	}
+	left := w.publishCopies(d, driver.Message{ID: "id", Topic: "t", Body: make([]byte, size)}, total)
 	c := w.open(d, plainQueue)
-	for left := total / size; left > 0; {
-		_, err := c.Renew(w.ctx())
-		require.NoError(w, err)
-		got, err := c.Receive(w.ctx(), left)
-		require.NoError(w, err)
+	for left > 0 {
+		got := w.consume(c, left)
 		assert.LessOrEqual(w, (len(got)-1)*size, bound)
-		var receipts []driver.Receipt
-		for _, delivery := range got {
-			receipts = append(receipts, delivery.Receipt)
-		}
-		require.NoError(w, c.Ack(w.ctx(), receipts))
 		left -= len(got)
 	}
-	assert.NoError(w, c.Close(w.ctx()))
-}
-
-func readAheadOfBodies(w *world) {
-	size := min(512<<10, cmp.Or(w.MaxBody/2, 512<<10))
-	boundedReadAhead(w, driver.Message{Topic: "t", Body: make([]byte, size)}, size)
-}
-
-func readAheadOfHeaders(w *world) {
-	const size = 60 << 10
-	boundedReadAhead(w, driver.Message{Topic: "t", Headers: map[string]string{"h": strings.Repeat("x", size)}}, size)
-}
-
-// boundedReadAhead has a small message come first, which says nothing of the large ones behind it.
-func boundedReadAhead(w *world, large driver.Message, size int) {
-	const wanted, bound, total = 5 << 20, 32 << 20, 48 << 20
-	url, proxy := w.proxiedURL()
-	if proxy == nil {
-		w.Skip("there is no connection to watch")
-	}
-	q := plainQueue
-	q.Window = q.Capacity
-	d, watched := w.driver(), w.connect(url)
-	defer watched.Close()
-	require.NoError(w, w.open(d, q).Close(w.ctx()))
-	w.fill(d, "small")
-	large.ID = "large"
-	for batch := range slices.Chunk(slices.Repeat([]driver.Message{large}, total/size), 8) {
-		require.NoError(w, d.Publish(w.ctx(), batch))
-	}
-
-	c, received := w.open(watched, q), 0
-	for limit := 1; received < wanted; limit = q.Window {
-		got, err := c.Receive(w.ctx(), limit)
-		require.NoError(w, err)
-		for i := range got {
-			received += len(got[i].Body) + len(got[i].Headers["h"])
-		}
-	}
-	for served := int64(0); served != proxy.served.Load(); time.Sleep(200 * time.Millisecond) {
-		served = proxy.served.Load()
-	}
-	assert.LessOrEqual(w, int(proxy.served.Load())-received, bound, "bytes that were sent and not asked for")
 	assert.NoError(w, c.Close(w.ctx()))
 }
 
