@@ -17,7 +17,7 @@ const batchSize = 100
 
 // batched publishes and handles a hundred messages at a time. Its time is still for one message.
 func batched(b *testing.B) error {
-	m, l := mq.NewMQ(), newLedger[order](b.N)
+	m, l := mq.NewMQ(), newTallySet[order](b.N)
 	_, err := orders.SubscribeBatch(m, func(_ context.Context, batch []mq.Message[order]) error {
 		for i := range batch {
 			l.tallies[0].take(batch[i].Value)
@@ -77,17 +77,17 @@ func pull(puller *mq.Puller[order], limit int, t *tally[order]) error {
 	return nil
 }
 
-// nap is the work of a slow handler: 1 to 5 ms, the same for a job whoever runs it.
-func nap(job int64) { time.Sleep(time.Duration(1+job%5) * time.Millisecond) }
+// slowWork is the work of a slow handler: 1 to 5 ms, the same for a job whoever runs it.
+func slowWork(job int64) { time.Sleep(time.Duration(1+job%5) * time.Millisecond) }
 
-// napsOnBus runs slow handlers at a concurrency.
-func napsOnBus(concurrency int) Workload {
+// slowWorkOnBus runs slow handlers at a concurrency.
+func slowWorkOnBus(concurrency int) Workload {
 	return func(b *testing.B) error {
 		m := mq.NewMQ()
 		defer m.Close()
 		var handled atomic.Int64
 		_, err := orders.Subscribe(m, func(_ context.Context, o mq.Message[order]) error {
-			nap(o.Value.ID)
+			slowWork(o.Value.ID)
 			handled.Add(1)
 			return nil
 		}, mq.WithConcurrency(concurrency))
@@ -118,8 +118,8 @@ func settle(m *mq.MQ, handled *atomic.Int64, want int) error {
 	return nil
 }
 
-// napsOnGoroutines runs the same jobs with no queue at all.
-func napsOnGoroutines(concurrency int) Workload {
+// slowWorkOnGoroutines runs the same jobs with no queue at all.
+func slowWorkOnGoroutines(concurrency int) Workload {
 	return func(b *testing.B) error {
 		return timed(b, func() error {
 			var (
@@ -129,7 +129,7 @@ func napsOnGoroutines(concurrency int) Workload {
 			for range concurrency {
 				running.Go(func() {
 					for job := taken.Add(1) - 1; job < int64(b.N); job = taken.Add(1) - 1 {
-						nap(job)
+						slowWork(job)
 					}
 				})
 			}

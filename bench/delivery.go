@@ -14,14 +14,14 @@ const topic = "orders.eu.paid"
 
 // deliver subscribes a tally to each pattern, and times send until each has its share of want.
 func deliver[T any](
-	b *testing.B, open opener[T], v T, patterns []string, want []int, send func(bus[T], *ledger[T]) error,
+	b *testing.B, open opener[T], v T, patterns []string, want []int, send func(bus[T], *tallySet[T]) error,
 ) error {
 	bus := open()
 	err := bus.start()
 	if err != nil {
 		return err
 	}
-	l := newLedger[T](want...)
+	l := newTallySet[T](want...)
 	for i, pattern := range patterns {
 		err = cmp.Or(err, bus.subscribe(pattern, l.tallies[i]))
 	}
@@ -52,7 +52,7 @@ func publishInTurn[T any](bus bus[T], topics []string, v T, n int) error {
 func fanOut[T any](open opener[T], v T, subscribers int) Workload {
 	return func(b *testing.B) error {
 		patterns, want := slices.Repeat([]string{topic}, subscribers), slices.Repeat([]int{b.N}, subscribers)
-		return deliver(b, open, v, patterns, want, func(bus bus[T], _ *ledger[T]) error {
+		return deliver(b, open, v, patterns, want, func(bus bus[T], _ *tallySet[T]) error {
 			return publishInTurn(bus, []string{topic}, v, b.N)
 		})
 	}
@@ -66,7 +66,7 @@ func scattered(open opener[order]) Workload {
 		if err != nil {
 			return err
 		}
-		return deliver(b, open, flat, c.patterns, want, func(bus bus[order], _ *ledger[order]) error {
+		return deliver(b, open, flat, c.patterns, want, func(bus bus[order], _ *tallySet[order]) error {
 			return publishInTurn(bus, c.topics, flat, b.N)
 		})
 	}
@@ -79,7 +79,7 @@ func unrelated(open opener[order], publishers int) Workload {
 		for i := range publishers {
 			topics[i], want[i] = fmt.Sprintf("orders.shop%d.paid", i), turns(i, publishers, b.N)
 		}
-		return deliver(b, open, flat, topics, want, func(bus bus[order], _ *ledger[order]) error {
+		return deliver(b, open, flat, topics, want, func(bus bus[order], _ *tallySet[order]) error {
 			var group errgroup.Group
 			for i := range publishers {
 				group.Go(func() error { return publishInTurn(bus, topics[i:i+1], flat, want[i]) })
@@ -92,7 +92,7 @@ func unrelated(open opener[order], publishers int) Workload {
 // roundTrip publishes each message only once the last has been handled, so it finds the bus idle.
 func roundTrip(open opener[order]) Workload {
 	return func(b *testing.B) error {
-		return deliver(b, open, flat, []string{topic}, []int{1}, func(bus bus[order], l *ledger[order]) error {
+		return deliver(b, open, flat, []string{topic}, []int{1}, func(bus bus[order], l *tallySet[order]) error {
 			for range b.N - 1 {
 				if err := bus.publish(topic, flat); err != nil {
 					return err

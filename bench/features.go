@@ -106,7 +106,7 @@ func openObserved() bus[order] {
 	return typedWith[order](mq.WithObserver(func(mq.Event) { events.Add(1) }))()
 }
 
-// contextBus is the reflected door with the fullest form of handler.
+// contextBus is Subscribe with the fullest form of handler.
 type contextBus struct{ reflectedBus[order] }
 
 func openContext() bus[order] { return &contextBus{reflectedBus[order]{m: mq.NewMQ()}} }
@@ -119,16 +119,18 @@ func (b *contextBus) subscribe(pattern string, t *tally[order]) error {
 	return err
 }
 
-// bothDoorsBus publishes on a Topic, to the handlers of contextBus.
-type bothDoorsBus struct{ contextBus }
+// topicToReflectedBus publishes on a Topic, to the handlers of contextBus.
+type topicToReflectedBus struct{ contextBus }
 
-func openBothDoors() bus[order] { return &bothDoorsBus{contextBus{reflectedBus[order]{m: mq.NewMQ()}}} }
+func openTopicToReflected() bus[order] {
+	return &topicToReflectedBus{contextBus{reflectedBus[order]{m: mq.NewMQ()}}}
+}
 
-func (b *bothDoorsBus) publish(topic string, o order) error {
+func (b *topicToReflectedBus) publish(topic string, o order) error {
 	return mq.Topic[order](topic).Publish(context.Background(), b.m, o)
 }
 
-// messageBus is the reflected door with a handler of a Message.
+// messageBus is Subscribe with a handler of a Message.
 type messageBus struct{ reflectedBus[order] }
 
 func openMessages() bus[order] { return &messageBus{reflectedBus[order]{m: mq.NewMQ()}} }
@@ -178,7 +180,7 @@ func (b *rejectingBus) subscribe(pattern string, t *tally[order]) error {
 	letters, rejected := b.m.DeadLetters(), mq.Reject(errBroken)
 	b.readers.Go(func() {
 		for letter := range letters {
-			o, _ := letter.Value.(order) // the ledger notices a zero
+			o, _ := letter.Value.(order) // the tallySet notices a zero
 			t.take(o)
 		}
 	})

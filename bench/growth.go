@@ -12,12 +12,12 @@ import (
 	"github.com/mq/mq"
 )
 
-// A pile is a kind of waiting work. One run builds a whole pile on a new bus and, where it can,
-// clears it. It calls atPeak when the pile is highest.
-type pile func(size int, atPeak func()) error
+// A buildup is a kind of waiting work. One run builds all of it on a new bus and, where it can,
+// clears it. It calls atPeak when the most is waiting.
+type buildup func(size int, atPeak func()) error
 
-// growth times whole piles of a size, and reports the memory of one at its peak.
-func growth(build pile, size int) Workload {
+// growth times whole buildups of a size, and reports the memory of one at its peak.
+func growth(build buildup, size int) Workload {
 	return func(b *testing.B) error {
 		before, peak := liveBytes(), 0.0
 		if err := build(size, func() { peak = liveBytes() }); err != nil {
@@ -35,8 +35,8 @@ func growth(build pile, size int) Workload {
 	}
 }
 
-// heldBack piles messages up behind handlers that wait, then lets them all be handled.
-func heldBack(publish func(m *mq.MQ, key int) error, opts ...mq.SubscribeOption) pile {
+// heldBack queues messages behind handlers that wait, then lets them all be handled.
+func heldBack(publish func(m *mq.MQ, key int) error, opts ...mq.SubscribeOption) buildup {
 	return func(size int, atPeak func()) error {
 		m := mq.NewMQ()
 		defer m.Close()
@@ -62,10 +62,10 @@ func publishKeyed(m *mq.MQ, key int) error {
 	return orders.Publish(context.Background(), m, flat, mq.WithKey(strconv.Itoa(key)))
 }
 
-// waitingRetries piles up messages that have failed once and wait an hour, then drops them.
+// waitingRetries builds up messages that have failed once and wait an hour, then drops them.
 func waitingRetries(size int, atPeak func()) error {
-	l, later := newLedger[order](size), mq.RetryAfter(time.Hour, errBroken)
-	m, abandon, err := openDoomed(func(_ context.Context, o mq.Message[order]) error {
+	l, later := newTallySet[order](size), mq.RetryAfter(time.Hour, errBroken)
+	m, abandon, err := openBacklogged(func(_ context.Context, o mq.Message[order]) error {
 		l.tallies[0].take(o.Value)
 		return later
 	})
@@ -82,7 +82,7 @@ func waitingRetries(size int, atPeak func()) error {
 	return errors.Join(err, abandon(), l.check(always(flat)))
 }
 
-// blockedHandlers piles up handlers that wait to publish into a full backlog, then lets it drain.
+// blockedHandlers builds up handlers that wait to publish into a full backlog, then lets it drain.
 // They pass no context on, so the bus has to find each by its stack.
 func blockedHandlers(size int, atPeak func()) error {
 	m := mq.NewMQ()
@@ -111,7 +111,7 @@ func blockedHandlers(size int, atPeak func()) error {
 	return settle(m, &handled, size)
 }
 
-// idlePullers piles up members of a group that wait in Receive, and sends as many messages one by one.
+// idlePullers builds up members of a group that wait in Receive, and sends as many messages one by one.
 func idlePullers(size int, atPeak func()) (err error) {
 	m := mq.NewMQ()
 	var pullers sync.WaitGroup
@@ -138,7 +138,7 @@ func idlePullers(size int, atPeak func()) (err error) {
 	return err
 }
 
-// keysInTurn sends keys that never come again, a thousand at a time, so nothing should pile up.
+// keysInTurn sends keys that never come again, a thousand at a time, so nothing should build up.
 // One handler call stays open meanwhile, so the bus cannot tidy up by falling idle.
 func keysInTurn(size int, atPeak func()) error {
 	const wave = 1000

@@ -23,7 +23,7 @@ const (
 
 // keyedTraffic is a seeded stream of orders from random customers, with a tally for each customer.
 type keyedTraffic struct {
-	*ledger[order]
+	*tallySet[order]
 	keys     []string // by customer
 	schedule []int32  // of customers, taken in a cycle
 	messages int
@@ -55,7 +55,7 @@ func newKeyedTraffic(messages int, s spread, lost func(customer int64) bool) *ke
 			want[customer] += turns(i, len(t.schedule), messages)
 		}
 	}
-	t.ledger = newLedger[order](want...)
+	t.tallySet = newTallySet[order](want...)
 	return t
 }
 
@@ -179,12 +179,12 @@ func selfKeyed(b *testing.B) error {
 var errBroken = errors.New("broken")
 
 // failingKeys times the healthy customers while a percentage of the others fail for ever. The
-// backlog has room for what those pile up.
+// backlog has room for what those build up.
 func failingKeys(percent int64) Workload {
 	return func(b *testing.B) error {
 		broken := func(customer int64) bool { return customer%100 < percent }
 		t := newKeyedTraffic(b.N, evenly, broken)
-		m, abandon, err := openDoomed(func(_ context.Context, o mq.Message[order]) error {
+		m, abandon, err := openBacklogged(func(_ context.Context, o mq.Message[order]) error {
 			if broken(o.Value.Customer) {
 				return errBroken
 			}
@@ -198,9 +198,9 @@ func failingKeys(percent int64) Workload {
 	}
 }
 
-// openDoomed starts a bus with a subscription that will never clear its backlog.
+// openBacklogged starts a bus with a subscription that will never clear its backlog.
 // abandon drops that backlog and closes the bus.
-func openDoomed(
+func openBacklogged(
 	handler func(context.Context, mq.Message[order]) error, opts ...mq.SubscribeOption,
 ) (m *mq.MQ, abandon func() error, err error) {
 	m = mq.NewMQ()

@@ -78,10 +78,10 @@ func Rows() []Row {
 			Targets:   timeRatio(0.99 / 0.9), // the 99% that are healthy keep 90% of their rate
 		},
 
-		napRow(1),
-		napRow(20),
-		napRow(160),
-		napRow(1280),
+		slowRow(1),
+		slowRow(20),
+		slowRow(160),
+		slowRow(1280),
 		{
 			Name:      "batches",
 			Subject:   Contender{"mq", batched},
@@ -167,7 +167,7 @@ func matchRow(patterns int) Row {
 }
 
 // tenfoldRow allows ten times the work twelve times the cost. Both sizes fit a default backlog.
-func tenfoldRow(name string, tenth int, p pile) Row {
+func tenfoldRow(name string, tenth int, p buildup) Row {
 	return Row{
 		Name:      "tenfold-" + name,
 		Subject:   Contender{"mq", growth(p, 10*tenth)},
@@ -176,11 +176,11 @@ func tenfoldRow(name string, tenth int, p pile) Row {
 	}
 }
 
-func napRow(concurrency int) Row {
+func slowRow(concurrency int) Row {
 	return Row{
 		Name:      fmt.Sprint("sleepers-", concurrency),
-		Subject:   Contender{"mq", napsOnBus(concurrency)},
-		Baselines: []Contender{{"goroutines", napsOnGoroutines(concurrency)}},
+		Subject:   Contender{"mq", slowWorkOnBus(concurrency)},
+		Baselines: []Contender{{"goroutines", slowWorkOnGoroutines(concurrency)}},
 		Targets:   timeRatio(1 / 0.9),
 	}
 }

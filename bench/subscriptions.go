@@ -61,13 +61,13 @@ func newTurnover(r registry, crowd int) *turnover {
 // admit lets n newcomers in.
 func (t *turnover) admit(n int) (err error) {
 	for range n {
-		seat := &t.present[t.arrivals%len(t.present)]
-		if *seat != nil {
-			if err = (*seat).Unsubscribe(); err != nil {
+		slot := &t.present[t.arrivals%len(t.present)]
+		if *slot != nil {
+			if err = (*slot).Unsubscribe(); err != nil {
 				return err
 			}
 		}
-		if *seat, err = t.subscribe(t.patterns[t.arrivals%len(t.patterns)]); err != nil {
+		if *slot, err = t.subscribe(t.patterns[t.arrivals%len(t.patterns)]); err != nil {
 			return err
 		}
 		t.arrivals++

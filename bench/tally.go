@@ -30,8 +30,8 @@ func (t *tally[T]) fail(err error) {
 	}
 }
 
-// A ledger is the tallies of one run.
-type ledger[T any] struct {
+// A tallySet is the tallies of one run.
+type tallySet[T any] struct {
 	tallies  []*tally[T]
 	done     chan error
 	watchdog *time.Timer
@@ -42,9 +42,9 @@ const patience = 2 * time.Minute
 
 var errNeverArrived = errors.New("some messages never arrived")
 
-// newLedger returns a tally for each number of messages in want. Call check to end it.
-func newLedger[T any](want ...int) *ledger[T] {
-	l := &ledger[T]{done: make(chan error, len(want)+1)}
+// newTallySet returns a tally for each number of messages in want. Call check to end it.
+func newTallySet[T any](want ...int) *tallySet[T] {
+	l := &tallySet[T]{done: make(chan error, len(want)+1)}
 	for _, n := range want {
 		l.tallies = append(l.tallies, &tally[T]{want: n, done: l.done})
 		if n == 0 {
@@ -56,7 +56,7 @@ func newLedger[T any](want ...int) *ledger[T] {
 }
 
 // wait returns once every tally has all that it wants.
-func (l *ledger[T]) wait() error {
+func (l *tallySet[T]) wait() error {
 	for range l.tallies {
 		if err := <-l.done; err != nil {
 			return err
@@ -66,7 +66,7 @@ func (l *ledger[T]) wait() error {
 }
 
 // check looks for extra messages and wrong values. The handlers must have stopped.
-func (l *ledger[T]) check(sent func(tally int) T) error {
+func (l *tallySet[T]) check(sent func(tally int) T) error {
 	l.watchdog.Stop()
 	for i, t := range l.tallies {
 		if t.got != t.want {

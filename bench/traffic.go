@@ -25,7 +25,7 @@ func inTurn(b *testing.B, open opener[order], topics []string, subscribed int) e
 	for i := range want {
 		want[i] = turns(i, len(topics), b.N)
 	}
-	return deliver(b, open, flat, topics[:subscribed], want, func(bus bus[order], _ *ledger[order]) error {
+	return deliver(b, open, flat, topics[:subscribed], want, func(bus bus[order], _ *tallySet[order]) error {
 		return publishInTurn(bus, topics, flat, b.N)
 	})
 }
@@ -51,7 +51,7 @@ func topicEach(subscriptions int) traffic {
 func freshIDs(open opener[order]) Workload {
 	return func(b *testing.B) error {
 		topics := topicsWithIDs(b.N, func(i int) int { return 1e9 + i })
-		return deliver(b, open, flat, []string{"orders.*.paid"}, []int{b.N}, func(bus bus[order], _ *ledger[order]) error {
+		return deliver(b, open, flat, []string{"orders.*.paid"}, []int{b.N}, func(bus bus[order], _ *tallySet[order]) error {
 			return publishInTurn(bus, topics, flat, b.N)
 		})
 	}
@@ -72,7 +72,7 @@ func fromIdle(size int) traffic {
 	return func(open opener[order]) Workload {
 		return func(b *testing.B) error {
 			times := make([]float64, 0, b.N/size+1)
-			return deliver(b, open, flat, []string{topic}, []int{0}, func(bus bus[order], l *ledger[order]) error {
+			return deliver(b, open, flat, []string{topic}, []int{0}, func(bus bus[order], l *tallySet[order]) error {
 				if err := l.wait(); err != nil { // a tally that wants nothing starts out done
 					return err
 				}
@@ -92,7 +92,7 @@ func fromIdle(size int) traffic {
 }
 
 // burst returns the nanoseconds for each of n messages to a bus at rest.
-func burst(bus bus[order], l *ledger[order], n int) (float64, error) {
+func burst(bus bus[order], l *tallySet[order], n int) (float64, error) {
 	if err := bus.flush(); err != nil {
 		return 0, err
 	}
@@ -117,7 +117,7 @@ func (b *restingBus) flush() error { return b.m.Wait(context.Background()) }
 func mixed(open opener[any]) Workload {
 	return func(b *testing.B) error {
 		values := [2]any{refund(flat), flat}
-		return deliver(b, open, any(flat), []string{topic}, []int{b.N}, func(bus bus[any], _ *ledger[any]) error {
+		return deliver(b, open, any(flat), []string{topic}, []int{b.N}, func(bus bus[any], _ *tallySet[any]) error {
 			for left := b.N; left > 0; left-- { // the last is an order
 				if err := bus.publish(topic, values[left%2]); err != nil {
 					return err
@@ -132,7 +132,7 @@ func mixed(open opener[any]) Workload {
 func sorted(b *testing.B) error {
 	open := func() bus[order] { return &sortingBus{typedBus: typedBus[order]{m: mq.NewMQ(quiet)}} }
 	want := []int{turns(0, 2, b.N), turns(1, 2, b.N)}
-	return deliver(b, open, flat, []string{topic, topic}, want, func(bus bus[order], _ *ledger[order]) error {
+	return deliver(b, open, flat, []string{topic, topic}, want, func(bus bus[order], _ *tallySet[order]) error {
 		return publishInTurn(bus, []string{topic}, flat, b.N)
 	})
 }

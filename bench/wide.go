@@ -24,7 +24,7 @@ func featureRows() []Row {
 		wideRow("reflected-context", one(openContext), quickPeers(one)...).beside(floor(contextCall)),
 		wideRow("reflected-pointer", fanOut(openReflected, new(flat), 1), quickPeers(one)...).beside(floor(pointerCall)),
 		wideRow("reflected-message", one(openMessages), quickPeers(one)...),
-		wideRow("topic-to-reflected", one(openBothDoors), quickPeers(one)...),
+		wideRow("topic-to-reflected", one(openTopicToReflected), quickPeers(one)...),
 		wideRow("shared-values", fanOut(typedWith[invoice](mq.WithSharedValues()), nested, 1), Contender{"cskr", fanOut(openCskr, nested, 1)}),
 		wideRow("pull-100", one(pulling(batchSize)), quickPeers(one)...),
 		wideRow("pull-1", one(pulling(1)), quickPeers(one)...).beside(floor(leaseTimers)),

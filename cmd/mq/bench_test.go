@@ -27,7 +27,7 @@ const (
 
 var payload = strings.Repeat("x", 100)
 
-// serveNothing is the yardstick: a net/http handler that does nothing.
+// serveNothing is the baseline: a net/http handler that does nothing.
 func serveNothing() {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err == nil {

@@ -31,9 +31,9 @@ func deadCommand() *cli.Command {
 				ArgValidator: noArguments,
 				Action:       listDead,
 			},
-			sortCommand("redrive", "put dead letters back into their own queues, unless those are gone, with their attempts reset",
+			takeLettersCommand("redrive", "put dead letters back into their own queues, unless those are gone, with their attempts reset",
 				func(bus *mq.MQ) letters.Action { return bus.Redrive }),
-			sortCommand("discard", "remove dead letters for good",
+			takeLettersCommand("discard", "remove dead letters for good",
 				func(bus *mq.MQ) letters.Action { return bus.Discard }),
 		},
 	}
@@ -99,8 +99,8 @@ type countLine struct {
 
 func (l countLine) String() string { return fmt.Sprintf("dead letters: %d", l.Count) }
 
-// sortCommand returns a command that takes dead letters out of the store.
-func sortCommand(name, usage string, actionOf func(*mq.MQ) letters.Action) *cli.Command {
+// takeLettersCommand returns a command that takes dead letters out of the store.
+func takeLettersCommand(name, usage string, actionOf func(*mq.MQ) letters.Action) *cli.Command {
 	return &cli.Command{
 		Name:        name,
 		Usage:       usage,

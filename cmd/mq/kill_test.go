@@ -18,8 +18,8 @@ var (
 	databaseURL = flag.String("database", "sqlite:mq.db", "an empty database for TestKilledUnderLoad")
 )
 
-// fates records what clients have been told, by the text of each message.
-type fates struct {
+// outcomes records what clients have been told, by the text of each message.
+type outcomes struct {
 	mu           sync.Mutex
 	stored       map[string]bool // its publish got a 200
 	released     map[string]bool // a reader has asked to acknowledge it
@@ -28,13 +28,13 @@ type fates struct {
 	progress     chan struct{}   // takes a token at each acknowledgement
 }
 
-func (f *fates) mark(set map[string]bool, text string) {
+func (f *outcomes) mark(set map[string]bool, text string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	set[text] = true
 }
 
-func (f *fates) sawRead(text string) {
+func (f *outcomes) sawRead(text string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.acknowledged[text] {
@@ -42,7 +42,7 @@ func (f *fates) sawRead(text string) {
 	}
 }
 
-func (f *fates) produce(c *client, name string) error {
+func (f *outcomes) produce(c *client, name string) error {
 	for i := 0; ; i++ {
 		text := fmt.Sprint(name, "-", i)
 		if err := c.publish(text); err != nil {
@@ -52,7 +52,7 @@ func (f *fates) produce(c *client, name string) error {
 	}
 }
 
-func (f *fates) consume(c *client) error {
+func (f *outcomes) consume(c *client) error {
 	for {
 		msgs, err := c.read("timeout=10s")
 		if err != nil {
@@ -76,7 +76,7 @@ func (f *fates) consume(c *client) error {
 func TestKilledUnderLoad(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	f := &fates{stored: map[string]bool{}, released: map[string]bool{}, acknowledged: map[string]bool{}, progress: make(chan struct{})}
+	f := &outcomes{stored: map[string]bool{}, released: map[string]bool{}, acknowledged: map[string]bool{}, progress: make(chan struct{})}
 	p := startService(t, dir, "-url", *databaseURL)
 	p.dial(t).createTopic(t)
 

@@ -20,8 +20,8 @@ const (
 	batchLines = 512
 	batchBytes = 1 << 20
 	// A pipe may never end, so its first lines are held back only so long, and up to so many bytes.
-	holdTime  = time.Second
-	holdBytes = 64 << 20
+	precheckTime  = time.Second
+	precheckBytes = 64 << 20
 	// lineOverhead is what a line takes in memory besides its text.
 	lineOverhead = 32
 )
@@ -58,7 +58,7 @@ func (p *publisher) sendLines(ctx context.Context, input io.Reader) (err error) 
 			}
 		})
 	}()
-	held, more := gather(ctx, lines, holdTime, holdBytes)
+	held, more := gather(ctx, lines, precheckTime, precheckBytes)
 	if !more && readErr != nil {
 		return readErr
 	}

@@ -1,4 +1,4 @@
-// Command mq serves durable queues over HTTP, and publishes, watches and mends the messages of a
+// Command mq serves durable queues over HTTP, and publishes, watches and redrives the messages of a
 // bus on any driver. Run "mq -h" for its commands.
 package main
 

@@ -93,7 +93,7 @@ func TestAFileIsCheckedToItsEndFromWhereItStands(t *testing.T) {
 			return executeOn(t, file, "publish", "-url", url, "t")
 		}
 		line := strings.Repeat("x", 1<<20) + "\n"
-		assert.Contains(t, publishFile(strings.Repeat(line, holdBytes>>20+1)+"\xe9").stderr, "line 66: not UTF-8")
+		assert.Contains(t, publishFile(strings.Repeat(line, precheckBytes>>20+1)+"\xe9").stderr, "line 66: not UTF-8")
 		assert.Zero(t, publishFile("a\nb").code)
 		assert.True(t, assert.ObjectsAreEqual([]string{"a", "b"}, published()))
 	})

@@ -33,7 +33,7 @@ type Harness struct {
 	Options []mq.Option
 
 	// Lease is how long the broker keeps the messages and partitions of a consumer that has gone
-	// silent, as Open sets it. Cases outlast it, so keep it to a few seconds. It is 0 if a hold lasts
+	// silent, as Open sets it. Cases outlast it, so keep it to a few seconds. It is 0 if a session lasts
 	// as long as its connection.
 	Lease time.Duration
 	// Mandatory is set if the driver honours Message.Mandatory. If not, it must refuse it.

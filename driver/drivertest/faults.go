@@ -42,7 +42,7 @@ func RunFaults(t *testing.T, h Harness) {
 	url, cut := w.fragileURL()
 	publisher := w.newBus(mq.WithDriver(w.connect(url)))
 	require.NoError(t, publisher.DeclareGroup(w.ctx(), faultGroup, string(steps), faultOptions...))
-	s := &storm{world: w, publisher: publisher, journal: newJournal(t, filepath.Join(t.TempDir(), "journal"))}
+	s := &faultRun{world: w, publisher: publisher, journal: newJournal(t, filepath.Join(t.TempDir(), "journal"))}
 	for i := range s.consumers {
 		s.consumers[i] = startConsumer(t, role{url, w.namespace, s.journal.file.Name(), i})
 	}
@@ -52,13 +52,13 @@ func RunFaults(t *testing.T, h Harness) {
 		faults, rounds = slices.Repeat(faults, 5), 8
 	}
 	for _, f := range faults {
-		s.endure(f, rounds)
+		s.runThrough(f, rounds)
 	}
 	s.check()
 }
 
-// A storm is one run of the fault test.
-type storm struct {
+// A faultRun is one run of the fault test.
+type faultRun struct {
 	*world
 	publisher *mq.MQ
 	consumers [3]*process
@@ -68,11 +68,11 @@ type storm struct {
 
 type fault struct {
 	name   string
-	strike func()
+	inject func()
 }
 
 // faults returns five faults. A kill stands in for any that the broker does not allow.
-func (s *storm) faults(cut func()) []fault {
+func (s *faultRun) faults(cut func()) []fault {
 	kill := fault{"killing a consumer", func() {
 		busy := s.journal.entries[len(s.journal.entries)-1].Consumer
 		s.consumers[busy].kill()
@@ -88,9 +88,9 @@ func (s *storm) faults(cut func()) []fault {
 	return []fault{kill, cutting, restart, kill, cutting}
 }
 
-// endure publishes so many rounds before a fault and as many during it, and checks that the
+// runThrough publishes so many rounds before a fault and as many during it, and checks that the
 // consumers recover.
-func (s *storm) endure(f fault, rounds int) {
+func (s *faultRun) runThrough(f fault, rounds int) {
 	from := s.rounds
 	s.rounds += 2 * rounds
 	require.NoError(s, s.publishRounds(from, from+rounds))
@@ -99,7 +99,7 @@ func (s *storm) endure(f fault, rounds int) {
 	var publishing errgroup.Group
 	publishing.Go(func() error { return s.publishRounds(from+rounds, s.rounds) })
 	s.Logf("%s, with %d of %d messages handled", f.name, len(s.journal.seen), s.rounds*faultKeys)
-	f.strike()
+	f.inject()
 	require.NoError(s, publishing.Wait())
 
 	sent := stepsOf(faultKeys, 0, s.rounds)
@@ -111,7 +111,7 @@ func (s *storm) endure(f fault, rounds int) {
 }
 
 // publishRounds repeats each round until it is confirmed, so that the keys' order is known.
-func (s *storm) publishRounds(from, to int) error {
+func (s *faultRun) publishRounds(from, to int) error {
 	for round := from; round < to; round++ {
 		deadline := time.Now().Add(2 * patience)
 		for {
@@ -128,7 +128,7 @@ func (s *storm) publishRounds(from, to int) error {
 	return nil
 }
 
-func (s *storm) check() {
+func (s *faultRun) check() {
 	sent := stepsOf(faultKeys, 0, s.rounds)
 	var buried []step
 	s.whileProgressing(func() (int, bool) {
@@ -144,7 +144,7 @@ func (s *storm) check() {
 }
 
 // whileProgressing waits until look is done, or its count has long stood still.
-func (s *storm) whileProgressing(look func() (count int, done bool)) {
+func (s *faultRun) whileProgressing(look func() (count int, done bool)) {
 	last, since := 0, time.Now()
 	for ; time.Since(since) < patience; time.Sleep(20 * poll) {
 		count, done := look()
@@ -158,7 +158,7 @@ func (s *storm) whileProgressing(look func() (count int, done bool)) {
 }
 
 // buried returns the steps that are dead letters, or none while the broker cannot say.
-func (s *storm) buried() (all []step) {
+func (s *faultRun) buried() (all []step) {
 	letters, err := s.publisher.ListDeadLetters(s.ctx(), faultGroup, 0)
 	if err != nil {
 		s.Log("listing dead letters:", err)

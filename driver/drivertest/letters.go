@@ -44,10 +44,10 @@ func (w *world) letters(m *mq.MQ, subscription string, n int) (letters []*mq.Dea
 
 func lettersFromAnotherProcess(w *world) {
 	var got, bystander recorder.List[int]
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	worker, admin := w.bus(), w.bus()
 	w.subscribe(worker, "t", func(msg mq.Message[int]) error {
-		if !mended.Load() {
+		if !fixed.Load() {
 			return errors.New("out of stock")
 		}
 		assert.Equal(w, 1, msg.Attempt)
@@ -67,7 +67,7 @@ func lettersFromAnotherProcess(w *world) {
 	}
 	w.letters(admin, "bystander", 0)
 
-	mended.Store(true)
+	fixed.Store(true)
 	require.NoError(w, admin.Discard(w.ctx(), letters[1]))
 	require.NoError(w, admin.Redrive(w.ctx(), letters[2], letters[0]))
 	assert.Equal(w, letters[3].ID(), w.letters(admin, "", 1)[0].ID())
@@ -188,12 +188,12 @@ func slowBury(w *world) {
 }
 
 func undecodable(w *world) {
-	var got recorder.List[parcel]
+	var got recorder.List[payload]
 	m := w.bus()
 	member := w.subscribe(m, "t", got.Add, mq.WithGroup("g"))
 	w.publish(m, "t", map[string]any{"Name": []int{1}}, mq.WithKey("k"))
 	w.publish(m, "t", []byte{0xc1, 0xff}, mq.WithKey("k"))
-	w.publish(m, "t", parcel{Name: "sound"}, mq.WithKey("k"))
+	w.publish(m, "t", payload{Name: "sound"}, mq.WithKey("k"))
 
 	assert.Equal(w, "sound", await(w, &got, 1)[0].Name)
 	letters := w.letters(m, "g", 2)

@@ -31,22 +31,22 @@ var oddTexts = []string{
 	"line\r\nbreak", "\t", "nul\x00byte", "\xff\xfe", "café 注文 🚀", `'"; --`, "$1?", "amq.x", strings.Repeat("é", 127) + "x",
 }
 
-type parcel struct {
+type payload struct {
 	Name  string
 	Sizes []int
 }
 
-func (parcel) MessageType() string { return "drivertest parcel/ü" }
+func (payload) MessageType() string { return "drivertest payload/ü" }
 
 func values(w *world) {
-	var got recorder.List[mq.Message[parcel]]
-	w.subscribe(w.bus(), "parcels.*", got.Add, mq.WithGroup("g"))
-	publisher, sent := w.bus(), parcel{"books", []int{1, 2}}
-	w.publish(publisher, "parcels.eu", sent)
-	w.publish(publisher, "parcels.us", &sent)
+	var got recorder.List[mq.Message[payload]]
+	w.subscribe(w.bus(), "values.*", got.Add, mq.WithGroup("g"))
+	publisher, sent := w.bus(), payload{"books", []int{1, 2}}
+	w.publish(publisher, "values.eu", sent)
+	w.publish(publisher, "values.us", &sent)
 
 	msgs := await(w, &got, 2)
-	assert.ElementsMatch(w, []string{"parcels.eu", "parcels.us"}, []string{msgs[0].Topic, msgs[1].Topic})
+	assert.ElementsMatch(w, []string{"values.eu", "values.us"}, []string{msgs[0].Topic, msgs[1].Topic})
 	assert.NotEqual(w, msgs[0].ID(), msgs[1].ID())
 	for _, msg := range msgs {
 		assert.Equal(w, sent, msg.Value)

@@ -91,10 +91,10 @@ func orderThroughRetries(w *world) {
 func noStarvation(w *world) {
 	followers := min(3000, cmp.Or(w.MaxUnacknowledged, 1<<30)-100)
 	var got recorder.List[step]
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	m := w.bus()
 	w.subscribe(m, "steps", func(s step) error {
-		if s.Key == "key-0" && !mended.Load() {
+		if s.Key == "key-0" && !fixed.Load() {
 			return mq.RetryAfter(20*time.Millisecond, errAgain)
 		}
 		got.Add(s)
@@ -103,7 +103,7 @@ func noStarvation(w *world) {
 	stuck := w.publishSteps(m, stepsOf(1, 0, followers))
 	others := w.publishSteps(m, stepsOf(10, 0, 5)[1:10])
 	w.inOrder(others, &got)
-	mended.Store(true)
+	fixed.Store(true)
 	w.inOrder(append(others, stuck...), &got)
 }
 

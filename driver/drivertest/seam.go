@@ -16,7 +16,7 @@ import (
 
 // These cases call the driver itself, for what a bus would hide or only rarely do.
 var seamCases = []testCase{
-	{"Seam/SilentConsumerLosesItsHold", silentConsumer},
+	{"Seam/SilentConsumerLosesItsSession", silentConsumer},
 	{"Seam/AcksInAnyOrder", acksInAnyOrder},
 	{"Seam/InterruptedReceive", interruptedReceive},
 	{"Seam/ReceiveIsBoundedInBytes", boundedReceive},
@@ -46,7 +46,7 @@ func (w *world) fill(d driver.Driver, ids ...string) {
 	require.NoError(w, d.Publish(w.ctx(), msgs))
 }
 
-// expect receives exactly these ids, and renews the hold meanwhile.
+// expect receives exactly these ids, and renews the session meanwhile.
 func (w *world) expect(c driver.Consumer, ids ...string) (got []driver.Delivery) {
 	w.Helper()
 	var gotIDs []string

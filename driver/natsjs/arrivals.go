@@ -25,10 +25,10 @@ func (a *arrivals) add(from *partition, d *driver.Delivery, size int) {
 	from.unread++
 }
 
-// take removes up to limit messages, or about gulpBytes.
+// take removes up to limit messages, or about bulkFetchBytes.
 func (a *arrivals) take(limit int) []driver.Delivery {
 	taken := make([]driver.Delivery, 0, min(limit, len(a.all)-a.next))
-	for bytes := 0; len(taken) < cap(taken) && bytes < gulpBytes; a.next++ {
+	for bytes := 0; len(taken) < cap(taken) && bytes < bulkFetchBytes; a.next++ {
 		first := &a.all[a.next]
 		taken, bytes = append(taken, first.Delivery), bytes+first.size
 		a.bytes -= first.size

@@ -14,7 +14,8 @@ import (
 	"github.com/mq/mq/driver"
 )
 
-// A consumer is a hold on a queue, which lasts no longer than its link.
+// A consumer is one session on a queue, which lasts no longer than its link. It has the
+// partitions that it reads, and their messages from arrival to acknowledgement.
 type consumer struct {
 	driver *client
 	link   *link
@@ -26,22 +27,24 @@ type consumer struct {
 	tick   time.Duration // between renewals
 	member *member       // nil unless the queue is ordered
 
-	live    context.Context
-	lose    context.CancelCauseFunc
-	running sync.WaitGroup
-	start   sync.Once
-	changed chan struct{} // wakes Receive
-	audits  int
+	live     context.Context
+	lose     context.CancelCauseFunc
+	running  sync.WaitGroup
+	start    sync.Once
+	changed  chan struct{} // wakes Receive
+	renewals int
 
+	// mu guards the rest, and each partition. The client's callbacks take it for every message, so it
+	// is never held while an answer of the server is awaited.
 	mu          sync.Mutex
 	partitions  map[int]*partition // those that it reads
 	ready       arrivals
-	held        map[driver.Receipt]holding
+	pending     map[driver.Receipt]pendingAck
 	lastReceipt driver.Receipt
 }
 
-// A holding is a message that has arrived and is not acknowledged.
-type holding struct {
+// A pendingAck is a message that has arrived and is not acknowledged.
+type pendingAck struct {
 	from *partition
 	ack  string
 }
@@ -49,19 +52,19 @@ type holding struct {
 // A partition is one JetStream consumer, while we read it. The consumer's mutex guards it.
 type partition struct {
 	puller
-	sub         *nats.Subscription
-	unread      int  // of its messages in ready
-	gulping     bool // or waiting for its turn to
-	answered    bool // so the server has taken the subscription
-	pausedUntil time.Time
-	progress    // not of an unordered queue
-	tenure      // only of an ordered queue
+	sub          *nats.Subscription
+	unread       int  // of its messages in ready
+	bulkFetching bool // or waiting for its turn to
+	answered     bool // so the server has taken the subscription
+	pausedUntil  time.Time
+	progress     // not of an unordered queue
+	assignment   // only of an ordered queue
 }
 
 const (
 	// minPull is the least that one of many partitions asks for, since it may be the only busy one.
 	minPull = 128
-	// maxUnread is how many bytes may wait for Receive before a consumer stops gulping.
+	// maxUnread is how many bytes may wait for Receive before a consumer stops its bulk fetches.
 	maxUnread = 16 << 20
 	// askAgainAfter is the pause after a request for messages that no server has taken.
 	askAgainAfter = 100 * time.Millisecond
@@ -69,9 +72,9 @@ const (
 
 func newConsumer(d *client, l *link, q driver.Queue, first *jetstream.ConsumerInfo) *consumer {
 	c := &consumer{
-		driver: d, link: l, queue: q, token: tokenOf(q.Name), kind: termsOf(&q).kind, tick: d.lease / 4,
+		driver: d, link: l, queue: q, token: tokenOf(q.Name), kind: queueSettingsOf(&q).kind, tick: d.lease / 4,
 		loose: looseFiltersOf(q.Patterns), opened: position{delivery: first.Delivered.Consumer},
-		changed: make(chan struct{}, 1), partitions: make(map[int]*partition), held: make(map[driver.Receipt]holding),
+		changed: make(chan struct{}, 1), partitions: make(map[int]*partition), pending: make(map[driver.Receipt]pendingAck),
 	}
 	c.live, c.lose = context.WithCancelCause(l.life)
 	switch c.kind {
@@ -80,13 +83,13 @@ func newConsumer(d *client, l *link, q driver.Queue, first *jetstream.ConsumerIn
 	case unordered: // the process that created the queue may have had a shorter lease
 		c.tick = min(c.tick, first.Config.AckWait/4)
 	}
-	context.AfterFunc(c.live, l.onDenial(c.hearDenial))
+	context.AfterFunc(c.live, l.onDenial(c.handleDenial))
 	return c
 }
 
-// hearDenial ends the hold if the server does not permit something that it needs. A denial for too
+// handleDenial ends the session if the server does not permit something that it needs. A denial for too
 // many subscriptions names none, but it cannot be for one that has had an answer.
-func (c *consumer) hearDenial(d denial) {
+func (c *consumer) handleDenial(d denial) {
 	concerned := c.link.ns.usedBy(&c.queue, d.subject)
 	if d.subject == "" {
 		c.mu.Lock()
@@ -136,14 +139,14 @@ func (c *consumer) begin() error {
 	return err
 }
 
-// check ends the hold if there is an error.
+// check ends the session if there is an error.
 func (c *consumer) check(err error) {
 	if err != nil {
 		c.lose(err)
 	}
 }
 
-// fail ends the hold, unless the caller has merely given up, and works out what to report. The bus
+// fail ends the session, unless the caller has merely given up, and works out what to report. The bus
 // opens the queue again after any error but ErrNoQueue and ErrRefused, so those have to be right both ways.
 func (c *consumer) fail(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
@@ -151,8 +154,8 @@ func (c *consumer) fail(ctx context.Context, err error) error {
 	}
 	c.lose(err)
 	switch cause := context.Cause(c.live); {
-	case lasting(cause):
-		err = markLasting(cause)
+	case isPermanent(cause):
+		err = markPermanent(cause)
 	case c.deleted(ctx):
 		c.driver.declared.Delete(c.queue.Name)
 		err = driver.ErrNoQueue
@@ -164,8 +167,8 @@ func (c *consumer) fail(ctx context.Context, err error) error {
 	return fmt.Errorf("natsjs: reading the queue %q: %w", c.queue.Name, err)
 }
 
-// secondLook is long enough for a server that is stopping to stop answering.
-const secondLook = 250 * time.Millisecond
+// recheckAfter is long enough for a server that is stopping to stop answering.
+const recheckAfter = 250 * time.Millisecond
 
 // deleted looks twice, since a server also denies a consumer while it stops or takes over as its
 // host. If the whole stream is gone, or is a new one, the queue was lost rather than deleted.
@@ -176,7 +179,7 @@ func (c *consumer) deleted(ctx context.Context) bool {
 		_, err := c.link.partitionInfo(ctx, c.queue.Name, c.queue.Partitions-1) // the first to be deleted
 		return errors.Is(err, driver.ErrNoQueue) && c.link.checkMessages(ctx) == nil
 	}
-	return missing() && sleep(ctx, secondLook) && missing()
+	return missing() && sleep(ctx, recheckAfter) && missing()
 }
 
 // read starts to listen for a partition's messages. The mutex is held.
@@ -207,12 +210,12 @@ func (c *consumer) take(limit int) []driver.Delivery {
 	taken := c.ready.take(limit)
 	for number, p := range c.partitions {
 		switch {
-		case p.unread > 0 || p.gulping || p.open(now) || now.Before(p.pausedUntil) || !c.reads(number, p):
+		case p.unread > 0 || p.bulkFetching || p.open(now) || now.Before(p.pausedUntil) || !c.reads(number, p):
 		case !p.behind:
-			c.check(p.request(c.share(), max(sipBytes/len(c.partitions), minSipBytes), 2*c.tick, false))
+			c.check(p.request(c.partitionPrefetch(), max(longPollBytes/len(c.partitions), minLongPollBytes), 2*c.tick, false))
 		case c.ready.bytes < maxUnread:
-			p.gulping = true
-			c.running.Go(func() { c.check(c.gulp(number, p)) })
+			p.bulkFetching = true
+			c.running.Go(func() { c.check(c.bulkFetch(number, p)) })
 		}
 	}
 	return taken
@@ -223,15 +226,15 @@ func (c *consumer) reads(number int, p *partition) bool {
 	return c.member == nil || c.partitions[number] == p && p.state == reading && !time.Now().After(c.member.leaseEnd)
 }
 
-// share is how many messages one partition asks for. The mutex is held.
-func (c *consumer) share() int {
+// partitionPrefetch is how many messages one partition asks for. The mutex is held.
+func (c *consumer) partitionPrefetch() int {
 	window := max(c.queue.Window, 1)
 	return max(window/len(c.partitions), min(window, minPull))
 }
 
-// gulp waits for its turn, makes one large request if that is still wanted, and waits for its end.
-func (c *consumer) gulp(number int, p *partition) error {
-	bytes, done, err := c.link.awaitGulp(c.live)
+// bulkFetch waits for its turn, makes one large request if that is still wanted, and waits for its end.
+func (c *consumer) bulkFetch(number int, p *partition) error {
+	bytes, done, err := c.link.awaitBulkFetch(c.live)
 	if err != nil {
 		return err
 	}
@@ -239,9 +242,9 @@ func (c *consumer) gulp(number int, p *partition) error {
 	defer signal(c.changed)
 	c.mu.Lock()
 	wanted := c.reads(number, p) && c.ready.bytes < maxUnread
-	p.gulping = false
+	p.bulkFetching = false
 	if wanted {
-		err = p.request(c.share(), bytes, gulpWait, true)
+		err = p.request(c.partitionPrefetch(), bytes, bulkFetchWait, true)
 	}
 	ended, overdue := p.ended, p.overdue
 	c.mu.Unlock()
@@ -278,7 +281,7 @@ func (c *consumer) arrive(p *partition, reply *nats.Msg) error {
 			return err
 		}
 		receipt = c.nextReceipt()
-	} else if _, again := c.held[receipt]; again {
+	} else if _, again := c.pending[receipt]; again {
 		return nil
 	}
 	c.admit(p, reply, at.stream, receipt)
@@ -303,7 +306,7 @@ func (c *consumer) admit(p *partition, msg *nats.Msg, sequence uint64, receipt d
 	}
 	c.ready.add(p, &d, msg.Size())
 	if c.kind != private {
-		c.held[receipt] = holding{p, msg.Reply}
+		c.pending[receipt] = pendingAck{p, msg.Reply}
 		p.unacked++
 	}
 }

@@ -29,14 +29,14 @@ const (
 	headerParts        = "Mq-Parts"
 )
 
-// A filed is a letter as it is stored. It is larger than its message, which may have been at the
+// A storedLetter is a letter as it is stored. It is larger than its message, which may have been at the
 // server's limit. One that does not fit is written as JSON and cut into parts 1 to N.
-type filed struct {
+type storedLetter struct {
 	Header nats.Header `json:"header"`
 	Body   []byte      `json:"body"`
 }
 
-func file(l *driver.Letter) filed {
+func storedLetterOf(l *driver.Letter) storedLetter {
 	h := headerOf(&l.Message)
 	for name, value := range map[string]string{
 		headerTopic: l.Topic, headerQueue: l.Queue, headerRef: l.Ref, headerSubscription: l.Subscription,
@@ -44,10 +44,10 @@ func file(l *driver.Letter) filed {
 	} {
 		h.Set(name, inHeaderValue.escape(value))
 	}
-	return filed{h, l.Body}
+	return storedLetter{h, l.Body}
 }
 
-func (f filed) letter() driver.Letter {
+func (f storedLetter) letter() driver.Letter {
 	get := func(name string) string { return unescape(f.Header.Get(name)) }
 	l := driver.Letter{
 		Message: messageOf(f.Header, f.Body), Ref: get(headerRef), Subscription: get(headerSubscription),
@@ -82,7 +82,7 @@ func (d *client) Bury(ctx context.Context, letter driver.Letter) error {
 }
 
 func (l *link) putLetter(ctx context.Context, letter *driver.Letter) error {
-	prefix, f := l.ns.letterPrefix(letter), file(letter)
+	prefix, f := l.ns.letterPrefix(letter), storedLetterOf(letter)
 	whole := onlyOnce(prefix+"0", f.Header, f.Body)
 	if l.checkSize(&whole, 0) == nil {
 		return l.storeOnce(ctx, whole)
@@ -197,10 +197,10 @@ func (l *link) listLetters(ctx context.Context, filter string, limit int) (lette
 	return letters, nil
 }
 
-func (l *link) assemble(ctx context.Context, head jetstream.Msg) (f filed, err error) {
+func (l *link) assemble(ctx context.Context, head jetstream.Msg) (f storedLetter, err error) {
 	parts, _ := strconv.Atoi(head.Headers().Get(headerParts))
 	if parts == 0 {
-		return filed{head.Headers(), head.Data()}, nil
+		return storedLetter{head.Headers(), head.Data()}, nil
 	}
 	var text []byte
 	prefix := head.Subject()[:len(head.Subject())-len("0")]

@@ -16,7 +16,8 @@ import (
 )
 
 // A link is one connection, which never reconnects. If it did, the end of a batch could be stored
-// although its start was lost, and a consumer could miss a message without knowing.
+// although its start was lost, and a consumer could miss a message without knowing. Its
+// plain fields are set while it is dialled and never change, so it needs no lock.
 type link struct {
 	*settings
 	conn       *nats.Conn
@@ -33,10 +34,10 @@ type link struct {
 	life context.Context // ends with the connection
 	end  context.CancelFunc
 
-	replies   replies
-	listeners sync.Map            // its keys are the *func(denial) of onDenial
-	inFlight  *semaphore.Weighted // bytes that are published and not yet confirmed
-	gulping   *semaphore.Weighted // bytes that gulps may bring
+	replies      replies
+	listeners    sync.Map            // its keys are the *func(denial) of onDenial
+	inFlight     *semaphore.Weighted // bytes that are published and not yet confirmed
+	bulkFetching *semaphore.Weighted // bytes that bulk fetches may bring
 }
 
 var errLinkLost = errors.New("the connection was lost")
@@ -45,7 +46,7 @@ var errLinkLost = errors.New("the connection was lost")
 const apiTimeout = 10 * time.Second
 
 func dial(ctx context.Context, s *settings) (*link, error) {
-	l := &link{settings: s, inFlight: semaphore.NewWeighted(maxInFlight), gulping: semaphore.NewWeighted(maxGulping)}
+	l := &link{settings: s, inFlight: semaphore.NewWeighted(maxInFlight), bulkFetching: semaphore.NewWeighted(maxBulkFetchBytes)}
 	l.life, l.end = context.WithCancel(context.Background())
 	err := l.connect(ctx)
 	if err != nil {
@@ -55,7 +56,7 @@ func dial(ctx context.Context, s *settings) (*link, error) {
 	ctx, cancel := within(ctx, l.life)
 	defer cancel()
 	if err = l.unlessDenied(ctx, func(string) bool { return true }, l.prepare); err != nil {
-		if l.lost() && !lasting(err) {
+		if l.lost() && !isPermanent(err) {
 			err = errLinkLost
 		}
 		l.close()
@@ -71,7 +72,7 @@ func (l *link) connect(ctx context.Context) error {
 	}
 	overrides := []nats.Option{
 		nats.NoReconnect(), nats.RetryOnFailedConnect(false), nats.ReconnectOnFlusherError(), nats.IgnoreDiscoveredServers(),
-		nats.ClosedHandler(func(*nats.Conn) { l.end() }), l.hearDenials,
+		nats.ClosedHandler(func(*nats.Conn) { l.end() }), l.handleDenials,
 	}
 	outcome := make(chan error)
 	go func() {

@@ -16,7 +16,7 @@ import (
 	"github.com/mq/mq/driver"
 )
 
-// A member is the side of a consumer that keeps its seat in an ordered queue's roster, and takes
+// A member is the side of a consumer that keeps its membership in an ordered queue's roster, and takes
 // and gives up partitions as the roster says.
 type member struct {
 	c      *consumer
@@ -24,8 +24,8 @@ type member struct {
 	joined atomic.Bool
 	wake   chan struct{} // has the roster looked at before the next renewal
 
-	turn   sync.Mutex // for one look at a time
-	seated bool
+	turn     sync.Mutex // for one look at a time
+	inRoster bool
 
 	// The consumer's mutex guards these.
 	leaseEnd    time.Time
@@ -33,8 +33,8 @@ type member struct {
 	acked       bool           // since the last renewal
 }
 
-// A tenure is the state of an owned partition.
-type tenure struct {
+// An assignment is the state of an owned partition.
+type assignment struct {
 	state   state
 	unacked int
 
@@ -50,7 +50,7 @@ const (
 	draining // not read any more, so that it can be given up
 )
 
-var errUnseated = errors.New("the lease ran out, and the partitions went to other consumers")
+var errMembershipLost = errors.New("the lease ran out, and the partitions went to other consumers")
 
 func newMember(c *consumer) *member {
 	return &member{c: c, id: rand.Text(), wake: make(chan struct{}, 1)}
@@ -66,7 +66,7 @@ func (m *member) join() error {
 	c.running.Go(func() {
 		defer news.Unsubscribe() //nolint:errcheck // it fails only if the link is lost
 		for c.live.Err() == nil {
-			c.check(c.briefly(c.live, m.attend))
+			c.check(c.withinSession(c.live, m.syncRoster))
 			select {
 			case <-m.wake:
 			case <-c.live.Done():
@@ -81,29 +81,29 @@ func (m *member) renew(ctx context.Context) error {
 		return nil
 	}
 	m.review()
-	return m.attend(ctx)
+	return m.syncRoster(ctx)
 }
 
-// attend renews the seat, gives up what is over its quota and idle, and takes what is free.
-func (m *member) attend(ctx context.Context) error {
+// syncRoster renews the membership, gives up what is over its quota and idle, and takes what is free.
+func (m *member) syncRoster(ctx context.Context) error {
 	m.turn.Lock()
 	defer m.turn.Unlock()
 	c := m.c
 	for attempt := 0; ; attempt++ {
 		var owned, claimed []int
 		began := time.Now()
-		contested, err := c.link.amendRoster(ctx, c.token, m.id, func(r *roster) error {
+		contested, err := c.link.updateRoster(ctx, c.token, m.id, func(r *roster) error {
 			index := r.index(m.id)
 			if index < 0 {
-				if m.seated {
-					return errUnseated
+				if m.inRoster {
+					return errMembershipLost
 				}
-				index, r.Seats = len(r.Seats), append(r.Seats, seat{})
+				index, r.Members = len(r.Members), append(r.Members, membership{})
 			}
-			kept := m.shed(r.quota(index, c.queue.Partitions))
-			r.Seats[index] = seat{ID: m.id, Lease: c.link.lease, Partitions: kept}
+			kept := m.releaseSurplus(r.quota(index, c.queue.Partitions))
+			r.Members[index] = membership{ID: m.id, Lease: c.link.lease, Partitions: kept}
 			r.claim(index, c.queue.Partitions)
-			owned = r.Seats[index].Partitions
+			owned = r.Members[index].Partitions
 			claimed = owned[len(kept):]
 			return nil
 		})
@@ -116,17 +116,17 @@ func (m *member) attend(ctx context.Context) error {
 				return ctx.Err()
 			}
 		case len(contested) > 0 && time.Now().After(m.leaseEnd):
-			return errUnseated
+			return errMembershipLost
 		default:
-			m.seated = true
+			m.inRoster = true
 			return m.adopt(owned, began.Add(c.link.lease))
 		}
 	}
 }
 
-// shed stops reading the partitions that are over the quota, drops those of them that have nothing
+// releaseSurplus stops reading the partitions that are over the quota, drops those of them that have nothing
 // unacknowledged, and returns the rest. It spares a stuck one, whose other keys would starve.
-func (m *member) shed(quota int) (kept []int) {
+func (m *member) releaseSurplus(quota int) (kept []int) {
 	c := m.c
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -189,8 +189,8 @@ func (m *member) review() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	oldest := make(map[*partition]driver.Receipt)
-	for receipt, h := range c.held {
-		oldest[h.from] = min(receipt, cmp.Or(oldest[h.from], receipt))
+	for receipt, owed := range c.pending {
+		oldest[owed.from] = min(receipt, cmp.Or(oldest[owed.from], receipt))
 	}
 	for _, p := range c.partitions {
 		p.stuck = p.oldest != 0 && p.oldest == oldest[p] && (!m.acked || m.latestAcked > p.oldest)
@@ -204,8 +204,8 @@ func (m *member) leave(ctx context.Context, l *link) error {
 		return nil
 	}
 	return l.forQueue(ctx, &m.c.queue, func(ctx context.Context) error {
-		_, err := l.amendRoster(ctx, m.c.token, m.id, func(r *roster) error {
-			r.put(seat{ID: m.id})
+		_, err := l.updateRoster(ctx, m.c.token, m.id, func(r *roster) error {
+			r.put(membership{ID: m.id})
 			return nil
 		})
 		return err

@@ -108,11 +108,11 @@ func (ns namespace) usedBy(q *driver.Queue, subject string) bool {
 			return next[:max(strings.LastIndexByte(next, '_'), 0)] == token
 		case words[i] == ns.rosterBucket():
 			return next == token
-		case words[i] == ns.rosterStream() && strings.HasPrefix(next, spareSeatsOf(token)):
+		case words[i] == ns.rosterStream() && strings.HasPrefix(next, spareMembershipsOf(token)):
 			return true
 		}
 	}
-	return words[len(words)-1] == ns.rosterStream() && termsOf(q).kind == ordered
+	return words[len(words)-1] == ns.rosterStream() && queueSettingsOf(q).kind == ordered
 }
 
 // filters returns the subjects that a partition of q reads.

@@ -23,7 +23,8 @@ import (
 	"github.com/mq/mq/internal/backoff"
 )
 
-// A client is a connection to one namespace of a NATS server or cluster.
+// A client is the driver for one namespace of a NATS server or cluster. It has one link at a time,
+// which only stayConnected replaces.
 type client struct {
 	settings
 	life     context.Context // ends at Close
@@ -31,7 +32,7 @@ type client struct {
 	running  sync.WaitGroup
 	declared sync.Map // of *driver.Queue by name: the durable queues that it has opened
 
-	mu       sync.Mutex
+	mu       sync.Mutex // guards the rest, so that a caller sees a link together with its signal
 	link     *link
 	relinked chan struct{} // closed when link is replaced
 	outage   error         // why the latest attempt to replace it failed
@@ -59,8 +60,8 @@ func Open(ctx context.Context, url string, opts ...Option) (driver.Driver, error
 		if ctx.Err() != nil && latest != nil {
 			err = latest
 		}
-		if ctx.Err() == nil && !passing(err) {
-			return nil, fmt.Errorf("natsjs: connecting to %s: %w", s.hosts, markLasting(err))
+		if ctx.Err() == nil && !isTransient(err) {
+			return nil, fmt.Errorf("natsjs: connecting to %s: %w", s.hosts, markPermanent(err))
 		}
 		if !backOff(ctx, attempt) {
 			return nil, fmt.Errorf("natsjs: connecting to %s: %w, after: %w", s.hosts, ctx.Err(), err)
@@ -87,7 +88,7 @@ func (d *client) stayConnected() {
 	}
 }
 
-// redial returns nil once the driver is closed. It outlasts refusals too, since they get mended.
+// redial returns nil once the driver is closed. It outlasts refusals too, since they get fixed.
 func (d *client) redial() *link {
 	for attempt := 0; backOff(d.life, attempt); attempt++ {
 		l, err := dial(d.life, &d.settings)
@@ -120,8 +121,8 @@ func (d *client) connected(ctx context.Context) (*link, error) {
 		switch {
 		case !l.lost() && ctx.Err() == nil:
 			return l, nil
-		case errors.Is(ctx.Err(), context.DeadlineExceeded) && lasting(outage): // it has outlasted the call
-			return nil, fmt.Errorf("%w while reconnecting to %s: %w", ctx.Err(), d.hosts, markLasting(outage))
+		case errors.Is(ctx.Err(), context.DeadlineExceeded) && isPermanent(outage): // it has outlasted the call
+			return nil, fmt.Errorf("%w while reconnecting to %s: %w", ctx.Err(), d.hosts, markPermanent(outage))
 		case ctx.Err() != nil && outage != nil:
 			return nil, fmt.Errorf("%w while reconnecting to %s: %v", ctx.Err(), d.hosts, outage) //nolint:errorlint // only the context's error is the call's
 		case ctx.Err() != nil:
@@ -136,8 +137,8 @@ func (d *client) connected(ctx context.Context) (*link, error) {
 	return nil, errClosed
 }
 
-// persist runs op, and again on the next link if this one is lost meanwhile.
-func (d *client) persist(ctx context.Context, doing string, op func(*link) error) error {
+// retry runs op, and again on the next link if this one is lost meanwhile.
+func (d *client) retry(ctx context.Context, doing string, op func(*link) error) error {
 	for {
 		l, err := d.connected(ctx)
 		if err == nil {
@@ -153,9 +154,9 @@ func (d *client) persist(ctx context.Context, doing string, op func(*link) error
 	}
 }
 
-// do is persist for an op that relies on its context to learn that the link is lost.
+// do is retry for an op that relies on its context to learn that the link is lost.
 func (d *client) do(ctx context.Context, doing string, op func(context.Context, *link) error) error {
-	return d.persist(ctx, doing, func(l *link) error {
+	return d.retry(ctx, doing, func(l *link) error {
 		ctx, cancel := within(ctx, l.life)
 		defer cancel()
 		return op(ctx, l)

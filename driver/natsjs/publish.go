@@ -37,7 +37,7 @@ func (d *client) Publish(ctx context.Context, msgs []driver.Message) error {
 	if err != nil {
 		return err
 	}
-	return d.persist(ctx, "publishing", func(l *link) error {
+	return d.retry(ctx, "publishing", func(l *link) error {
 		for len(out) > 0 {
 			n := min(len(out), maxAtomic)
 			if err := l.store(ctx, out[:n]); err != nil {
@@ -61,7 +61,7 @@ func (d *client) prepareToPublish(ctx context.Context, msgs []driver.Message) ([
 			return nil, err
 		}
 	}
-	return out, d.persist(ctx, "publishing", func(l *link) (err error) {
+	return out, d.retry(ctx, "publishing", func(l *link) (err error) {
 		for i := 0; i < len(out) && err == nil; i++ {
 			err = l.checkSize(&out[i], batchHeaders)
 		}
@@ -104,7 +104,7 @@ func (l *link) store(ctx context.Context, msgs []nats.Msg) error {
 			brief, cancel := context.WithTimeout(ctx, time.Second) // without a leader there is no answer
 			err := l.checkMessages(brief)
 			cancel()
-			if l.lost() || err != nil && !passing(err) && ctx.Err() == nil {
+			if l.lost() || err != nil && !isTransient(err) && ctx.Err() == nil {
 				return cmp.Or(err, errLinkLost)
 			}
 		case !errors.Is(err, errNoAnswer) && !hasCode(err, codeTooManyBatches, codeBatchAbandoned, codeSameIDUnderWay):

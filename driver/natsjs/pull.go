@@ -15,23 +15,23 @@ import (
 	"github.com/mq/mq/driver"
 )
 
-// The server drops a client for which 64 MiB are waiting. So a request that may stay open, of which a
-// link has one for each partition, allows few bytes. A partition that has more is read in gulps, which
-// end promptly and take turns.
+// The server drops a client for which 64 MiB are waiting. So a long poll, of which a link has one for
+// each partition, allows few bytes. A partition that has more is read in bulk fetches, which end
+// promptly and take turns.
 const (
-	sipBytes    = 512 << 10 // for all of a queue's partitions
-	minSipBytes = 64 << 10  // for one of them
-	gulpBytes   = 4 << 20
-	maxGulping  = 32 << 20 // for a link
-	// gulpWait ends the turn of a gulp that the server holds back, as at a consumer's max_ack_pending.
-	gulpWait = 250 * time.Millisecond
+	longPollBytes     = 512 << 10 // for all of a queue's partitions
+	minLongPollBytes  = 64 << 10  // for one of them
+	bulkFetchBytes    = 4 << 20
+	maxBulkFetchBytes = 32 << 20 // for a link
+	// bulkFetchWait ends the turn of a bulk fetch that the server holds back, as at a consumer's max_ack_pending.
+	bulkFetchWait = 250 * time.Millisecond
 )
 
-// awaitGulp returns how many bytes a gulp may ask for, once it is its turn.
-func (l *link) awaitGulp(ctx context.Context) (bytes int, done func(), err error) {
-	bytes = max(gulpBytes, l.maxPayload+8<<10) // the subjects count too
-	weight := int64(min(bytes, maxGulping))
-	return bytes, func() { l.gulping.Release(weight) }, l.gulping.Acquire(ctx, weight)
+// awaitBulkFetch returns how many bytes a bulk fetch may ask for, once it is its turn.
+func (l *link) awaitBulkFetch(ctx context.Context) (bytes int, done func(), err error) {
+	bytes = max(bulkFetchBytes, l.maxPayload+8<<10) // the subjects count too
+	weight := int64(min(bytes, maxBulkFetchBytes))
+	return bytes, func() { l.bulkFetching.Release(weight) }, l.bulkFetching.Acquire(ctx, weight)
 }
 
 // A puller asks a JetStream consumer for messages, one request at a time. The client's own iterators
@@ -94,7 +94,7 @@ func (p *puller) end() {
 
 var errUnserved = errors.New("no server serves the request for messages")
 
-// count books a reply against the open request, and reports whether it is a message or a status.
+// count charges a reply against the open request, and reports whether it is a message or a status.
 func (p *puller) count(reply *nats.Msg) (isMessage bool, err error) {
 	if reply.Reply != "" {
 		p.messages, p.bytes = p.messages-1, p.bytes-reply.Size()

@@ -21,15 +21,15 @@ const (
 	private   = "private"
 )
 
-// terms is what a queue's first Open fixes. Its consumers carry it as metadata.
-type terms struct {
+// queueSettings is what a queue's first Open fixes. Its consumers carry it as metadata.
+type queueSettings struct {
 	kind       string
 	partitions int
 	patterns   string // escaped, and separated by spaces
 }
 
-func termsOf(q *driver.Queue) terms {
-	t := terms{kind: ordered, partitions: q.Partitions}
+func queueSettingsOf(q *driver.Queue) queueSettings {
+	t := queueSettings{kind: ordered, partitions: q.Partitions}
 	if q.Private {
 		t.kind = private
 	} else if q.Unordered {
@@ -45,17 +45,17 @@ func termsOf(q *driver.Queue) terms {
 
 var inPatternList = printableExcept(" ")
 
-func termsIn(info *jetstream.ConsumerInfo) terms {
+func queueSettingsIn(info *jetstream.ConsumerInfo) queueSettings {
 	metadata := info.Config.Metadata
 	partitions, _ := strconv.Atoi(metadata["mq.partitions"]) // 0 for a consumer that is not ours
-	return terms{metadata["mq.kind"], partitions, metadata["mq.patterns"]}
+	return queueSettings{metadata["mq.kind"], partitions, metadata["mq.patterns"]}
 }
 
-func (t terms) metadata() map[string]string {
+func (t queueSettings) metadata() map[string]string {
 	return map[string]string{"mq.kind": t.kind, "mq.partitions": strconv.Itoa(t.partitions), "mq.patterns": t.patterns}
 }
 
-func (t terms) patternList() []string {
+func (t queueSettings) patternList() []string {
 	patterns := strings.Fields(t.patterns)
 	for i, pattern := range patterns {
 		patterns[i] = unescapeName(pattern)
@@ -63,21 +63,21 @@ func (t terms) patternList() []string {
 	return patterns
 }
 
-func (t terms) String() string {
+func (t queueSettings) String() string {
 	return fmt.Sprintf("%s, with %d partition(s) and the patterns %q", t.kind, t.partitions, t.patternList())
 }
 
 const (
 	// An ordered partition is leased as a whole, so its messages need no timeout of their own.
 	neverRedeliver = 365 * 24 * time.Hour
-	// idleLeases is for how many leases a private queue or a spare seat outlives its process.
+	// idleLeases is for how many leases a private queue or a spare membership outlives its process.
 	idleLeases = 3
 	// requestsAtOnce bounds calls to the JetStream API that run side by side.
 	requestsAtOnce = 8
 )
 
 func (s *settings) consumerConfig(q *driver.Queue, partition int) jetstream.ConsumerConfig {
-	t := termsOf(q)
+	t := queueSettingsOf(q)
 	config := jetstream.ConsumerConfig{
 		Durable: consumerName(tokenOf(q.Name), partition), Description: inHeaderValue.escape(q.Name), Metadata: t.metadata(),
 		FilterSubjects: s.ns.filters(q, partition), DeliverPolicy: jetstream.DeliverNewPolicy, MaxAckPending: -1,
@@ -103,7 +103,7 @@ func (d *client) Open(ctx context.Context, q driver.Queue) (driver.Consumer, err
 		if err == nil {
 			c = newConsumer(d, l, q, first)
 		}
-		return markLasting(err)
+		return markPermanent(err)
 	})
 	if err == nil && !q.Private {
 		d.declared.Store(q.Name, &q)
@@ -117,14 +117,14 @@ func (d *client) restore(l *link) error {
 	ctx, cancel := within(d.life, l.life)
 	defer cancel()
 	for _, q := range d.declared.Range {
-		if _, err := l.ensureQueue(ctx, q.(*driver.Queue)); err != nil && passing(err) {
+		if _, err := l.ensureQueue(ctx, q.(*driver.Queue)); err != nil && isTransient(err) {
 			return err // a refusal is left for the queue's next Open to report
 		}
 	}
 	return nil
 }
 
-// ensureQueue returns partition 0, which goes first and so settles a race between differing terms.
+// ensureQueue returns partition 0, which goes first and so settles a race between differing settings.
 func (l *link) ensureQueue(ctx context.Context, q *driver.Queue) (first *jetstream.ConsumerInfo, err error) {
 	err = l.forQueue(ctx, q, func(ctx context.Context) error {
 		if first, err = l.ensurePartition(ctx, q, 0); err != nil {
@@ -151,8 +151,8 @@ func (l *link) ensurePartition(ctx context.Context, q *driver.Queue, partition i
 			info, err = l.partitionInfo(ctx, q.Name, partition)
 		}
 	}
-	if err == nil && termsIn(info) != termsOf(q) {
-		err = fmt.Errorf("%w: it is %v", driver.ErrConflict, termsIn(info))
+	if err == nil && queueSettingsIn(info) != queueSettingsOf(q) {
+		err = fmt.Errorf("%w: it is %v", driver.ErrConflict, queueSettingsIn(info))
 	}
 	return info, err
 }
@@ -183,7 +183,7 @@ func (l *link) deleteQueue(ctx context.Context, queue string) error {
 	if err != nil {
 		return err
 	}
-	for partition := max(termsIn(first).partitions, 1) - 1; partition >= 0; partition-- {
+	for partition := max(queueSettingsIn(first).partitions, 1) - 1; partition >= 0; partition-- {
 		err := l.js.DeleteConsumer(ctx, l.ns.messageStream(), consumerName(tokenOf(queue), partition))
 		if err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
 			return err

@@ -56,8 +56,8 @@ func unplaced(err error, reason string) bool {
 	return hasCode(err, codeNoPlacement) && strings.Contains(err.Error(), reason)
 }
 
-// passing reports whether trying to connect again could help.
-func passing(err error) bool {
+// isTransient reports whether trying to connect again could help.
+func isTransient(err error) bool {
 	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
 		return unplaced(err, "peer offline") || api.Code == http.StatusServiceUnavailable &&
 			!hasCode(err, jetstream.JSErrCodeJetStreamNotEnabled, jetstream.JSErrCodeJetStreamNotEnabledForAccount)
@@ -71,9 +71,9 @@ func passing(err error) bool {
 	return isAny(err, nats.ErrNoServers, nats.ErrMaxConnectionsExceeded, io.EOF, errLinkLost, context.DeadlineExceeded)
 }
 
-// lasting reports whether the server has refused for a reason that only an operator can remove. That
-// ends a subscription, so an error of unknown cause is not lasting, although it is not passing either.
-func lasting(err error) bool {
+// isPermanent reports whether the server has refused for a reason that only an operator can remove. That
+// ends a subscription, so an error of unknown cause is not permanent, although it is not transient either.
+func isPermanent(err error) bool {
 	api, ok := errors.AsType[*jetstream.APIError](err)
 	switch {
 	case !ok:
@@ -90,9 +90,9 @@ func isAny(err error, targets ...error) bool {
 	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
-// markLasting wraps a lasting error in ErrRefused.
-func markLasting(err error) error {
-	if !lasting(err) || errors.Is(err, driver.ErrRefused) {
+// markPermanent wraps a permanent error in ErrRefused.
+func markPermanent(err error) error {
+	if !isPermanent(err) || errors.Is(err, driver.ErrRefused) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", driver.ErrRefused, err)
@@ -107,8 +107,8 @@ type denial struct {
 
 var violation = regexp.MustCompile(`Violation for (Publish|Subscription) .*?("(?:[^"\\]|\\.)*")`)
 
-// hearDenials is the option of nats.go that has the link told of denials. It keeps the user's handler.
-func (l *link) hearDenials(o *nats.Options) error {
+// handleDenials is the option of nats.go that has the link told of denials. It keeps the user's handler.
+func (l *link) handleDenials(o *nats.Options) error {
 	users := o.AsyncErrorCB
 	o.AsyncErrorCB = func(conn *nats.Conn, sub *nats.Subscription, err error) {
 		if isAny(err, nats.ErrPermissionViolation, nats.ErrMaxSubscriptionsExceeded) {
@@ -131,18 +131,18 @@ func (l *link) deny(err error) {
 		return // without announcements, members see a change at their next renewal
 	}
 	l.replies.deny(d)
-	for hear := range l.listeners.Range {
-		(*hear.(*func(denial)))(d)
+	for listener := range l.listeners.Range {
+		(*listener.(*func(denial)))(d)
 	}
 	if subscribing { // no answer can reach this link, even once the permission is back
 		l.close()
 	}
 }
 
-// onDenial has hear called for each denial, until stop is.
-func (l *link) onDenial(hear func(denial)) (stop func()) {
-	l.listeners.Store(&hear, nil)
-	return func() { l.listeners.Delete(&hear) }
+// onDenial has listener called for each denial, until stop is.
+func (l *link) onDenial(listener func(denial)) (stop func()) {
+	l.listeners.Store(&listener, nil)
+	return func() { l.listeners.Delete(&listener) }
 }
 
 // unlessDenied runs op, and cuts it short with the first denial that concerns it.

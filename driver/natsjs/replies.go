@@ -19,7 +19,7 @@ import (
 type replies struct {
 	inbox string
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the rest, and each waiting call
 	calls   uint64
 	waiting map[string]*call
 }

@@ -8,10 +8,11 @@ import (
 // A roster says who reads an ordered queue, and who owns which partition. All its times are the
 // server's, so the members' clocks do not matter.
 type roster struct {
-	Seats []seat `json:"seats"` // oldest first
+	Members []membership `json:"seats"` // oldest first
 }
 
-type seat struct {
+// A membership is one consumer's entry in a roster. The stored form calls it a seat.
+type membership struct {
 	ID    string        `json:"id"`
 	Lease time.Duration `json:"lease"`
 	// Renewed is zero for the writer of the roster, who cannot know when the server will store it.
@@ -21,37 +22,37 @@ type seat struct {
 
 // age brings a roster up to the time at which it was stored, and removes those whose lease was over.
 func (r *roster) age(stored time.Time) {
-	for i := range r.Seats {
-		if r.Seats[i].Renewed.IsZero() {
-			r.Seats[i].Renewed = stored
+	for i := range r.Members {
+		if r.Members[i].Renewed.IsZero() {
+			r.Members[i].Renewed = stored
 		}
 	}
 	r.expire(stored)
 }
 
 func (r *roster) expire(now time.Time) {
-	r.Seats = slices.DeleteFunc(r.Seats, func(s seat) bool { return now.Sub(s.Renewed) > s.Lease })
+	r.Members = slices.DeleteFunc(r.Members, func(s membership) bool { return now.Sub(s.Renewed) > s.Lease })
 }
 
 func (r *roster) index(id string) int {
-	return slices.IndexFunc(r.Seats, func(s seat) bool { return s.ID == id })
+	return slices.IndexFunc(r.Members, func(s membership) bool { return s.ID == id })
 }
 
-// quota returns a seat's share of the partitions. The oldest get the odd ones, so that a newcomer
+// quota returns a membership's share of the partitions. The oldest get the odd ones, so that a newcomer
 // moves no more than it must.
 func (r *roster) quota(index, partitions int) int {
-	quota := partitions / len(r.Seats)
-	if index < partitions%len(r.Seats) {
+	quota := partitions / len(r.Members)
+	if index < partitions%len(r.Members) {
 		quota++
 	}
 	return quota
 }
 
-// claim gives a seat the partitions that nobody has, up to its quota.
+// claim gives a membership the partitions that nobody has, up to its quota.
 func (r *roster) claim(index, partitions int) {
-	mine := &r.Seats[index].Partitions
+	mine := &r.Members[index].Partitions
 	for number := 0; number < partitions && len(*mine) < r.quota(index, partitions); number++ {
-		if !slices.ContainsFunc(r.Seats, func(s seat) bool { return slices.Contains(s.Partitions, number) }) {
+		if !slices.ContainsFunc(r.Members, func(s membership) bool { return slices.Contains(s.Partitions, number) }) {
 			*mine = append(*mine, number)
 		}
 	}
@@ -59,27 +60,27 @@ func (r *roster) claim(index, partitions int) {
 
 // shape returns what the other members have to hear of at once when it changes.
 func (r *roster) shape() (shape [2]int) {
-	for _, s := range r.Seats {
+	for _, s := range r.Members {
 		shape[0], shape[1] = shape[0]+1, shape[1]+len(s.Partitions)
 	}
 	return shape
 }
 
-// put replaces the seat with the same id, or adds it. A seat with no lease is removed instead.
-func (r *roster) put(s seat) {
+// put replaces the membership with the same id, or adds it. A membership with no lease is removed instead.
+func (r *roster) put(s membership) {
 	switch index := r.index(s.ID); {
 	case index >= 0 && s.Lease == 0:
-		r.Seats = slices.Delete(r.Seats, index, index+1)
+		r.Members = slices.Delete(r.Members, index, index+1)
 	case index >= 0:
-		r.Seats[index] = s
+		r.Members[index] = s
 	case s.Lease != 0:
-		r.Seats = append(r.Seats, s)
+		r.Members = append(r.Members, s)
 	}
 }
 
-// contested returns those of a seat's partitions that another seat has too.
-func (r *roster) contested(mine seat) (numbers []int) {
-	for _, other := range r.Seats {
+// contested returns those of a membership's partitions that another membership has too.
+func (r *roster) contested(mine membership) (numbers []int) {
+	for _, other := range r.Members {
 		for _, number := range other.Partitions {
 			if other.ID != mine.ID && slices.Contains(mine.Partitions, number) {
 				numbers = append(numbers, number)

@@ -11,7 +11,7 @@ import (
 )
 
 // A roster is one value in a bucket, replaced only by whoever has read its latest revision. While the
-// store is full, a member keeps its seat in a spare record instead, which overrides the bucket. No
+// store is full, a member keeps its membership in a spare record instead, which overrides the bucket. No
 // revision guards those, so every member writes first and then reads both places: of two that claim
 // one partition, at least one sees the other. Should a lagging replica of the bucket hide a claim, the
 // numbers of the deliveries show that the partition has two readers.
@@ -19,17 +19,17 @@ import (
 // A rosterState is what both places hold for a queue.
 type rosterState struct {
 	stream   jetstream.Stream // of the bucket
-	spares   []seat           // in the order of their ids
-	stored   roster           // in the bucket, without the seats that have expired
+	spares   []membership     // in the order of their ids
+	stored   roster           // in the bucket, without the memberships that have expired
 	revision uint64
-	expired  bool // the bucket has such seats
+	expired  bool // the bucket has such memberships
 }
 
-func spareSeatsOf(token string) string { return "seat~" + token + "~" }
+func spareMembershipsOf(token string) string { return "seat~" + token + "~" }
 
 // merged returns the roster that counts.
 func (s *rosterState) merged() *roster {
-	r := &roster{slices.Clone(s.stored.Seats)}
+	r := &roster{slices.Clone(s.stored.Members)}
 	for _, spare := range s.spares {
 		r.put(spare)
 	}
@@ -40,15 +40,15 @@ func (s *rosterState) merged() *roster {
 }
 
 func (s *rosterState) hasSpare(id string) bool {
-	return slices.ContainsFunc(s.spares, func(spare seat) bool { return spare.ID == id })
+	return slices.ContainsFunc(s.spares, func(spare membership) bool { return spare.ID == id })
 }
 
-// readSpareSeats fills in no more than the stream and the spares.
-func (l *link) readSpareSeats(ctx context.Context, token string) (s rosterState, err error) {
+// readSpareMemberships fills in no more than the stream and the spares.
+func (l *link) readSpareMemberships(ctx context.Context, token string) (s rosterState, err error) {
 	if s.stream, err = l.ensureRosters(ctx); err != nil {
 		return s, err
 	}
-	names, err := spareNames(ctx, s.stream, spareSeatsOf(token))
+	names, err := spareNames(ctx, s.stream, spareMembershipsOf(token))
 	if err != nil {
 		return s, err
 	}
@@ -57,7 +57,7 @@ func (l *link) readSpareSeats(ctx context.Context, token string) (s rosterState,
 		if err != nil {
 			return s, err
 		}
-		var spare seat
+		var spare membership
 		if json.Unmarshal(value, &spare) == nil { // or else its member has just gone back to the bucket
 			s.spares = append(s.spares, spare)
 		}
@@ -65,7 +65,7 @@ func (l *link) readSpareSeats(ctx context.Context, token string) (s rosterState,
 	return s, nil
 }
 
-// readBucket comes after readSpareSeats, so that it finds a member that moves to the bucket meanwhile.
+// readBucket comes after readSpareMemberships, so that it finds a member that moves to the bucket meanwhile.
 func (l *link) readBucket(ctx context.Context, token string, s *rosterState) error {
 	entry, err := l.rosters.Get(ctx, token)
 	if err != nil {
@@ -74,22 +74,22 @@ func (l *link) readBucket(ctx context.Context, token string, s *rosterState) err
 	if err := json.Unmarshal(entry.Value(), &s.stored); err != nil {
 		return fmt.Errorf("key %s of bucket %s is no roster: %w", token, l.ns.rosterBucket(), err)
 	}
-	seats := len(s.stored.Seats)
+	members := len(s.stored.Members)
 	s.stored.age(entry.Created())
 	if len(s.spares) > 0 { // the bucket's time stands still while nobody can write to it
 		s.stored.expire(s.stream.CachedInfo().TimeStamp)
 	}
-	s.revision, s.expired = entry.Revision(), len(s.stored.Seats) < seats
+	s.revision, s.expired = entry.Revision(), len(s.stored.Members) < members
 	return nil
 }
 
-var errUnseen = errors.New("the spare seat is not listed yet")
+var errUnseen = errors.New("the spare membership is not listed yet")
 
-// amendRoster has change set the seat with an id in a queue's roster, and starts over if somebody
-// else was quicker. It returns those of the seat's partitions that another has claimed too.
-func (l *link) amendRoster(ctx context.Context, token, id string, change func(*roster) error) (contested []int, err error) {
+// updateRoster has change set the membership with an id in a queue's roster, and starts over if somebody
+// else was quicker. It returns those of the membership's partitions that another has claimed too.
+func (l *link) updateRoster(ctx context.Context, token, id string, change func(*roster) error) (contested []int, err error) {
 	for attempt := 0; ; attempt++ {
-		contested, err = l.amendRosterOnce(ctx, token, id, change)
+		contested, err = l.updateRosterOnce(ctx, token, id, change)
 		if !overtaken(err) && !errors.Is(err, errUnseen) {
 			return contested, err
 		}
@@ -99,8 +99,8 @@ func (l *link) amendRoster(ctx context.Context, token, id string, change func(*r
 	}
 }
 
-func (l *link) amendRosterOnce(ctx context.Context, token, id string, change func(*roster) error) (contested []int, err error) {
-	before, err := l.readSpareSeats(ctx, token)
+func (l *link) updateRosterOnce(ctx context.Context, token, id string, change func(*roster) error) (contested []int, err error) {
+	before, err := l.readSpareMemberships(ctx, token)
 	if err == nil {
 		err = l.readBucket(ctx, token, &before)
 	}
@@ -112,11 +112,11 @@ func (l *link) amendRosterOnce(ctx context.Context, token, id string, change fun
 	if err := change(r); err != nil {
 		return nil, err
 	}
-	mine := seat{ID: id}
+	mine := membership{ID: id}
 	if index := r.index(id); index >= 0 {
-		mine = r.Seats[index]
+		mine = r.Members[index]
 	}
-	isSpare, err := l.writeSeat(ctx, token, &before, mine)
+	isSpare, err := l.writeMembership(ctx, token, &before, mine)
 	reshaped := r.shape() != shape
 	if err == nil && (reshaped || before.expired && !isSpare) {
 		err = l.conn.Publish(l.ns.subject("roster", token), nil)
@@ -125,7 +125,7 @@ func (l *link) amendRosterOnce(ctx context.Context, token, id string, change fun
 		return nil, err
 	}
 
-	after, err := l.readSpareSeats(ctx, token)
+	after, err := l.readSpareMemberships(ctx, token)
 	if err == nil && isSpare && !after.hasSpare(id) {
 		return nil, errUnseen
 	}
@@ -138,9 +138,9 @@ func (l *link) amendRosterOnce(ctx context.Context, token, id string, change fun
 	return after.merged().contested(mine), nil
 }
 
-// writeSeat stores a seat in the bucket or, if the store is full, in a spare record.
-func (l *link) writeSeat(ctx context.Context, token string, s *rosterState, mine seat) (isSpare bool, err error) {
-	name := spareSeatsOf(token) + mine.ID
+// writeMembership stores a membership in the bucket or, if the store is full, in a spare record.
+func (l *link) writeMembership(ctx context.Context, token string, s *rosterState, mine membership) (isSpare bool, err error) {
+	name := spareMembershipsOf(token) + mine.ID
 	s.stored.put(mine)
 	refusal := l.writeBucket(ctx, token, &s.stored, s.revision)
 	if !storeFull(refusal) {
@@ -158,7 +158,7 @@ func (l *link) writeSeat(ctx context.Context, token string, s *rosterState, mine
 		err = putSpare(ctx, s.stream, name, value, idleLeases*l.lease)
 	}
 	if err != nil {
-		return true, fmt.Errorf("the store is full (%w), and a spare seat failed too: %v", refusal, err) //nolint:errorlint // it does not last, since the store may get room
+		return true, fmt.Errorf("the store is full (%w), and a spare membership failed too: %v", refusal, err) //nolint:errorlint // it does not last, since the store may get room
 	}
 	return true, nil
 }

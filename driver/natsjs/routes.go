@@ -53,7 +53,7 @@ func (counts partitionCounts) lookUp(ctx context.Context, l *link, queue string,
 		if err != nil {
 			return 0, err
 		}
-		counts[name] = max(termsIn(info).partitions, 1)
+		counts[name] = max(queueSettingsIn(info).partitions, 1)
 	}
 	return counts[name], nil
 }
@@ -69,7 +69,7 @@ func (l *link) routes(ctx context.Context) (*matcher.Trie[route], error) {
 	}
 	routes, consumers := matcher.New[route](), stream.ListConsumers(ctx)
 	for info := range consumers.Info() {
-		t := termsIn(info)
+		t := queueSettingsIn(info)
 		partition, err := strconv.Atoi(info.Name[strings.LastIndexByte(info.Name, '_')+1:])
 		if err != nil || t.partitions < 1 {
 			continue // another program's

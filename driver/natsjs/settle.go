@@ -19,26 +19,26 @@ func (c *consumer) Ack(ctx context.Context, receipts []driver.Receipt) error {
 	if c.kind == private {
 		return nil
 	}
-	holdings := make([]holding, 0, len(receipts))
+	pendingAcks := make([]pendingAck, 0, len(receipts))
 	c.mu.Lock()
 	for _, receipt := range receipts {
-		if h, ok := c.held[receipt]; ok {
-			holdings = append(holdings, h)
+		if owed, ok := c.pending[receipt]; ok {
+			pendingAcks = append(pendingAcks, owed)
 		}
 	}
 	c.mu.Unlock()
-	if err := c.link.answer(ctx, holdings, acknowledge); err != nil {
+	if err := c.link.answer(ctx, pendingAcks, acknowledge); err != nil {
 		return c.fail(ctx, err)
 	}
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, receipt := range receipts {
-		if h, ok := c.held[receipt]; ok {
-			delete(c.held, receipt)
-			h.from.unacked--
+		if owed, ok := c.pending[receipt]; ok {
+			delete(c.pending, receipt)
+			owed.from.unacked--
 			if c.member != nil {
-				c.member.noteAck(h.from, receipt)
+				c.member.noteAck(owed.from, receipt)
 			}
 		}
 	}
@@ -54,15 +54,15 @@ var (
 
 // answer returns once the server has acted on an answer to each message. A JetStream consumer takes
 // answers in order, so only the last of each partition needs confirming.
-func (l *link) answer(ctx context.Context, holdings []holding, verdict []byte) error {
+func (l *link) answer(ctx context.Context, pendingAcks []pendingAck, verdict []byte) error {
 	latest := make(map[*partition]string)
-	for _, h := range holdings {
-		if earlier, ok := latest[h.from]; ok {
+	for _, owed := range pendingAcks {
+		if earlier, ok := latest[owed.from]; ok {
 			if err := l.send(&nats.Msg{Subject: earlier, Data: verdict}); err != nil {
 				return err
 			}
 		}
-		latest[h.from] = h.ack
+		latest[owed.from] = owed.ack
 	}
 	last := make([]nats.Msg, 0, len(latest))
 	for _, subject := range latest {
@@ -72,27 +72,27 @@ func (l *link) answer(ctx context.Context, holdings []holding, verdict []byte) e
 	return err
 }
 
-// holdings returns all that is unacknowledged, oldest first.
-func (c *consumer) holdings() []holding {
+// pendingAcks returns all that is unacknowledged, oldest first.
+func (c *consumer) pendingAcks() []pendingAck {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	all := make([]holding, 0, len(c.held))
-	for _, receipt := range slices.Sorted(maps.Keys(c.held)) {
-		all = append(all, c.held[receipt])
+	all := make([]pendingAck, 0, len(c.pending))
+	for _, receipt := range slices.Sorted(maps.Keys(c.pending)) {
+		all = append(all, c.pending[receipt])
 	}
 	return all
 }
 
 func (c *consumer) Renew(ctx context.Context) (time.Duration, error) {
 	defer signal(c.changed) // a pull may be overdue
-	if err := c.briefly(ctx, c.renew); err != nil {
+	if err := c.withinSession(ctx, c.renew); err != nil {
 		return 0, c.fail(ctx, err)
 	}
 	return c.tick, nil
 }
 
-// briefly runs op for no longer than the hold lasts, or a lease.
-func (c *consumer) briefly(ctx context.Context, op func(context.Context) error) error {
+// withinSession runs op for no longer than the session lasts, or a lease.
+func (c *consumer) withinSession(ctx context.Context, op func(context.Context) error) error {
 	if c.live.Err() != nil {
 		return context.Cause(c.live)
 	}
@@ -108,7 +108,7 @@ func (c *consumer) renew(ctx context.Context) (err error) {
 	case ordered:
 		err = c.member.renew(ctx)
 	case unordered:
-		err = c.link.answer(ctx, c.holdings(), stillBusy)
+		err = c.link.answer(ctx, c.pendingAcks(), stillBusy)
 	case private:
 		err = c.link.keepAlive(c.link.ns.messageStream(), consumerName(c.token, 0))
 	}
@@ -116,16 +116,16 @@ func (c *consumer) renew(ctx context.Context) (err error) {
 		return err
 	}
 	// Looking at one partition after another also shows whether the queue is still there.
-	c.audits++
-	number := c.audits % c.queue.Partitions
+	c.renewals++
+	number := c.renewals % c.queue.Partitions
 	info, err := c.link.partitionInfo(ctx, c.queue.Name, number)
-	if c.kind == private && passing(err) && c.live.Err() == nil {
+	if c.kind == private && isTransient(err) && c.live.Err() == nil {
 		return nil // it has no lease to lose, and a later renewal sees whatever it has missed
 	}
 	if err != nil || c.kind == unordered {
 		return err
 	}
-	return c.audit(number, info)
+	return c.checkDelivered(number, info)
 }
 
 func (c *consumer) Close(ctx context.Context) error {
@@ -137,7 +137,7 @@ func (c *consumer) Close(ctx context.Context) error {
 		case ordered:
 			return c.member.leave(ctx, l)
 		case unordered:
-			return l.answer(ctx, c.holdings(), giveBack)
+			return l.answer(ctx, c.pendingAcks(), giveBack)
 		default:
 			return l.deleteQueue(ctx, c.queue.Name)
 		}

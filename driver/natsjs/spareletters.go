@@ -50,7 +50,7 @@ func (l *link) putSpareLetter(ctx context.Context, letter *driver.Letter) error 
 	if version, err := l.letterVersion(ctx, stream, letter); version != "" || err != nil {
 		return err
 	}
-	text, err := json.Marshal(file(letter))
+	text, err := json.Marshal(storedLetterOf(letter))
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (l *link) putSpareLetter(ctx context.Context, letter *driver.Letter) error 
 	name := spareLetterName(letter)
 	for number, part := range slices.Backward(parts) {
 		if err := putSpare(ctx, stream, name+strconv.Itoa(number), part, 0); err != nil {
-			for number++; lasting(err) && number < len(parts); number++ { // or they would take the next letter's room
+			for number++; isPermanent(err) && number < len(parts); number++ { // or they would take the next letter's room
 				err = errors.Join(err, deleteSpare(ctx, stream, name+strconv.Itoa(number)))
 			}
 			return err
@@ -108,7 +108,7 @@ func getSpareLetter(ctx context.Context, stream jetstream.Stream, name string) (
 		}
 		text = append(text, part...)
 	}
-	var f filed
+	var f storedLetter
 	if err := json.Unmarshal(text, &f); err != nil {
 		return nil, fmt.Errorf("the consumer %s0 holds no dead letter: %w", name, err)
 	}

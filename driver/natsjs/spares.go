@@ -10,7 +10,7 @@ import (
 )
 
 // A full store refuses a write to any stream, and only consuming frees it. But consuming takes
-// writes: an ordered queue's member renews its seat, and a failed message becomes a dead letter. A
+// writes: an ordered queue's member renews its membership, and a failed message becomes a dead letter. A
 // spare record holds such a write instead. It is the metadata of a consumer that nobody reads, on the
 // stream that refused, which the server keeps and replicates whatever room is left for messages.
 

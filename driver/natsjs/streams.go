@@ -68,7 +68,7 @@ func (l *link) createStream(ctx context.Context, bytes int64, create creator) er
 		return createSized(account, replicas, bytes, create)
 	}
 	if tier, tiered := tierOf(account, clusterReplicas); !tiered || tier.Limits.MaxStore != 0 {
-		if err := createSized(account, clusterReplicas, bytes, create); passing(err) || !hasCode(err, codeNotClustered, codeNoPlacement) {
+		if err := createSized(account, clusterReplicas, bytes, create); isTransient(err) || !hasCode(err, codeNotClustered, codeNoPlacement) {
 			return err
 		}
 	}

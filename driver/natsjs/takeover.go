@@ -26,8 +26,8 @@ type takeover struct {
 }
 
 const (
-	recallAfter = 100 * time.Millisecond
-	recallWait  = time.Second // for one pull
+	redeliverAfter = 100 * time.Millisecond
+	redeliverWait  = time.Second // for one pull
 )
 
 func (c *consumer) takeOver(p *partition, number int) error {
@@ -54,7 +54,7 @@ func (t *takeover) run(ctx context.Context) error {
 	t.last.delivery = info.Delivered.Consumer
 	config := info.Config
 	if info.NumAckPending > 0 {
-		if err := t.tune(ctx, &config, recallAfter, 1); err != nil {
+		if err := t.tune(ctx, &config, redeliverAfter, 1); err != nil {
 			return err
 		}
 		if err := t.collect(ctx); err != nil {
@@ -109,16 +109,16 @@ func (t *takeover) collect(ctx context.Context) error {
 
 // pull asks for up to n messages, and waits for the end of the request.
 func (t *takeover) pull(ctx context.Context, p *puller, sub *nats.Subscription, n int) error {
-	bytes := minSipBytes
+	bytes := minLongPollBytes
 	if p.behind {
-		gulp, done, err := t.link.awaitGulp(ctx)
+		bulkFetch, done, err := t.link.awaitBulkFetch(ctx)
 		if err != nil {
 			return err
 		}
 		defer done()
-		bytes = gulp
+		bytes = bulkFetch
 	}
-	if err := p.request(n, bytes, recallWait, false); err != nil {
+	if err := p.request(n, bytes, redeliverWait, false); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithDeadline(ctx, p.overdue)

@@ -56,15 +56,15 @@ func TestPositions(t *testing.T) {
 
 func TestRosterAges(t *testing.T) {
 	now := time.Now()
-	r := roster{[]seat{
+	r := roster{[]membership{
 		{ID: "late", Lease: time.Second, Renewed: now.Add(-2 * time.Second), Partitions: []int{0, 2}},
 		{ID: "patient", Lease: time.Minute, Renewed: now.Add(-2 * time.Second), Partitions: []int{1}},
 		{ID: "writer", Lease: time.Second},
 	}}
 	r.age(now)
 	require.Equal(t, []int{-1, 0, 1}, []int{r.index("late"), r.index("patient"), r.index("writer")})
-	assert.Equal(t, now, r.Seats[1].Renewed)
+	assert.Equal(t, now, r.Members[1].Renewed)
 	r.claim(1, 5)
 	r.claim(0, 5)
-	assert.Equal(t, [][]int{{1, 3, 4}, {0, 2}}, [][]int{r.Seats[0].Partitions, r.Seats[1].Partitions})
+	assert.Equal(t, [][]int{{1, 3, 4}, {0, 2}}, [][]int{r.Members[0].Partitions, r.Members[1].Partitions})
 }

@@ -10,18 +10,18 @@ import (
 // maxTransactions is how many batches a connection commits side by side.
 const maxTransactions = 32
 
-// A transactor is a channel in transaction mode, which serves one batch at a time.
-type transactor struct {
+// A txChannel is a channel in transaction mode, which serves one batch at a time.
+type txChannel struct {
 	*amqp.Channel
 	closes  <-chan *amqp.Error
 	returns <-chan amqp.Return
 }
 
-// transactors holds a place for each transaction. A place is nil until it has a channel to reuse.
-type transactors chan *transactor
+// txChannels holds a place for each transaction. A place is nil until it has a channel to reuse.
+type txChannels chan *txChannel
 
-func newTransactors() transactors {
-	places := make(transactors, maxTransactions)
+func newTxChannels() txChannels {
+	places := make(txChannels, maxTransactions)
 	for range maxTransactions {
 		places <- nil
 	}
@@ -30,9 +30,9 @@ func newTransactors() transactors {
 
 // commit sends envelopes in a transaction, so that the broker routes none until it has them all.
 func (c *client) commit(ctx context.Context, conn *connection, envelopes []envelope) (err error) {
-	var t *transactor
+	var t *txChannel
 	select {
-	case t = <-conn.transactors:
+	case t = <-conn.txChannels:
 	case <-ctx.Done():
 		return fmt.Errorf("waiting for other batches: %w", ctx.Err())
 	}
@@ -41,10 +41,10 @@ func (c *client) commit(ctx context.Context, conn *connection, envelopes []envel
 			c.spawn(func() { failed.Close() }) // which rolls back
 			t = nil
 		}
-		conn.transactors <- t
+		conn.txChannels <- t
 	}()
 	if t == nil || t.IsClosed() {
-		if t, err = await(ctx, c, func() (*transactor, error) { return c.newTransactor(conn) }, func(t *transactor) { t.Close() }); err != nil {
+		if t, err = await(ctx, c, func() (*txChannel, error) { return c.newTxChannel(conn) }, func(t *txChannel) { t.Close() }); err != nil {
 			return err
 		}
 	}
@@ -62,7 +62,7 @@ func (c *client) commit(ctx context.Context, conn *connection, envelopes []envel
 	return err
 }
 
-func (c *client) newTransactor(conn *connection) (*transactor, error) {
+func (c *client) newTxChannel(conn *connection) (*txChannel, error) {
 	ch, err := conn.Channel()
 	if err != nil {
 		return nil, err
@@ -72,10 +72,10 @@ func (c *client) newTransactor(conn *connection) (*transactor, error) {
 		ch.Close()
 		return nil, d.err
 	}
-	return &transactor{ch, ch.NotifyClose(make(chan *amqp.Error, 1)), ch.NotifyReturn(make(chan amqp.Return))}, nil
+	return &txChannel{ch, ch.NotifyClose(make(chan *amqp.Error, 1)), ch.NotifyReturn(make(chan amqp.Return))}, nil
 }
 
-func (t *transactor) commit(conn *connection, n namespace) error {
+func (t *txChannel) commit(conn *connection, n namespace) error {
 	committed := make(chan error)
 	go func() { committed <- t.TxCommit() }()
 	var unrouted error

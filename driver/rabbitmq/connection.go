@@ -18,12 +18,14 @@ const (
 	goodbyeTimeout   = time.Second
 )
 
+// A connection is one AMQP connection, with what has been learnt about the broker through it. That
+// ends with it, since the next may reach another node. Each field guards itself.
 type connection struct {
 	*amqp.Connection
-	socket      *socket
-	sizes       sizes
-	transactors transactors
-	exchanges   *exchangeChecker
+	socket     *socket
+	sizes      sizes
+	txChannels txChannels
+	exchanges  *exchangeChecker
 }
 
 // connect dials until it gets a connection or a refusal.
@@ -43,7 +45,7 @@ func (c *client) handshake(ctx context.Context) (*connection, error) {
 	defer cancel()
 	defer context.AfterFunc(c.life, cancel)()
 
-	conn := &connection{sizes: sizes{probing: make(chan struct{}, 1)}, transactors: newTransactors(), exchanges: newExchangeChecker()}
+	conn := &connection{sizes: sizes{probing: make(chan struct{}, 1)}, txChannels: newTxChannels(), exchanges: newExchangeChecker()}
 	keepOpen := func() bool { return true }
 	config := amqp.Config{TLSClientConfig: c.tls.Clone(), Properties: amqp.NewConnectionProperties()}
 	config.Properties.SetClientConnectionName("mq " + string(c.namespace))

@@ -13,11 +13,14 @@ import (
 	"github.com/mq/mq/driver"
 )
 
-// renewEvery bounds how late a lost hold is noticed, and drives the repairs. There are no leases.
+// renewEvery bounds how late a lost session is noticed, and drives the repairs. There are no leases.
 const renewEvery = 250 * time.Millisecond
 
 var errConsumerClosed = errors.New("the consumer is closed")
 
+// A consumer is one session on a queue, which lasts no longer than its connection. It has no lock:
+// each partition's deliveries belong to that partition's goroutine, which Receive and Ack reach through
+// channels. So a slow request to the broker for one partition holds up no other.
 type consumer struct {
 	client *client
 	conn   *connection
@@ -33,9 +36,9 @@ type consumer struct {
 	partitions []*partition
 	wants      chan int               // a limit, for any partition that has messages
 	answers    chan []driver.Delivery // which answers at once
-	stash      *stash
+	buffer     *spillBuffer
 
-	live    context.Context
+	live    context.Context // ends with the session, and its cause says why
 	lose    context.CancelCauseFunc
 	started sync.Once
 	running errgroup.Group
@@ -83,7 +86,7 @@ func newConsumer(client *client, conn *connection, g group, q driver.Queue, rebi
 	c := &consumer{
 		client: client, conn: conn, queue: q, group: g, direct: g.direct(), topics: g.topics(), wide: newWideBindings(q.Patterns),
 		repairing: make(chan struct{}, 1), rebindAt: rebindAt,
-		wants: make(chan int), answers: make(chan []driver.Delivery, 1), stash: newStash(stashBytes, conn.socket),
+		wants: make(chan int), answers: make(chan []driver.Delivery, 1), buffer: newSpillBuffer(bufferBytes, conn.socket),
 	}
 	c.live, c.lose = context.WithCancelCause(client.life)
 	for i := range q.Partitions {
@@ -119,7 +122,7 @@ func (c *consumer) start() {
 	c.client.spawn(func() { _ = c.running.Wait() })
 }
 
-// lost returns why the hold has ended, or nil.
+// lost returns why the session has ended, or nil.
 func (c *consumer) lost() error {
 	if c.conn.IsClosed() {
 		c.lose(amqp.ErrClosed)
@@ -191,7 +194,7 @@ func (c *consumer) leave() error {
 	c.lose(errConsumerClosed)
 	c.started.Do(func() {})
 	err := c.running.Wait()
-	c.stash.close()
+	c.buffer.close()
 	c.repairing <- struct{}{} // no binding is made after this
 	<-c.repairing
 	if c.queue.Private {

@@ -143,21 +143,21 @@ func (c *client) sweepLetters(ctx context.Context, visit func(*amqp.Delivery) (r
 	if err != nil {
 		return err
 	}
-	t, err := await(ctx, c, func() (*tap, error) {
+	cc, err := await(ctx, c, func() (*channelConsumer, error) {
 		if err := conn.withChannel(c.namespace.declareLetters); err != nil {
 			return nil, err
 		}
-		return openTap(conn, c.namespace.letters(), prefetchBytes, false)
-	}, func(t *tap) { t.ch.Close() })
+		return openChannelConsumer(conn, c.namespace.letters(), prefetchBytes, false)
+	}, func(cc *channelConsumer) { cc.ch.Close() })
 	if err != nil {
 		return err
 	}
-	// step does what may block. After a failure, the tap is touched only to close its channel.
+	// step does what may block. After a failure, the channelConsumer is touched only to close its channel.
 	step := func(do func() error) error {
 		_, err := await(ctx, c, func() (any, error) { return nil, do() }, nil)
 		return err
 	}
-	defer c.spawn(func() { t.ch.Close() })
+	defer c.spawn(func() { cc.ch.Close() })
 
 	id := rand.Text()
 	var removed []uint64
@@ -166,11 +166,11 @@ func (c *client) sweepLetters(ctx context.Context, visit func(*amqp.Delivery) (r
 	defer idle.Stop()
 	for err == nil {
 		select {
-		case d, open := <-t.deliveries:
+		case d, open := <-cc.deliveries:
 			if !open {
-				return fmt.Errorf("%w: %w", errInterrupted, step(t.whyClosed))
+				return fmt.Errorf("%w: %w", errInterrupted, step(cc.whyClosed))
 			}
-			t.note(&d)
+			cc.record(&d)
 			fence, isFence := d.Headers[headerFence]
 			if isFence || visit(&d) {
 				removed = append(removed, d.DeliveryTag)
@@ -181,13 +181,13 @@ func (c *client) sweepLetters(ctx context.Context, visit func(*amqp.Delivery) (r
 						return err
 					}
 				}
-				return step(func() error { return errors.Join(t.ack(removed...), t.close()) })
+				return step(func() error { return errors.Join(cc.ack(removed...), cc.close()) })
 			}
-			if t.full() {
-				err = step(func() error { return t.extend(sweepPrefetch) })
+			if cc.full() {
+				err = step(func() error { return cc.extend(sweepPrefetch) })
 			}
 		case <-idle.C:
-			err = c.send(ctx, brokerRoom, c.namespace.fence(t.queue, id))
+			err = c.send(ctx, brokerRoom, c.namespace.fence(cc.queue, id))
 			idle.Reset(4 * fenceAfter)
 		case <-ctx.Done():
 			err = ctx.Err()

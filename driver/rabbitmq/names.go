@@ -39,7 +39,7 @@ func (g group) settings() string       { return g.join("settings", g.label) }
 func (g group) shards() string         { return g.join("shards", g.label) }
 func (g group) unsharded() string      { return g.join("unsharded", g.label) }
 func (g group) members() string        { return g.join("members", g.label) }
-func (g group) seat(i int) string      { return g.join("seat", g.label, strconv.Itoa(i)) }
+func (g group) slot(i int) string      { return g.join("seat", g.label, strconv.Itoa(i)) }
 
 const (
 	maxLabel  = 128

@@ -15,7 +15,7 @@ type partition struct {
 	acks   chan []uint64
 }
 
-// run holds the partition whenever it is wanted, until ctx ends.
+// run consumes the partition whenever it is wanted, until ctx ends.
 func (p *partition) run(ctx context.Context, wanted bool) error {
 	for ; ctx.Err() == nil; wanted = false {
 		for !wanted {
@@ -25,25 +25,25 @@ func (p *partition) run(ctx context.Context, wanted bool) error {
 				return nil
 			}
 		}
-		t, err := openTap(p.conn, p.name, max(prefetchBytes/p.queue.Partitions, minShareBytes), p.queue.Unordered)
+		cc, err := openChannelConsumer(p.conn, p.name, max(prefetchBytes/p.queue.Partitions, minPartitionBytes), p.queue.Unordered)
 		if err != nil {
 			return err
 		}
-		if err := (&hold{partition: p, tap: t}).run(ctx); err != nil {
+		if err := (&assignment{partition: p, source: cc}).run(ctx); err != nil {
 			p.lose(err) // before the broker can give the partition to another
-			t.ch.Close()
+			cc.ch.Close()
 			return err
 		}
-		if err := t.close(); err != nil {
+		if err := cc.close(); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// share is the partition's part of the consumer's prefetch.
-func (p *partition) share() int {
-	return min(max(p.prefetch()/p.queue.Partitions, minShare), p.prefetch())
+// partitionPrefetch is the partition's part of the consumer's prefetch.
+func (p *partition) partitionPrefetch() int {
+	return min(max(p.prefetch()/p.queue.Partitions, minPartitionPrefetch), p.prefetch())
 }
 
 func receipt(partition int, tag uint64) driver.Receipt {

@@ -11,25 +11,25 @@ const (
 
 	// prefetchBytes is about the most that a prefetch stands for, in all partitions together.
 	prefetchBytes = 16 << 20
-	// One of many partitions may be the only busy one, so its share has a floor.
-	minShare      = 16
-	minShareBytes = 1 << 20
+	// One of many partitions may be the only busy one, so its prefetch has a floor.
+	minPartitionPrefetch = 16
+	minPartitionBytes    = 1 << 20
 
-	// gaugeSpan is about how many of the latest messages make up a gauge's mean.
-	gaugeSpan = 256
+	// averageSpan is about how many of the latest messages make up a sizeAverage's mean.
+	averageSpan = 256
 )
 
-// A gauge turns a number of bytes into one of messages, which is all that the broker counts.
-type gauge struct {
+// A sizeAverage turns a number of bytes into one of messages, which is all that the broker counts.
+type sizeAverage struct {
 	bytes   int
 	samples int
 	mean    float64
 }
 
-func (g *gauge) note(size int) {
-	g.samples = min(g.samples+1, gaugeSpan)
+func (g *sizeAverage) record(size int) {
+	g.samples = min(g.samples+1, averageSpan)
 	g.mean += (float64(size) - g.mean) / float64(g.samples)
 }
 
-// fits returns how many messages like the latest make up the gauge's bytes.
-func (g *gauge) fits() int { return max(1, g.bytes/int(g.mean+1)) }
+// fits returns how many messages like the latest make up the sizeAverage's bytes.
+func (g *sizeAverage) fits() int { return max(1, g.bytes/int(g.mean+1)) }

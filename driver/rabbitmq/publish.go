@@ -52,7 +52,7 @@ func (c *client) send(ctx context.Context, spare int, envelopes ...envelope) err
 		}
 		if !shared {
 			err = c.commit(ctx, p.conn, envelopes)
-		} else if err = p.send(ctx, &envelopes[0]); isLasting(err) {
+		} else if err = p.send(ctx, &envelopes[0]); isPermanent(err) {
 			// The refusal may be of another caller's message. A channel of its own will tell.
 			shared = false
 			return fmt.Errorf("%w: %w", errInterrupted, err)
@@ -124,8 +124,8 @@ func (p *publisher) recordReturns(returns <-chan amqp.Return) {
 			if !open {
 				return
 			}
-			if slot, awaited := p.returned.Load(text(r.Headers[headerReturn])); awaited {
-				slot.(*atomic.Pointer[amqp.Return]).Store(new(r))
+			if result, awaited := p.returned.Load(text(r.Headers[headerReturn])); awaited {
+				result.(*atomic.Pointer[amqp.Return]).Store(new(r))
 			}
 		}
 	}

@@ -37,15 +37,15 @@ func Open(ctx context.Context, url string, opts ...Option) (driver.Driver, error
 	c.publisher = newRenewable(c.openPublisher)
 	if _, err := c.publisher.get(ctx); err != nil {
 		c.Close()
-		return nil, fmt.Errorf("rabbitmq: %w", markRefusal(err))
+		return nil, fmt.Errorf("rabbitmq: %w", markPermanent(err))
 	}
 	return c, nil
 }
 
 var _ driver.Redriver = (*client)(nil)
 
-// A client has two connections, because a broker that is short of memory or disk stops reading from
-// those that publish, and needs acknowledgements to recover.
+// A client is the driver. It has two connections, because a broker that is short of memory or disk
+// stops reading from those that publish, and needs acknowledgements to recover.
 type client struct {
 	*settings
 	publishing, consuming *renewable[*connection]
@@ -54,7 +54,7 @@ type client struct {
 
 	life       context.Context // ends at Close
 	end        context.CancelFunc
-	spawning   sync.Mutex
+	spawning   sync.Mutex // orders the end of life with spawn, so that Close misses no goroutine
 	goroutines sync.WaitGroup
 }
 
@@ -130,5 +130,5 @@ func failure(err error, doing string, args ...any) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("rabbitmq: %s: %w", fmt.Sprintf(doing, args...), markRefusal(err))
+	return fmt.Errorf("rabbitmq: %s: %w", fmt.Sprintf(doing, args...), markPermanent(err))
 }

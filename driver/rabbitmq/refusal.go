@@ -14,8 +14,8 @@ import (
 	"github.com/mq/mq/driver"
 )
 
-// isPassing tells a failure of the network or the broker from a refusal.
-func isPassing(err error) bool {
+// isTransient tells a failure of the network or the broker from a refusal.
+func isTransient(err error) bool {
 	if errors.Is(err, errInterrupted) {
 		return true
 	}
@@ -36,25 +36,25 @@ func refusedWith(err error, codes ...int) bool {
 	return ok && e.Server && slices.Contains(codes, e.Code)
 }
 
-// passingReason matches what the broker reports with the code of a refusal, although a later try can
+// transientReason matches what the broker reports with the code of a refusal, although a later try can
 // succeed: a consumer timeout, a limit that other clients have used up, or a failed auth backend.
-var passingReason = regexp.MustCompile(`delivery acknowledgement on channel|unknown delivery tag|connection limit|backend \S+ returned an error`)
+var transientReason = regexp.MustCompile(`delivery acknowledgement on channel|unknown delivery tag|connection limit|backend \S+ returned an error`)
 
-// isLasting reports whether the same request would be refused again, until someone changes a setting.
-func isLasting(err error) bool {
-	if isPassing(err) {
+// isPermanent reports whether the same request would be refused again, until someone changes a setting.
+func isPermanent(err error) bool {
+	if isTransient(err) {
 		return false
 	}
 	if errors.Is(err, amqp.ErrSASL) || errors.Is(err, amqp.ErrChannelMax) {
 		return true
 	}
 	return refusedWith(err, amqp.AccessRefused, amqp.ResourceLocked, amqp.PreconditionFailed, amqp.NotAllowed, amqp.NotImplemented) &&
-		!passingReason.MatchString(err.Error())
+		!transientReason.MatchString(err.Error())
 }
 
-// markRefusal wraps [driver.ErrRefused] around a lasting refusal that has no more exact name.
-func markRefusal(err error) error {
-	if isLasting(err) && !errors.Is(err, driver.ErrConflict) {
+// markPermanent wraps [driver.ErrRefused] around a permanent refusal that has no more exact name.
+func markPermanent(err error) error {
+	if isPermanent(err) && !errors.Is(err, driver.ErrConflict) {
 		return fmt.Errorf("%w: %w", driver.ErrRefused, err)
 	}
 	return err

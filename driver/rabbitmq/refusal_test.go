@@ -8,11 +8,11 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func TestOnlySomeErrorsLast(t *testing.T) {
+func TestOnlySomeErrorsArePermanent(t *testing.T) {
 	for _, c := range []struct {
-		code    int
-		reason  string
-		lasting bool
+		code      int
+		reason    string
+		permanent bool
 	}{
 		{403, "ACCESS_REFUSED - Login was refused using authentication mechanism PLAIN", true},
 		{406, "PRECONDITION_FAILED - invalid arg 'x-consumer-timeout' for queue 'q' in vhost '/' of queue type rabbit_classic_queue", true},
@@ -24,8 +24,8 @@ func TestOnlySomeErrorsLast(t *testing.T) {
 		{541, "INTERNAL_ERROR - Could not add binding due to timeout", false},
 	} {
 		err := fmt.Errorf("doing: %w", &amqp.Error{Code: c.code, Reason: c.reason, Server: true})
-		assert.Equal(t, c.lasting, isLasting(err), c.reason)
+		assert.Equal(t, c.permanent, isPermanent(err), c.reason)
 	}
-	assert.True(t, isPassing(&amqp.Error{Code: 506, Reason: "RESOURCE_ERROR - failed to deliver message: {not_found, …}", Server: true}))
-	assert.False(t, isLasting(amqp.ErrCredentials), "the client says so of any hang-up during a login")
+	assert.True(t, isTransient(&amqp.Error{Code: 506, Reason: "RESOURCE_ERROR - failed to deliver message: {not_found, …}", Server: true}))
+	assert.False(t, isPermanent(amqp.ErrCredentials), "the client says so of any hang-up during a login")
 }

@@ -121,10 +121,10 @@ func (x *exchangeChecker) check(conn *connection, exchanges ...string) (err erro
 	return nil
 }
 
-// repair keeps messages coming to the consumer's queue. It ends the hold if some may not have, so
+// repair keeps messages coming to the consumer's queue. It ends the session if some may not have, so
 // that the bus logs that and opens the queue again.
 func (c *consumer) repair() {
-	// The broker may take long to answer, and Renew must still report a lost hold at once.
+	// The broker may take long to answer, and Renew must still report a lost session at once.
 	select {
 	case c.repairing <- struct{}{}:
 	default:

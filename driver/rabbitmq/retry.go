@@ -31,7 +31,7 @@ func (c *client) retry(ctx context.Context, attempt func() error) error {
 		}
 		if ctx.Err() == nil || !errors.Is(err, ctx.Err()) {
 			fault = err
-			if !isPassing(err) {
+			if !isTransient(err) {
 				return err
 			}
 		} else if fault == nil {

@@ -25,7 +25,7 @@ type socket struct {
 	reader *bufio.Reader
 	paused sync.RWMutex // has a reader for each who wants nothing read
 
-	mu     sync.Mutex
+	mu     sync.Mutex // guards the rest, and is never held across a write to the network
 	work   sync.Cond
 	unsent [][]byte      // all but the last are full
 	room   chan struct{} // made by those who wait for it, and closed once there is

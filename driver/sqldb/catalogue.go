@@ -12,7 +12,7 @@ const maxEntryName = 1024
 // may keep what it knows about its queues. The driver itself makes no use of it.
 func (db *DB) Entries(ctx context.Context) (map[string]string, error) {
 	entries := make(map[string]string)
-	err := db.persist(ctx, func() error {
+	err := db.retry(ctx, func() error {
 		clear(entries)
 		var name, value string
 		return db.reads.query(ctx, `SELECT name, value FROM {catalogue}`).
@@ -41,7 +41,7 @@ func (db *DB) DeleteEntry(ctx context.Context, name string) (bool, error) {
 
 func (db *DB) changeEntry(ctx context.Context, query string, args ...any) (bool, error) {
 	var changed int64
-	err := db.write(ctx, &change{kind: aside, apply: func(tx *commit) (err error) {
+	err := db.write(ctx, &change{kind: unlocked, apply: func(tx *commit) (err error) {
 		changed, err = tx.exec(tx.ctx, query, args...)
 		return err
 	}})

@@ -13,7 +13,7 @@ import (
 // claims is the source of an unordered queue. Messages wait in lane 0, and a consumer claims them
 // by moving them to a lane of its own, so no fetch has to step over unacknowledged ones.
 type claims struct {
-	*hold
+	*session
 	// floor is the last seq claimed. Starting there skips what PostgreSQL has yet to vacuum. Each
 	// review resets it, to find the messages that others have given back.
 	floor int64
@@ -29,7 +29,7 @@ func (c *claims) review(ctx context.Context) error {
 	return c.check(ctx, c.db.reads, "")
 }
 
-func (*claims) patience() time.Duration { return idleInterval }
+func (*claims) maxWait() time.Duration { return idleInterval }
 
 func (c *claims) fetch(ctx context.Context, limit int) ([]driver.Delivery, error) {
 	if c.claiming == nil && len(c.claimed) == 0 {
@@ -71,8 +71,8 @@ func (c *claims) begin(ctx context.Context, limit int) error {
 	for total := int64(0); count < len(sizes) && total < fetchBytes; count++ {
 		total += sizes[count]
 	}
-	claim := &change{ctx: c.db.ctx, kind: aside, apply: func(tx *commit) (err error) {
-		// The lock keeps a sweep from dismissing the consumer without seeing these claims.
+	claim := &change{ctx: c.db.ctx, kind: unlocked, apply: func(tx *commit) (err error) {
+		// The lock keeps a sweep from removing the consumer without seeing these claims.
 		if err := c.check(tx.ctx, tx.statements, `{locked}`); err != nil {
 			return err
 		}

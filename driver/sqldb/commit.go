@@ -8,10 +8,11 @@ import (
 	"time"
 )
 
-// chore is the most rows that one commit promotes or purges, so that none holds the lock for long.
-const chore = 4096
+// maxRowsPerCommit is the most rows that one commit promotes or purges, so that none holds the lock for long.
+const maxRowsPerCommit = 4096
 
-// A row is one queue's copy of a message.
+// A row is one queue's copy of a message. The column lane has its partition or, in an unordered queue,
+// says which consumer has claimed it.
 type row struct {
 	queue, lane int64
 	due         int64 // in Unix milliseconds, or 0 for at once, which PostgreSQL stores as less
@@ -33,9 +34,9 @@ type commit struct {
 	now, topology int64
 	behind        bool // rows without a delay are still pending, which no new one may overtake
 
-	routes      *routes // those of topology, or nil
-	ready, held []row
-	rung        map[int64]struct{} // the queues whose consumers have something to look at
+	routes         *routes // those of topology, or nil
+	ready, pending []row
+	woken          map[int64]struct{} // the queues whose consumers have something to look at
 }
 
 func (w *writer) commit(batch []*change) error {
@@ -43,7 +44,7 @@ func (w *writer) commit(batch []*change) error {
 	defer cancel()
 	var tx *commit
 	begin := func(s *statements) *commit {
-		tx = &commit{db: w.db, writer: w, ctx: ctx, statements: s, rung: make(map[int64]struct{})}
+		tx = &commit{db: w.db, writer: w, ctx: ctx, statements: s, woken: make(map[int64]struct{})}
 		return tx
 	}
 	var done bool
@@ -57,8 +58,8 @@ func (w *writer) commit(batch []*change) error {
 	if err != nil {
 		return err
 	}
-	for queue := range tx.rung {
-		w.db.local.ring(queue)
+	for queue := range tx.woken {
+		w.db.local.wake(queue)
 	}
 	return nil
 }
@@ -75,15 +76,15 @@ func (w *writer) sweepIsDue() bool { return time.Since(w.swept) > min(w.db.lease
 // shortcut bets that the topology is as it was.
 func (tx *commit) shortcut(batch []*change, r *routes) (done bool, err error) {
 	tx.topology, tx.routes = r.topology, r
-	if err := tx.apply(batch); err != nil || len(tx.held) > 0 {
+	if err := tx.apply(batch); err != nil || len(tx.pending) > 0 {
 		return false, err
 	}
-	gather(tx.ready)
+	sortByLane(tx.ready)
 	return tx.dialect.shortcut(tx)
 }
 
 func (tx *commit) full(batch []*change) error {
-	if slices.ContainsFunc(batch, func(c *change) bool { return c.kind != aside }) {
+	if slices.ContainsFunc(batch, func(c *change) bool { return c.kind != unlocked }) {
 		if err := tx.lock(); err != nil {
 			return err
 		}
@@ -91,10 +92,10 @@ func (tx *commit) full(batch []*change) error {
 	if err := tx.apply(batch); err != nil {
 		return err
 	}
-	if err := tx.flush(); err != nil || len(tx.rung) == 0 || tx.dialect.notify == "" {
+	if err := tx.flush(); err != nil || len(tx.woken) == 0 || tx.dialect.notify == "" {
 		return err
 	}
-	return tx.do(tx.dialect.notify, tx.db.notice(tx.rung))
+	return tx.do(tx.dialect.notify, tx.db.notice(tx.woken))
 }
 
 func (tx *commit) apply(batch []*change) error {
@@ -115,9 +116,9 @@ func (tx *commit) do(query string, args ...any) error {
 	return err
 }
 
-func (tx *commit) ring(queue int64) { tx.rung[queue] = struct{}{} }
+func (tx *commit) wake(queue int64) { tx.woken[queue] = struct{}{} }
 
-// lock takes the namespace's lock, and does the chores that are due.
+// lock takes the namespace's lock, and sweeps and promotes if that is due.
 func (tx *commit) lock() error {
 	var stored int
 	var due *int64
@@ -145,12 +146,12 @@ func (tx *commit) lock() error {
 func (tx *commit) promote() error {
 	var ids []int64
 	var id, queue, due int64
-	limit := chore + tx.writer.spilled
-	tx.writer.spilled = 0
+	limit := maxRowsPerCommit + tx.writer.leftPending
+	tx.writer.leftPending = 0
 	err := tx.query(tx.ctx, `SELECT id, queue, due FROM {pending} WHERE due <= $1 ORDER BY due, id LIMIT $2`, tx.now, limit).
 		each(func() error {
 			ids = append(ids, id)
-			tx.ring(queue)
+			tx.wake(queue)
 			return nil
 		}, &id, &queue, &due)
 	if err != nil || len(ids) == 0 {
@@ -158,7 +159,7 @@ func (tx *commit) promote() error {
 	}
 	if len(ids) == limit {
 		tx.behind = due <= 0
-		tx.ring(pendingBell)
+		tx.wake(pendingID)
 	}
 	// The list leaves out what callers have committed since. The bound keeps any plan short.
 	const chosen = `FROM {pending} AS p WHERE id {in}$1{/in} AND (due, id) <= ($2, $3)`
@@ -174,28 +175,28 @@ func (tx *commit) promote() error {
 // add has a row inserted at the next flush.
 func (tx *commit) add(r row) {
 	if r.due > tx.now || tx.behind {
-		tx.held = append(tx.held, r)
-		tx.ring(pendingBell)
+		tx.pending = append(tx.pending, r)
+		tx.wake(pendingID)
 		return
 	}
 	tx.ready = append(tx.ready, r)
-	tx.ring(r.queue)
+	tx.wake(r.queue)
 }
 
 func (tx *commit) flush() error {
-	ready, held := tx.ready, tx.held
-	tx.ready, tx.held = nil, nil
+	ready, pending := tx.ready, tx.pending
+	tx.ready, tx.pending = nil, nil
 	if tx.behind {
-		tx.writer.spilled = len(held)
+		tx.writer.leftPending = len(pending)
 	}
-	gather(ready)
+	sortByLane(ready)
 	if err := tx.dialect.insert(tx.ctx, tx.statements, ready, false); err != nil {
 		return err
 	}
-	return tx.dialect.insert(tx.ctx, tx.statements, held, true)
+	return tx.dialect.insert(tx.ctx, tx.statements, pending, true)
 }
 
-// gather brings each lane's rows together, in their order, so that they are acknowledged as one span.
-func gather(rows []row) {
+// sortByLane brings each lane's rows together, in their order, so that they are acknowledged as one span.
+func sortByLane(rows []row) {
 	slices.SortStableFunc(rows, func(a, b row) int { return cmp.Or(cmp.Compare(a.queue, b.queue), cmp.Compare(a.lane, b.lane)) })
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/driver/drivertest"
+	"github.com/mq/mq/internal/testenv"
 )
 
 func oneSQLiteFile(t *testing.T) drivertest.Broker { return drivertest.Broker{URL: sqliteURL(t)} }
@@ -24,7 +25,7 @@ func sqliteFiles() drivertest.Harness {
 }
 
 func sharedPostgres(t *testing.T) drivertest.Broker {
-	url := postgresURL(t)
+	url := testenv.Postgres(t)
 	return drivertest.Broker{URL: url, Remove: func(namespace string) error { return dropNamespace(url, namespace) }}
 }
 

@@ -76,7 +76,7 @@ func (c *postgresConnector) inspect(ctx context.Context, conn *pgconn.PgConn) er
 // isCurrent reports whether no newer connection has reached another server.
 func (c *postgresConnector) isCurrent(p peer) bool { return p.epoch == c.epoch.Load() }
 
-// settings returns the statement that sets up a session or, behind a pooler, one transaction.
+// settings returns the statement that sets up the server's session or, behind a pooler, one transaction.
 //
 // A queue's table swings between empty and huge faster than its statistics follow, so the planner
 // is held to the indexes. The timeout frees the namespace's lock of a process that has frozen.

@@ -39,8 +39,8 @@ type dialect struct {
 	// addConsumer adds a consumer of the queue $1, with a lease of $2. No other ever has its id, in any epoch.
 	addConsumer string
 
-	// insert adds rows to {messages}, or to {pending} if they are held, in order.
-	insert func(ctx context.Context, s *statements, rows []row, held bool) error
+	// insert adds rows to {messages}, or to {pending} if pending is set, in order.
+	insert func(ctx context.Context, s *statements, rows []row, pending bool) error
 	// read returns the seq and record of up to limit rows, in order, and fetches none beyond the one
 	// that passes so many bytes until it is asked for.
 	read func(ctx context.Context, s *statements, from cursor, limit, bytes int) result
@@ -55,7 +55,7 @@ type dialect struct {
 	callerRoutes func(ctx context.Context, db *DB, tx *callerTx) (*routes, error)
 	// notify, unless empty, sends $1 to other processes at the commit.
 	notify string
-	// listen rings the bells for other connections' commits, until it fails or the driver closes.
+	// listen wakes consumers for other connections' commits, until it fails or the driver closes.
 	listen func(db *DB) error
 
 	// admit and admitCaller, unless nil, fail with errMixed if going on could corrupt the database.

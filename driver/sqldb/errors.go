@@ -35,33 +35,33 @@ func failed(doing string, err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case isLasting(err):
+	case isPermanent(err):
 		return fmt.Errorf("sqldb: %s: %w: %w", doing, driver.ErrRefused, err)
 	}
 	return fmt.Errorf("sqldb: %s: %w", doing, err)
 }
 
-// A lastingError is one of the driver's own that only a person can cure.
-type lastingError struct{ error }
+// A permanentError is one of the driver's own that only a person can cure.
+type permanentError struct{ error }
 
-func (e lastingError) Unwrap() error { return e.error }
+func (e permanentError) Unwrap() error { return e.error }
 
 var lastingOnSQLite = regexp.MustCompile(`readonly database|no such table|not a database|disk image is malformed`)
 
-// isLasting holds for a refused login, a missing permission, and a database or table that is gone.
-func isLasting(err error) bool {
-	if _, ok := errors.AsType[lastingError](err); ok {
+// isPermanent holds for a refused login, a missing permission, and a database or table that is gone.
+func isPermanent(err error) bool {
+	if _, ok := errors.AsType[permanentError](err); ok {
 		return true
 	}
 	if _, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return !isPassing(err) && hasState(err, stateLogin, stateNoDatabase, stateNoSchema, stateAccessRule)
+		return !isTransient(err) && hasState(err, stateLogin, stateNoDatabase, stateNoSchema, stateAccessRule)
 	}
 	return lastingOnSQLite.MatchString(innermostText(err))
 }
 
-// isPassing holds for a lost connection, a deadlock, and a server that is starting, stopping, full
+// isTransient holds for a lost connection, a deadlock, and a server that is starting, stopping, full
 // or read-only.
-func isPassing(err error) bool {
+func isTransient(err error) bool {
 	if errors.Is(err, errReadOnly) {
 		return true
 	}

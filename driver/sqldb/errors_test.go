@@ -10,10 +10,11 @@ import (
 
 	"github.com/mq/mq"
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/internal/testenv"
 )
 
-// asRole returns the site as a new PostgreSQL role, which has the name of the namespace after "r".
-func (s *site) asRole(owner *DB, grants ...string) *site {
+// asRole returns the sandbox as a new PostgreSQL role, which has the name of the namespace after "r".
+func (s *sandbox) asRole(owner *DB, grants ...string) *sandbox {
 	s.Helper()
 	role := "r" + s.namespace
 	s.exec(owner, `CREATE ROLE `+role+` LOGIN PASSWORD '`+role+`'`)
@@ -27,11 +28,11 @@ func (s *site) asRole(owner *DB, grants ...string) *site {
 	u, err := url.Parse(s.url)
 	require.NoError(s, err)
 	u.User = url.UserPassword(role, role)
-	return &site{s.T, s.ctx, u.String(), s.namespace}
+	return &sandbox{s.T, s.ctx, u.String(), s.namespace}
 }
 
 func TestAMissingPermissionReachesTheSubscriber(t *testing.T) {
-	s := newSite(t, postgresURL(t))
+	s := newSandbox(t, testenv.Postgres(t))
 	owner := s.open()
 	user := s.asRole(owner, `ALL ON {state}, {queues}, {consumers}, {messages}, {pending}`)
 	db, err := Open(s.ctx, user.url, WithNamespace(s.namespace), WithLease(time.Second))
@@ -51,7 +52,7 @@ func TestAMissingPermissionReachesTheSubscriber(t *testing.T) {
 func TestWhatOnlyAPersonCanCureIsRefused(t *testing.T) {
 	for name, change := range map[string]string{"no table": `DROP TABLE {consumers}`, "newer version": `UPDATE {state} SET version = version + 1`} {
 		t.Run(name, func(t *testing.T) {
-			onBoth(t, func(s *site) {
+			onBoth(t, func(s *sandbox) {
 				db := s.open()
 				c := s.consumer(db, plainQueue)
 				s.exec(db, change)
@@ -65,7 +66,7 @@ func TestWhatOnlyAPersonCanCureIsRefused(t *testing.T) {
 }
 
 func TestAUsersWordsAreNotTakenForSQLites(t *testing.T) {
-	s := newSite(t, sqliteURL(t))
+	s := newSandbox(t, sqliteURL(t))
 	err := s.open().Publish(s.ctx, []driver.Message{{Queue: "no such table: database is locked"}})
 	require.ErrorIs(t, err, driver.ErrNoQueue)
 	assert.NotErrorIs(t, err, driver.ErrRefused)

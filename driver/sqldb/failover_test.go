@@ -40,7 +40,7 @@ func (s *step) enlist(t *testing.T) func() {
 
 // A cluster is one case's namespace on a primary, and later on a standby that has stopped following it.
 type cluster struct {
-	*site
+	*sandbox
 	*endpoint
 	primary, standby *server
 	lag              func() // starts the standby, which gets nothing that is done afterwards
@@ -87,7 +87,7 @@ func TestFailover(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 				defer cancel()
 				c.endpoint = newEndpoint(t, primary)
-				c.site = &site{t, ctx, c.endpoint.url, strings.ToLower(name)}
+				c.sandbox = &sandbox{t, ctx, c.endpoint.url, strings.ToLower(name)}
 				test(c)
 			})
 			if !ran { // -run has left it out
@@ -101,7 +101,7 @@ func TestFailover(t *testing.T) {
 
 func pooled(test func(*cluster)) func(*cluster) {
 	return func(c *cluster) {
-		c.site.url = startPooler(c.T, c.endpoint.url, "4")
+		c.sandbox.url = startPooler(c.T, c.endpoint.url, "4")
 		test(c)
 	}
 }
@@ -158,7 +158,7 @@ func outboxOnTheNewPrimary(c *cluster) {
 	c.publish(c.ctx, db, "lost")
 
 	c.promote()
-	there := &site{c.T, c.ctx, c.standby.url, c.namespace}
+	there := &sandbox{c.T, c.ctx, c.standby.url, c.namespace}
 	other := there.open()
 	there.consumer(other, driver.Queue{Name: "unrelated", Patterns: []string{"x"}, Partitions: 1})
 	wanted, tx := there.consumer(other, plainQueue), there.begin()
@@ -183,7 +183,7 @@ func readOnlyNode(c *cluster) {
 		cause := db.writer.stalled.Load()
 		return len(published) > 0 || cause != nil && strings.Contains((*cause).Error(), "read-only")
 	}, time.Minute, time.Millisecond)
-	_, err := Open(c.ctx, c.site.url, WithNamespace(c.namespace))
+	_, err := Open(c.ctx, c.sandbox.url, WithNamespace(c.namespace))
 	assert.ErrorContains(c, err, "read-only")
 	assert.NotErrorIs(c, err, driver.ErrRefused)
 
@@ -197,7 +197,7 @@ func readOnlyNode(c *cluster) {
 
 // No connection is cut. Once a new one has reached the new primary, all the others must follow.
 func oldPrimaryStillAnswers(c *cluster) {
-	db, err := Open(c.ctx, c.site.url, WithNamespace(c.namespace), WithLease(testLease))
+	db, err := Open(c.ctx, c.sandbox.url, WithNamespace(c.namespace), WithLease(testLease))
 	require.NoError(c, err)
 	m, got := mq.NewMQ(mq.WithDriver(db)), make(chan string, 100)
 	defer m.Close()
@@ -222,7 +222,7 @@ func oldPrimaryStillAnswers(c *cluster) {
 		require.NoError(c, conn.Close())
 	}
 	handled("after")
-	there := (&site{c.T, c.ctx, c.standby.url, c.namespace}).open()
+	there := (&sandbox{c.T, c.ctx, c.standby.url, c.namespace}).open()
 	require.Eventually(c, func() bool {
 		queues, err := there.Queues(c.ctx)
 		return err == nil && queues[0].Messages == 0

@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/driver/drivertest"
+	"github.com/mq/mq/internal/testenv"
 )
 
 const testLease = 3 * time.Second
@@ -30,17 +30,6 @@ func harness(start func(*testing.T) drivertest.Broker) drivertest.Harness {
 }
 
 func sqliteURL(t testing.TB) string { return "sqlite:" + filepath.Join(t.TempDir(), "mq.db") }
-
-func postgresURL(t testing.TB) string {
-	url := os.Getenv("POSTGRES_URL")
-	if url == "" && os.Getenv("CI") == "true" {
-		t.Fatal("POSTGRES_URL is not set")
-	}
-	if url == "" {
-		t.Skip("set POSTGRES_URL, as scripts/postgres shows")
-	}
-	return url
-}
 
 // connectTo opens a database as an application would, beside the driver.
 func connectTo(url string) (*sql.DB, error) {
@@ -61,29 +50,29 @@ func dropNamespace(url, namespace string) error {
 	return err
 }
 
-// A site is one test's namespace in one database.
-type site struct {
+// A sandbox is one test's namespace in one database.
+type sandbox struct {
 	*testing.T
 	ctx            context.Context
 	url, namespace string
 }
 
-func newSite(t *testing.T, url string) *site {
+func newSandbox(t *testing.T, url string) *sandbox {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	s := &site{t, ctx, url, strings.ToLower(rand.Text()[:16])}
+	s := &sandbox{t, ctx, url, strings.ToLower(rand.Text()[:16])}
 	if strings.HasPrefix(url, "postgres") {
 		t.Cleanup(func() { assert.NoError(t, dropNamespace(url, s.namespace)) })
 	}
 	return s
 }
 
-func onBoth(t *testing.T, test func(*site)) {
-	t.Run("sqlite", func(t *testing.T) { test(newSite(t, sqliteURL(t))) })
-	t.Run("postgres", func(t *testing.T) { test(newSite(t, postgresURL(t))) })
+func onBoth(t *testing.T, test func(*sandbox)) {
+	t.Run("sqlite", func(t *testing.T) { test(newSandbox(t, sqliteURL(t))) })
+	t.Run("postgres", func(t *testing.T) { test(newSandbox(t, testenv.Postgres(t))) })
 }
 
-func (s *site) open() *DB {
+func (s *sandbox) open() *DB {
 	s.Helper()
 	db, err := Open(s.ctx, s.url, WithNamespace(s.namespace), WithLease(time.Hour))
 	require.NoError(s, err)
@@ -91,7 +80,7 @@ func (s *site) open() *DB {
 	return db
 }
 
-func (s *site) begin() *sql.Tx {
+func (s *sandbox) begin() *sql.Tx {
 	s.Helper()
 	pool, err := connectTo(s.url)
 	require.NoError(s, err)
@@ -105,12 +94,12 @@ func (s *site) begin() *sql.Tx {
 }
 
 // exec changes the tables behind the driver's back.
-func (s *site) exec(db *DB, query string) {
+func (s *sandbox) exec(db *DB, query string) {
 	s.Helper()
-	require.NoError(s, db.persist(s.ctx, func() error { _, err := db.reads.exec(s.ctx, query); return err }))
+	require.NoError(s, db.retry(s.ctx, func() error { _, err := db.reads.exec(s.ctx, query); return err }))
 }
 
-func (s *site) rows(db *DB, table string) (n int) {
+func (s *sandbox) rows(db *DB, table string) (n int) {
 	s.Helper()
 	require.NoError(s, db.reads.query(s.ctx, `SELECT count(*) FROM `+table).into(&n))
 	return n
@@ -118,7 +107,7 @@ func (s *site) rows(db *DB, table string) (n int) {
 
 var plainQueue = driver.Queue{Name: "q", Patterns: []string{"t"}, Partitions: 1}
 
-func (s *site) consumer(db *DB, q driver.Queue) driver.Consumer {
+func (s *sandbox) consumer(db *DB, q driver.Queue) driver.Consumer {
 	s.Helper()
 	c, err := db.Open(s.ctx, q)
 	require.NoError(s, err)
@@ -141,12 +130,12 @@ func numbered(n int) []string {
 	return ids
 }
 
-func (s *site) publish(ctx context.Context, db *DB, ids ...string) {
+func (s *sandbox) publish(ctx context.Context, db *DB, ids ...string) {
 	s.Helper()
 	require.NoError(s, db.Publish(ctx, messages(ids...)))
 }
 
-func (s *site) receive(c driver.Consumer, n int) (ids []string, receipts []driver.Receipt) {
+func (s *sandbox) receive(c driver.Consumer, n int) (ids []string, receipts []driver.Receipt) {
 	s.Helper()
 	for len(ids) < n {
 		got, err := c.Receive(s.ctx, n-len(ids))
@@ -158,7 +147,7 @@ func (s *site) receive(c driver.Consumer, n int) (ids []string, receipts []drive
 	return ids, receipts
 }
 
-func (s *site) expect(c driver.Consumer, want ...string) []driver.Receipt {
+func (s *sandbox) expect(c driver.Consumer, want ...string) []driver.Receipt {
 	s.Helper()
 	ids, receipts := s.receive(c, len(want))
 	require.Equal(s, want, ids)

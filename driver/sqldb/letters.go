@@ -18,7 +18,7 @@ func bucket(subscription string) int64 { return int64(crc32.ChecksumIEEE([]byte(
 // Bury returns once the letter is on disk.
 func (db *DB) Bury(ctx context.Context, l driver.Letter) error {
 	record := encodeRecord(&l.Message)
-	return failed("storing a dead letter", db.writeIdempotent(ctx, change{kind: aside, size: len(record), apply: func(tx *commit) error {
+	return failed("storing a dead letter", db.writeIdempotent(ctx, change{kind: unlocked, size: len(record), apply: func(tx *commit) error {
 		return tx.do(`INSERT INTO {letters} (ref, at, bucket, subscription, reason, error, attempts, record)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (ref) DO NOTHING`,
 			l.Ref, l.At.UnixMicro(), bucket(l.Subscription), blob(l.Subscription), blob(l.Reason), blob(l.Error), l.Attempts, record)
@@ -57,7 +57,7 @@ func (db *DB) letters(ctx context.Context, subscription string, after LetterCurs
 		query, args = query+`AND bucket = $4 AND subscription = $5 `, append(args, bucket(subscription), blob(subscription))
 	}
 	full := errors.New("the page is full")
-	err = db.persist(ctx, func() error {
+	err = db.retry(ctx, func() error {
 		letters, next = nil, after
 		var l driver.Letter
 		var record []byte
@@ -94,7 +94,7 @@ func (db *DB) Forget(ctx context.Context, letters []driver.Letter) error {
 	case tx != nil:
 		_, err = tx.exec(ctx, forget, refs)
 	default:
-		err = db.writeIdempotent(ctx, change{kind: aside, apply: func(tx *commit) error { return tx.do(forget, refs) }})
+		err = db.writeIdempotent(ctx, change{kind: unlocked, apply: func(tx *commit) error { return tx.do(forget, refs) }})
 	}
 	return failed("removing dead letters", err)
 }

@@ -8,10 +8,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/internal/testenv"
 )
 
 // bury stores a letter of plainQueue for each id, which is also its Ref.
-func (s *site) bury(db *DB, ids ...string) (letters []driver.Letter) {
+func (s *sandbox) bury(db *DB, ids ...string) (letters []driver.Letter) {
 	s.Helper()
 	for _, id := range ids {
 		letters = append(letters, driver.Letter{Message: driver.Message{ID: id, Topic: "other", Queue: plainQueue.Name, Body: []byte(id)}, Ref: id})
@@ -21,7 +22,7 @@ func (s *site) bury(db *DB, ids ...string) (letters []driver.Letter) {
 }
 
 func TestOverlappingRedrivesSendEachLetterOnce(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db, ids := s.open(), numbered(20)
 		c, letters := s.consumer(db, plainQueue), s.bury(db, ids...)
 		var all errgroup.Group
@@ -39,7 +40,7 @@ func TestOverlappingRedrivesSendEachLetterOnce(t *testing.T) {
 }
 
 func TestARedriveKeepsWhatItCannotSend(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db := s.open()
 		letters := s.bury(db, "a")
 		_, err := db.Redrive(s.ctx, letters)
@@ -56,7 +57,7 @@ func TestARedriveKeepsWhatItCannotSend(t *testing.T) {
 }
 
 func TestARedriveDoesNotWaitForACallersTransaction(t *testing.T) {
-	s := newSite(t, postgresURL(t))
+	s := newSandbox(t, testenv.Postgres(t))
 	db, tx := s.open(), s.begin()
 	c, letters := s.consumer(db, plainQueue), s.bury(db, "a", "b")
 	_, err := db.Redrive(InTx(s.ctx, tx), letters[:1])

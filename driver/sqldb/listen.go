@@ -28,13 +28,13 @@ func listenPostgres(db *DB, connector *postgresConnector, channel string) error 
 	if _, err := conn.Exec(db.ctx, "LISTEN "+channel); err != nil {
 		return err
 	}
-	db.local.ringAll() // for what was missed
+	db.local.wakeAll() // for what was missed
 	for current() {
 		ctx, cancel := context.WithTimeout(db.ctx, time.Second)
 		n, err := conn.WaitForNotification(ctx)
 		cancel()
 		if err == nil {
-			db.hear(n.Payload)
+			db.handleNotice(n.Payload)
 		} else if !pgconn.Timeout(err) || db.ctx.Err() != nil {
 			return err
 		}
@@ -51,7 +51,7 @@ const queueDigests = `SELECT q, concat_ws(' ',
 	FROM unnest($1::bigint[]) q
 	UNION ALL SELECT $2::bigint, concat((SELECT min(due) FROM {pending}))`
 
-// pollPostgres rings for the queues that a consumer waits for, unless their digests are as before.
+// pollPostgres wakes the queues that a consumer waits for, unless their digests are as before.
 func pollPostgres(db *DB, current func() bool) error {
 	var last map[int64]string
 	for current() {
@@ -61,7 +61,7 @@ func pollPostgres(db *DB, current func() bool) error {
 		}
 		for id, digest := range now {
 			if before, known := last[id]; !known || digest != before {
-				db.local.ring(id)
+				db.local.wake(id)
 			}
 		}
 		last = now
@@ -80,6 +80,6 @@ func digests(db *DB, queues []int64) (map[int64]string, error) {
 	}
 	var id int64
 	var digest string
-	err := db.reads.query(db.ctx, queueDigests, queues, pendingBell).each(func() error { all[id] = digest; return nil }, &id, &digest)
+	err := db.reads.query(db.ctx, queueDigests, queues, pendingID).each(func() error { all[id] = digest; return nil }, &id, &digest)
 	return all, err
 }

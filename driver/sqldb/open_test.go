@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/internal/testenv"
 )
 
 func TestOpenNamesWhatIsWrong(t *testing.T) {
@@ -53,7 +54,7 @@ func TestOpenSQLiteNamesWhatIsWrong(t *testing.T) {
 	assert.ErrorContains(t, err, "nil *sql.DB")
 	assert.ErrorContains(t, refusal("sqlite", ":memory:"), "no database in memory")
 	assert.ErrorContains(t, refusal("sqlite", filepath.Join(t.TempDir(), "a.db?_pragma=locking_mode(EXCLUSIVE)")), "locking_mode")
-	assert.ErrorContains(t, refusal("pgx", postgresURL(t)), "works on SQLite")
+	assert.ErrorContains(t, refusal("pgx", testenv.Postgres(t)), "works on SQLite")
 }
 
 func TestAMalformedURLShowsNoPassword(t *testing.T) {
@@ -71,7 +72,7 @@ func TestAMalformedURLShowsNoPassword(t *testing.T) {
 }
 
 func TestAWrongPasswordFailsAtOnceAndIsNotShown(t *testing.T) {
-	u, err := url.Parse(postgresURL(t))
+	u, err := url.Parse(testenv.Postgres(t))
 	require.NoError(t, err)
 	u.User = url.UserPassword("nobody", "secret")
 	_, err = Open(t.Context(), u.String())
@@ -83,7 +84,7 @@ func TestAWrongPasswordFailsAtOnceAndIsNotShown(t *testing.T) {
 func TestAnyFileNameIsCreatedForItsOwnerAlone(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "a b?c#d%e&.db")
 	for _, address := range []string{"sqlite:" + url.PathEscape(path), "sqlite://" + strings.ReplaceAll(url.PathEscape(path), "%2F", "/")} {
-		newSite(t, address).open()
+		newSandbox(t, address).open()
 	}
 	for _, suffix := range []string{"", "-wal"} {
 		info, err := os.Stat(path + suffix)
@@ -93,20 +94,20 @@ func TestAnyFileNameIsCreatedForItsOwnerAlone(t *testing.T) {
 }
 
 func TestCommitsAreSynced(t *testing.T) {
-	setting := func(s *site, query string) (value string) {
+	setting := func(s *sandbox, query string) (value string) {
 		require.NoError(s, s.open().writer.use(s.ctx, func(on *statements) error { return on.query(s.ctx, query).into(&value) }))
 		return value
 	}
-	assert.Equal(t, "2", setting(newSite(t, sqliteURL(t)), `PRAGMA synchronous`), "FULL")
+	assert.Equal(t, "2", setting(newSandbox(t, sqliteURL(t)), `PRAGMA synchronous`), "FULL")
 
-	u, err := url.Parse(postgresURL(t))
+	u, err := url.Parse(testenv.Postgres(t))
 	require.NoError(t, err)
 	u.RawQuery += "&synchronous_commit=off"
-	assert.Equal(t, "on", setting(newSite(t, u.String()), `SHOW synchronous_commit`))
+	assert.Equal(t, "on", setting(newSandbox(t, u.String()), `SHOW synchronous_commit`))
 }
 
 func TestManyMayOpenAnEmptyDatabaseAtOnce(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		var all errgroup.Group
 		for range 8 {
 			all.Go(func() error {
@@ -123,7 +124,7 @@ func TestManyMayOpenAnEmptyDatabaseAtOnce(t *testing.T) {
 }
 
 func TestANewerVersionIsRefused(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		running := s.open()
 		s.exec(running, `UPDATE {state} SET version = version + 1`)
 		_, err := Open(s.ctx, s.url, WithNamespace(s.namespace))
@@ -134,7 +135,7 @@ func TestANewerVersionIsRefused(t *testing.T) {
 }
 
 func TestALostFileFailsPublishAndPing(t *testing.T) {
-	s := newSite(t, sqliteURL(t))
+	s := newSandbox(t, sqliteURL(t))
 	db, path := s.open(), strings.TrimPrefix(s.url, "sqlite:")
 	require.NoError(t, db.Ping(s.ctx))
 	require.NoError(t, os.Remove(path))
@@ -144,7 +145,7 @@ func TestALostFileFailsPublishAndPing(t *testing.T) {
 }
 
 func TestOnlyALoneProcessEndsOthersLeases(t *testing.T) {
-	s := newSite(t, sqliteURL(t))
+	s := newSandbox(t, sqliteURL(t))
 	first := s.open()
 	c := s.consumer(first, plainQueue)
 	s.publish(s.ctx, first, "a")
@@ -160,7 +161,7 @@ func TestOnlyALoneProcessEndsOthersLeases(t *testing.T) {
 }
 
 func TestCallsFailAfterClose(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db := s.open()
 		c := s.consumer(db, plainQueue)
 		var waiting errgroup.Group
@@ -186,7 +187,7 @@ func TestVersion1(t *testing.T) {
 	letter := driver.Letter{Message: full, Ref: "R", Subscription: "billing", Reason: "rejected", Error: "no", Attempts: 2, At: time.UnixMilli(1e12)}
 
 	if *record != "" {
-		s := &site{T: t, ctx: t.Context(), url: "sqlite:" + *record}
+		s := &sandbox{T: t, ctx: t.Context(), url: "sqlite:" + *record}
 		db := s.open()
 		c := s.consumer(db, queue)
 		require.NoError(t, db.Publish(s.ctx, []driver.Message{full, delayed}))
@@ -197,7 +198,7 @@ func TestVersion1(t *testing.T) {
 		return
 	}
 
-	s := newSite(t, sqliteURL(t))
+	s := newSandbox(t, sqliteURL(t))
 	kept, err := os.ReadFile("testdata/v1.db")
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(strings.TrimPrefix(s.url, "sqlite:"), kept, 0o600))

@@ -14,10 +14,11 @@ import (
 
 	"github.com/mq/mq"
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/internal/testenv"
 )
 
 func TestOutboxDeliversOnlyWhatCommits(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db := s.open()
 		c := s.consumer(s.open(), plainQueue)
 		undone := s.begin()
@@ -39,9 +40,9 @@ func TestOutboxDeliversOnlyWhatCommits(t *testing.T) {
 }
 
 func TestATransactionOnAnotherDatabaseIsNamed(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		const advice = "the transaction must be on the driver's database"
-		db, other := s.open(), newSite(s.T, sqliteURL(s))
+		db, other := s.open(), newSandbox(s.T, sqliteURL(s))
 		s.consumer(db, plainQueue)
 		ctx := InTx(s.ctx, other.begin())
 		assert.ErrorContains(s, db.Publish(ctx, messages("a")), advice)
@@ -56,18 +57,18 @@ func TestATransactionOnAnotherDatabaseIsNamed(t *testing.T) {
 }
 
 func TestATransactionOnAnotherPostgresDatabaseIsNamed(t *testing.T) {
-	s := newSite(t, postgresURL(t))
+	s := newSandbox(t, testenv.Postgres(t))
 	db := s.open()
 	s.consumer(db, plainQueue)
 	other, err := url.Parse(s.url)
 	require.NoError(t, err)
 	other.Path = "template1"
-	tx := newSite(t, other.String()).begin()
+	tx := newSandbox(t, other.String()).begin()
 	assert.ErrorContains(t, db.Publish(InTx(s.ctx, tx), messages("a")), "the transaction must be on the driver's database")
 }
 
 func TestABusOnNoDatabaseRefusesTheTransaction(t *testing.T) {
-	s, m, got := newSite(t, sqliteURL(t)), mq.NewMQ(), make(chan int, 1)
+	s, m, got := newSandbox(t, sqliteURL(t)), mq.NewMQ(), make(chan int, 1)
 	_, err := m.Subscribe("t", func(n int) { got <- n })
 	require.NoError(t, err)
 	require.ErrorIs(t, mq.Topic[int]("t").Publish(InTx(s.ctx, s.begin()), m, 1), errors.ErrUnsupported)
@@ -76,8 +77,8 @@ func TestABusOnNoDatabaseRefusesTheTransaction(t *testing.T) {
 }
 
 func TestNoPublishOvertakesACommittedOutbox(t *testing.T) {
-	onBoth(t, func(s *site) {
-		db, ids := s.open(), numbered(chore+10) // more than one commit promotes
+	onBoth(t, func(s *sandbox) {
+		db, ids := s.open(), numbered(maxRowsPerCommit+10) // more than one commit promotes
 		c := s.consumer(db, plainQueue)
 		tx := s.begin()
 		s.publish(InTx(s.ctx, tx), db, ids...)
@@ -89,7 +90,7 @@ func TestNoPublishOvertakesACommittedOutbox(t *testing.T) {
 }
 
 func TestTransactionsThatCommitOutOfOrderSkipNothing(t *testing.T) {
-	s := newSite(t, postgresURL(t))
+	s := newSandbox(t, testenv.Postgres(t))
 	db := s.open()
 	c := s.consumer(db, plainQueue)
 	slow, quick := s.begin(), s.begin()
@@ -104,7 +105,7 @@ func TestTransactionsThatCommitOutOfOrderSkipNothing(t *testing.T) {
 }
 
 func TestTheOutboxIsInTheOrderOfItsCommits(t *testing.T) {
-	s := newSite(t, postgresURL(t))
+	s := newSandbox(t, testenv.Postgres(t))
 	db, first, second := s.open(), s.begin(), s.begin()
 	require.NoError(t, s.consumer(db, plainQueue).Close(s.ctx))
 	s.publish(InTx(s.ctx, second), db, "c")
@@ -119,7 +120,7 @@ func TestTheOutboxIsInTheOrderOfItsCommits(t *testing.T) {
 
 func TestCommitsThatOverlapNeitherFailNorInterleave(t *testing.T) {
 	const transactions, each = 6, 100
-	s := newSite(t, postgresURL(t))
+	s := newSandbox(t, testenv.Postgres(t))
 	db := s.open()
 	require.NoError(t, s.consumer(db, plainQueue).Close(s.ctx))
 	var commits []func() error
@@ -141,7 +142,7 @@ func TestCommitsThatOverlapNeitherFailNorInterleave(t *testing.T) {
 
 // A transaction that notifies holds a lock of the whole server while it commits.
 func TestACallersTransactionDoesNotNotify(t *testing.T) {
-	s := newSite(t, postgresURL(t))
+	s := newSandbox(t, testenv.Postgres(t))
 	db, tx := s.open(), s.begin()
 	s.consumer(db, plainQueue)
 	listener, err := pgx.Connect(s.ctx, s.url)
@@ -160,7 +161,7 @@ func TestACallersTransactionDoesNotNotify(t *testing.T) {
 }
 
 func TestTheOutboxOfAProcessThatHasEndedIsDelivered(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db, tx := s.open(), s.begin()
 		c := s.consumer(s.open(), plainQueue)
 		s.publish(s.ctx, db, "a")
@@ -173,7 +174,7 @@ func TestTheOutboxOfAProcessThatHasEndedIsDelivered(t *testing.T) {
 }
 
 func TestTheOutboxNeedsOnlyThreePermissions(t *testing.T) {
-	s := newSite(t, postgresURL(t))
+	s := newSandbox(t, testenv.Postgres(t))
 	db := s.open()
 	c, tx := s.consumer(db, plainQueue), s.asRole(db, `SELECT ON {state}, {queues}`, `INSERT ON {pending}`).begin()
 	s.publish(InTx(s.ctx, tx), db, "a")
@@ -182,7 +183,7 @@ func TestTheOutboxNeedsOnlyThreePermissions(t *testing.T) {
 }
 
 func TestOutboxHeedsNeitherSnapshotNorSearchPath(t *testing.T) {
-	s := newSite(t, postgresURL(t))
+	s := newSandbox(t, testenv.Postgres(t))
 	db, tx := s.open(), s.begin()
 	_, err := tx.Exec(`SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL search_path = ''; SELECT 1`)
 	require.NoError(t, err)
@@ -193,7 +194,7 @@ func TestOutboxHeedsNeitherSnapshotNorSearchPath(t *testing.T) {
 }
 
 func TestOutboxRowsOfADeletedQueueAreDropped(t *testing.T) {
-	s := newSite(t, postgresURL(t))
+	s := newSandbox(t, testenv.Postgres(t))
 	db, tx := s.open(), s.begin()
 	s.consumer(db, plainQueue)
 	s.publish(InTx(s.ctx, tx), db, "orphan")
@@ -204,7 +205,7 @@ func TestOutboxRowsOfADeletedQueueAreDropped(t *testing.T) {
 }
 
 func TestARedriveThatRollsBackKeepsItsLetter(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db := s.open()
 		m := mq.NewMQ(mq.WithDriver(db))
 		defer m.Close()

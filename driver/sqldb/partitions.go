@@ -13,52 +13,53 @@ import (
 )
 
 const (
-	// A partition that is to move is no longer read, so that it drains. If drainPatience passes with
-	// no acknowledgement, a key is stuck, and the partition is served for drainRespite before another try.
-	drainPatience = time.Second
-	drainRespite  = 30 * time.Second
+	// A partition that is to move is no longer read, so that it drains. If drainTimeout passes with
+	// no acknowledgement, a key is stuck, and the partition is served for drainRetry before another try.
+	drainTimeout = time.Second
+	drainRetry   = 30 * time.Second
 )
 
-// A laneSet has a bit for each partition.
-type laneSet uint64
+// A partitionSet has a bit for each partition.
+type partitionSet uint64
 
-func (s laneSet) has(lane int) bool { return s>>lane&1 != 0 }
-func (s laneSet) len() int          { return bits.OnesCount64(uint64(s)) }
+func (s partitionSet) has(partitionState int) bool { return s>>partitionState&1 != 0 }
+func (s partitionSet) len() int                    { return bits.OnesCount64(uint64(s)) }
 
-// partitions is the source of an ordered queue. A partition is a lane that one consumer holds, and
-// reads with a cursor: a fetch writes nothing, and never looks at what is unacknowledged.
+// partitions is the source of an ordered queue. A partition belongs to one consumer, which
+// reads it with a cursor: a fetch writes nothing, and never looks at what is unacknowledged.
 type partitions struct {
-	*hold
-	held    laneSet // as stored, unless unsure
-	unsure  bool    // a trade's outcome is unknown
-	cursors []int64 // the last seq delivered from each lane
-	turn    int     // the lane that the next fetch begins with
+	*session
+	held    partitionSet // as stored, unless unsure
+	unsure  bool         // a rebalance's outcome is unknown
+	cursors []int64      // the last seq delivered from each partition
+	turn    int          // the partition that the next fetch begins with
 
-	mu    sync.Mutex
-	lanes []lane
+	mu     sync.Mutex // guards states, which Ack changes too; the fields above are Receive's alone
+	states []partitionState
 }
 
-type lane struct {
-	unacked  int
-	draining bool
-	progress time.Time // when draining began, or a message was last acknowledged
-	respite  time.Time // until when not to drain it
+// A partitionState is what decides whether a partition can move to another consumer.
+type partitionState struct {
+	unacked    int
+	draining   bool
+	progress   time.Time // when draining began, or a message was last acknowledged
+	drainAfter time.Time // until when not to drain it
 }
 
-func newPartitions(h *hold) *partitions {
-	return &partitions{hold: h, cursors: make([]int64, h.queue.Partitions), lanes: make([]lane, h.queue.Partitions)}
+func newPartitions(sess *session) *partitions {
+	return &partitions{session: sess, cursors: make([]int64, sess.queue.Partitions), states: make([]partitionState, sess.queue.Partitions)}
 }
 
-// A census is how a queue's partitions are held, as one consumer sees it.
-type census struct {
+// An ownership is how a queue's partitions are held, as one consumer sees it.
+type ownership struct {
 	joined     bool // it has begun to receive
-	mine, free laneSet
+	mine, free partitionSet
 	share      int // how many it should hold
 }
 
-func (p *partitions) count(ctx context.Context, s *statements) (census, error) {
+func (p *partitions) count(ctx context.Context, s *statements) (ownership, error) {
 	n := p.queue.Partitions
-	c := census{free: math.MaxUint64 >> (64 - n)}
+	c := ownership{free: math.MaxUint64 >> (64 - n)}
 	var id int64
 	var held *int64
 	rank, others := -1, 0
@@ -71,11 +72,11 @@ func (p *partitions) count(ctx context.Context, s *statements) (census, error) {
 			case held == nil:
 				return nil
 			case id == p.id:
-				c.mine = laneSet(*held)
+				c.mine = partitionSet(*held)
 			default:
 				others++
 			}
-			c.free &^= laneSet(*held)
+			c.free &^= partitionSet(*held)
 			return nil
 		}, &id, &held)
 	if err == nil && rank < 0 {
@@ -98,11 +99,11 @@ func (p *partitions) review(ctx context.Context) error {
 	if c.joined && !p.unsure && drained == 0 && (c.mine.len() >= c.share || c.free == 0) {
 		return nil
 	}
-	// From here on the drained ones may be another's, whatever becomes of the trade.
+	// From here on the drained ones may be another's, whatever becomes of the rebalance.
 	keep := p.held &^ drained
 	p.adopt(keep)
 	p.unsure = true
-	var held laneSet
+	var held partitionSet
 	err = p.db.writeIdempotent(ctx, change{apply: func(tx *commit) error {
 		c, err := p.count(tx.ctx, tx.statements)
 		if err != nil {
@@ -112,7 +113,7 @@ func (p *partitions) review(ctx context.Context) error {
 		for free := (c.free | c.mine) &^ keep &^ drained; free != 0 && held.len() < c.share; free &= free - 1 {
 			held |= free & -free
 		}
-		tx.ring(p.queue.id)
+		tx.wake(p.queue.id)
 		return tx.do(`UPDATE {consumers} SET held = $1 WHERE id = $2`, int64(held), p.id)
 	}})
 	if err == nil {
@@ -122,7 +123,7 @@ func (p *partitions) review(ctx context.Context) error {
 	return err
 }
 
-func (p *partitions) adopt(held laneSet) {
+func (p *partitions) adopt(held partitionSet) {
 	p.held = held
 	for i := range p.cursors {
 		if !held.has(i) {
@@ -132,40 +133,40 @@ func (p *partitions) adopt(held laneSet) {
 }
 
 // drain has the surplus partitions that are nearest to empty drain, and returns those that have.
-func (p *partitions) drain(surplus int) (drained laneSet) {
+func (p *partitions) drain(surplus int) (drained partitionSet) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := time.Now()
 	var candidates []int
-	for i := range p.lanes {
-		l := &p.lanes[i]
-		if l.draining && now.Sub(l.progress) > drainPatience {
-			l.respite = now.Add(drainRespite)
+	for i := range p.states {
+		state := &p.states[i]
+		if state.draining && now.Sub(state.progress) > drainTimeout {
+			state.drainAfter = now.Add(drainRetry)
 		}
-		if p.held.has(i) && (l.unacked == 0 || now.After(l.respite)) {
+		if p.held.has(i) && (state.unacked == 0 || now.After(state.drainAfter)) {
 			candidates = append(candidates, i)
 		} else {
-			l.draining = false
+			state.draining = false
 		}
 	}
-	slices.SortStableFunc(candidates, func(a, b int) int { return cmp.Compare(p.lanes[a].unacked, p.lanes[b].unacked) })
+	slices.SortStableFunc(candidates, func(a, b int) int { return cmp.Compare(p.states[a].unacked, p.states[b].unacked) })
 	for rank, i := range candidates {
-		l := &p.lanes[i]
-		if !l.draining {
-			l.progress = now
+		state := &p.states[i]
+		if !state.draining {
+			state.progress = now
 		}
-		if l.draining = rank < surplus; l.draining && l.unacked == 0 {
-			l.draining = false
+		if state.draining = rank < surplus; state.draining && state.unacked == 0 {
+			state.draining = false
 			drained |= 1 << i
 		}
 	}
 	return drained
 }
 
-func (p *partitions) patience() time.Duration {
+func (p *partitions) maxWait() time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if slices.ContainsFunc(p.lanes, func(l lane) bool { return l.draining }) {
+	if slices.ContainsFunc(p.states, func(state partitionState) bool { return state.draining }) {
 		return reviewInterval
 	}
 	return idleInterval
@@ -196,18 +197,18 @@ func (p *partitions) fetch(ctx context.Context, limit int) ([]driver.Delivery, e
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for i := range got {
-		p.lanes[partitionOf(got[i].Receipt)].unacked++
+		p.states[partitionOf(got[i].Receipt)].unacked++
 	}
 	return got, nil
 }
 
-// ready returns the lanes that are worth reading. One query finds which of several have messages.
-func (p *partitions) ready(ctx context.Context) (ready laneSet, err error) {
-	var open laneSet
+// ready returns the partitions that are worth reading. One query finds which of several have messages.
+func (p *partitions) ready(ctx context.Context) (ready partitionSet, err error) {
+	var open partitionSet
 	after := slices.Repeat([]int64{math.MaxInt64}, len(p.cursors))
 	p.mu.Lock()
-	for i := range p.lanes {
-		if p.held.has(i) && !p.lanes[i].draining {
+	for i := range p.states {
+		if p.held.has(i) && !p.states[i].draining {
 			open, after[i] = open|1<<i, p.cursors[i]
 		}
 	}
@@ -215,10 +216,10 @@ func (p *partitions) ready(ctx context.Context) (ready laneSet, err error) {
 	if open.len() <= 1 {
 		return open, nil
 	}
-	lanes, err := p.db.reads.query(ctx, `SELECT c.key FROM {each}$2{/each} c WHERE
+	states, err := p.db.reads.query(ctx, `SELECT c.key FROM {each}$2{/each} c WHERE
 		(SELECT seq FROM {messages} WHERE queue = $1 AND lane = c.key AND seq > c.value ORDER BY seq LIMIT 1) IS NOT NULL`,
 		p.queue.id, p.db.dialect.list(after)).numbers()
-	for _, i := range lanes {
+	for _, i := range states {
 		ready |= 1 << i
 	}
 	return ready, err
@@ -232,11 +233,11 @@ func (p *partitions) ack(ctx context.Context, receipts []driver.Receipt) error {
 	defer p.mu.Unlock()
 	now := time.Now()
 	for _, r := range receipts {
-		l := &p.lanes[partitionOf(r)]
-		l.unacked--
-		if l.draining {
-			l.progress = now
-			p.bell.ring()
+		state := &p.states[partitionOf(r)]
+		state.unacked--
+		if state.draining {
+			state.progress = now
+			p.signal.wake()
 		}
 	}
 	return nil

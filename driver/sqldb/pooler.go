@@ -10,7 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 )
 
-// postgresBegin names the level, since behind a pooler the session's default is not the driver's.
+// postgresBegin names the level, since behind a pooler the server's default is not the driver's.
 const postgresBegin = `BEGIN ISOLATION LEVEL READ COMMITTED`
 
 // A pooledConn leads to a pooler, which may give each transaction another of the server's sessions,

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq/driver/drivertest"
+	"github.com/mq/mq/internal/testenv"
 )
 
 func TestConformanceBehindAPooler(t *testing.T) {
@@ -19,9 +20,9 @@ func TestConformanceBehindAPooler(t *testing.T) {
 	}))
 }
 
-// onOneSession returns a site, and the application's pool, that share a single session of the server.
-func onOneSession(t *testing.T) (*site, *sql.DB) {
-	s := newSite(t, postgresURL(t))
+// onOneSession returns a sandbox, and the application's pool, that share a single session of the server.
+func onOneSession(t *testing.T) (*sandbox, *sql.DB) {
+	s := newSandbox(t, testenv.Postgres(t))
 	s.url = startPooler(t, s.url, "1")
 	app, err := connectTo(s.url + "&default_query_exec_mode=simple_protocol")
 	require.NoError(t, err)
@@ -84,13 +85,13 @@ func TestAnotherProcessRingsTheBellBehindAPooler(t *testing.T) {
 	c := s.consumer(db, plainQueue)
 	s.publish(s.ctx, other, "first")
 	s.expect(c, "first")
-	c.(*consumer).receiving.Store(true) // a real Receive would take the rings, and also looks without one
+	c.(*consumer).receiving.Store(true) // a real Receive would take the wake-ups, and also looks without one
 	for _, id := range numbered(4) {    // more than could be left ringing from before
 		s.publish(s.ctx, other, id)
 		select {
-		case <-c.(*consumer).bell:
+		case <-c.(*consumer).signal:
 		case <-s.ctx.Done():
-			require.Fail(t, "the bell has not rung", id)
+			require.Fail(t, "the consumer was not woken", id)
 		}
 	}
 }

@@ -91,7 +91,7 @@ func postgresDialect(connector *postgresConnector, schema, prefix string) *diale
 		notify:         `SELECT pg_notify('` + channel + `', $1)`,
 		listen:         func(db *DB) error { return listenPostgres(db, connector, channel) },
 		intact:         func() error { return nil },
-		transient:      isPassing,
+		transient:      isTransient,
 		firstPause:     5 * time.Millisecond,
 		longestPause:   640 * time.Millisecond,
 	}
@@ -146,7 +146,7 @@ func callerRoutesPostgres(ctx context.Context, db *DB, tx *callerTx) (*routes, e
 	ctx, cancel := context.WithTimeout(ctx, outsideTimeout)
 	defer cancel()
 	var r *routes
-	if err := db.persist(ctx, func() (err error) { r, err = db.loadRoutes(ctx, db.reads); return err }); err != nil {
+	if err := db.retry(ctx, func() (err error) { r, err = db.loadRoutes(ctx, db.reads); return err }); err != nil {
 		return nil, fmt.Errorf("reading queues that are newer than the transaction: %w", err)
 	}
 	if len(r.byName) > 0 && r.epoch != epoch {
@@ -177,11 +177,11 @@ func cutColumns(rows []row) (c columns, rest []row) {
 // insertReady unnests in the select list, where the server does not store the rows first.
 const insertReady = `INSERT INTO {messages} (queue, lane, record) SELECT unnest($1::bigint[]), unnest($2::bigint[]), unnest($3::bytea[])`
 
-func insertPostgres(ctx context.Context, s *statements, rows []row, held bool) (err error) {
+func insertPostgres(ctx context.Context, s *statements, rows []row, pending bool) (err error) {
 	for len(rows) > 0 && err == nil {
 		var c columns
 		c, rows = cutColumns(rows)
-		if held {
+		if pending {
 			_, err = s.exec(ctx, `INSERT INTO {pending} (queue, lane, record, due)
 				SELECT * FROM unnest($1::bigint[], $2::bigint[], $3::bytea[], $4::bigint[])`, c.queues, c.lanes, c.records, c.dues)
 		} else {
@@ -200,9 +200,9 @@ func shortcutPostgres(tx *commit, channel string) (bool, error) {
 	n, err := tx.exec(tx.ctx, `WITH locked AS (
 			SELECT FROM {state} WHERE version = $4 AND topology = $5 AND coalesce((SELECT min(due) FROM {pending}) > {now}, true) FOR UPDATE
 		), added AS (`+insertReady+` WHERE EXISTS (SELECT FROM locked))
-		SELECT pg_notify($6, $7) FROM locked`, c.queues, c.lanes, c.records, version, tx.topology, channel, tx.db.notice(tx.rung))
+		SELECT pg_notify($6, $7) FROM locked`, c.queues, c.lanes, c.records, version, tx.topology, channel, tx.db.notice(tx.woken))
 	// ErrBadConn says that nothing was sent, and these states that the server has rolled back.
-	if isPassing(err) && !errors.Is(err, sqldriver.ErrBadConn) && !hasState(err, stateRollback, stateReadOnly) {
+	if isTransient(err) && !errors.Is(err, sqldriver.ErrBadConn) && !hasState(err, stateRollback, stateReadOnly) {
 		err = tx.writer.doubt(err)
 	}
 	return n > 0, err

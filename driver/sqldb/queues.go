@@ -47,7 +47,7 @@ type QueueInfo struct {
 // Queues lists the namespace's queues by name, or else those of the given names that exist. It counts
 // their messages, in time that grows with them.
 func (db *DB) Queues(ctx context.Context, names ...string) (infos []QueueInfo, err error) {
-	err = db.persist(ctx, func() error {
+	err = db.retry(ctx, func() error {
 		infos = nil
 		r, err := db.currentRoutes(ctx)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/internal/testenv"
 )
 
 const oddText = "'\"; --$1?{messages}\x00\xff"
@@ -18,7 +19,7 @@ const oddText = "'\"; --$1?{messages}\x00\xff"
 var unorderedQueue = driver.Queue{Name: "u", Patterns: []string{"t"}, Partitions: 1, Unordered: true}
 
 func TestQueuesCountsWhatIsUnacknowledged(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db := s.open()
 		s.consumer(db, driver.Queue{Name: oddText, Patterns: []string{"", oddText}, Partitions: 64, Private: true})
 		ordered, unordered := s.consumer(db, plainQueue), s.consumer(db, unorderedQueue)
@@ -41,10 +42,10 @@ func TestQueuesCountsWhatIsUnacknowledged(t *testing.T) {
 }
 
 func TestDeleteLeavesNoRow(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db := s.open()
 		c := s.consumer(db, plainQueue)
-		require.NoError(s, db.Publish(s.ctx, append(messages(numbered(2*chore+1)...), driver.Message{Topic: "t", Due: time.Now().Add(time.Hour)})))
+		require.NoError(s, db.Publish(s.ctx, append(messages(numbered(2*maxRowsPerCommit+1)...), driver.Message{Topic: "t", Due: time.Now().Add(time.Hour)})))
 		receipts := s.expect(c, "0")
 		require.NoError(s, s.open().Delete(s.ctx, "q"))
 		for _, table := range []string{`{messages}`, `{pending}`, `{queues}`, `{consumers}`} {
@@ -58,10 +59,10 @@ func TestDeleteLeavesNoRow(t *testing.T) {
 
 // A failover between Delete's commits can give the id to a queue that is in use.
 func TestDeletePurgesOnlyAQueueThatIsDeleted(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db := s.open()
 		s.consumer(db, plainQueue)
-		s.publish(s.ctx, db, numbered(chore+1)...)
+		s.publish(s.ctx, db, numbered(maxRowsPerCommit+1)...)
 		revive := &change{apply: func(tx *commit) error { return tx.do(`UPDATE {queues} SET name = $1`, blob("other")) }}
 		errs := s.together(db, func() error { return db.Delete(s.ctx, "q") }, func() error { return db.write(s.ctx, revive) })
 		assert.Equal(s, make([]error, 2), errs)
@@ -70,7 +71,7 @@ func TestDeletePurgesOnlyAQueueThatIsDeleted(t *testing.T) {
 }
 
 func TestWhatADeadProcessHeldIsFreed(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		dead := s.open()
 		s.consumer(dead, driver.Queue{Name: "private", Patterns: []string{"#"}, Partitions: 1, Private: true})
 		c := s.consumer(dead, unorderedQueue)
@@ -88,7 +89,7 @@ func TestWhatADeadProcessHeldIsFreed(t *testing.T) {
 var privateQueue = driver.Queue{Name: "private", Patterns: []string{"t"}, Partitions: 1, Private: true}
 
 func TestAPrivateQueueThatWasSweptFailsItsConsumer(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		frozen := s.open()
 		c := s.consumer(frozen, privateQueue)
 		s.exec(frozen, `UPDATE {consumers} SET expires = 0`)
@@ -102,7 +103,7 @@ func TestAPrivateQueueThatWasSweptFailsItsConsumer(t *testing.T) {
 }
 
 func TestAPrivateQueueOutlivesTheLeaseOfItsLastConsumer(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db := s.open()
 		s.consumer(db, privateQueue) // and it cannot reach the database to close
 		s.exec(db, `UPDATE {consumers} SET expires = 0`)
@@ -113,7 +114,7 @@ func TestAPrivateQueueOutlivesTheLeaseOfItsLastConsumer(t *testing.T) {
 }
 
 func TestAClaimOutlivesItsReceive(t *testing.T) {
-	s := newSite(t, sqliteURL(t))
+	s := newSandbox(t, sqliteURL(t))
 	db, tx := s.open(), s.begin()
 	c := s.consumer(db, unorderedQueue)
 	s.publish(s.ctx, db, "a", "b", "c")
@@ -129,7 +130,7 @@ func TestAClaimOutlivesItsReceive(t *testing.T) {
 }
 
 func TestAStuckPartitionStaysAndIsServed(t *testing.T) {
-	s := newSite(t, sqliteURL(t))
+	s := newSandbox(t, sqliteURL(t))
 	db, q := s.open(), driver.Queue{Name: "q", Patterns: []string{"t"}, Partitions: 2}
 	ids := []string{"a", "d"}
 	require.NotEqual(t, messages(ids...)[0].Shard()%2, messages(ids...)[1].Shard()%2)
@@ -157,7 +158,7 @@ func TestAStuckPartitionStaysAndIsServed(t *testing.T) {
 }
 
 func TestADelayIsHeldInTheDatabase(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db, due := s.open(), time.Now().Add(300*time.Millisecond)
 		require.NoError(s, s.consumer(db, plainQueue).Close(s.ctx))
 		require.NoError(s, db.Publish(s.ctx, []driver.Message{
@@ -170,7 +171,7 @@ func TestADelayIsHeldInTheDatabase(t *testing.T) {
 }
 
 func TestADamagedRowIsNamed(t *testing.T) {
-	s := newSite(t, sqliteURL(t))
+	s := newSandbox(t, sqliteURL(t))
 	db := s.open()
 	c := s.consumer(db, plainQueue)
 	s.publish(s.ctx, db, "a")
@@ -181,7 +182,7 @@ func TestADamagedRowIsNamed(t *testing.T) {
 
 // Any step of a plan that reads a whole table of messages would slow down as that fills.
 func TestNoStatementScansTheMessages(t *testing.T) {
-	s := newSite(t, sqliteURL(t))
+	s := newSandbox(t, sqliteURL(t))
 	db := s.open()
 	for _, q := range []driver.Queue{unorderedQueue, {Name: "p", Patterns: []string{"t"}, Partitions: 8}} {
 		c := s.consumer(db, q)
@@ -208,7 +209,7 @@ func TestNoStatementScansTheMessages(t *testing.T) {
 	}
 }
 
-func (s *site) plan(db *DB, query string) (steps []string) {
+func (s *sandbox) plan(db *DB, query string) (steps []string) {
 	var step string
 	rows, err := db.pool.Query(`EXPLAIN QUERY PLAN `+db.dialect.macros.Replace(query), slices.Repeat([]any{1}, 5)...)
 	assert.NoError(s, result{rows, err}.each(func() error { steps = append(steps, step); return nil }, new(int), new(int), new(int), &step))
@@ -216,7 +217,7 @@ func (s *site) plan(db *DB, query string) (steps []string) {
 }
 
 func TestCatalogue(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db := s.open()
 		did := func(done bool, err error) bool { require.NoError(s, err); return done }
 		for _, entry := range [][2]string{{oddText, "replaced"}, {oddText, oddText}, {"", ""}, {"gone", "soon"}} {
@@ -235,7 +236,7 @@ func TestCatalogue(t *testing.T) {
 // A claim is sized by the first messages that wait, and those may go to a rival.
 func TestAClaimOfOtherMessagesThanItSawIsBoundedInBytes(t *testing.T) {
 	const small, large, size = 12, 12, 1 << 20
-	s := newSite(t, postgresURL(t))
+	s := newSandbox(t, testenv.Postgres(t))
 	db, rival := s.open(), s.begin()
 	c, msgs := s.consumer(db, unorderedQueue), messages(numbered(small+large)...)
 	for i := small; i < len(msgs); i++ {

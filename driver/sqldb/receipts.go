@@ -37,12 +37,12 @@ func spansOf(receipts []driver.Receipt, base int64) (spans []span) {
 	return spans
 }
 
-func (h *hold) remove(ctx context.Context, receipts []driver.Receipt, base int64) error {
+func (sess *session) remove(ctx context.Context, receipts []driver.Receipt, base int64) error {
 	spans, count := spansOf(receipts, base), int64(len(receipts))
-	return h.db.writeIdempotent(ctx, change{kind: aside, apply: func(tx *commit) error {
-		n, err := tx.dialect.remove(tx.ctx, tx.statements, h.epoch, h.queue.id, spans)
+	return sess.db.writeIdempotent(ctx, change{kind: unlocked, apply: func(tx *commit) error {
+		n, err := tx.dialect.remove(tx.ctx, tx.statements, sess.epoch, sess.queue.id, spans)
 		if err == nil && n < count {
-			return h.check(tx.ctx, tx.statements, "")
+			return sess.check(tx.ctx, tx.statements, "")
 		}
 		return err
 	}})

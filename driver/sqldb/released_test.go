@@ -37,7 +37,7 @@ func TestRecordRelease(t *testing.T) {
 	if *recordAt == "" {
 		t.Skip("it only runs with -record-release")
 	}
-	s := &site{t, t.Context(), *recordAt, "released"}
+	s := &sandbox{t, t.Context(), *recordAt, "released"}
 	m := mq.NewMQ(mq.WithDriver(s.open()))
 	publish := func(v invoice, opts ...mq.PublishOption) {
 		require.NoError(t, m.PublishContext(s.ctx, "invoices.sent", v, append(opts, mq.WithKey(v.Customer))...))
@@ -74,7 +74,7 @@ func TestRecordRelease(t *testing.T) {
 }
 
 // restore puts in place what the release has stored. Those files must never be written again.
-func (s *site) restore() {
+func (s *sandbox) restore() {
 	if path, ok := strings.CutPrefix(s.url, "sqlite:"); ok {
 		kept, err := os.ReadFile("testdata/34c09cc.db")
 		require.NoError(s, err)
@@ -91,7 +91,7 @@ func (s *site) restore() {
 }
 
 func TestWhatTheReleaseStoredOpensWhole(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		s.restore()
 		db := s.open()
 		m := mq.NewMQ(mq.WithDriver(db))

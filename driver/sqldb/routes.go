@@ -62,7 +62,7 @@ func (r *routes) check(envelopes []envelope) error {
 		switch e := &envelopes[i]; {
 		case e.queue != "" && r.byName[e.queue] == nil:
 			return refusal{fmt.Errorf("%w: %q", driver.ErrNoQueue, e.queue)}
-		case e.mandatory && len(r.takers(e, nil)) == 0:
+		case e.mandatory && len(r.targets(e, nil)) == 0:
 			return refusal{fmt.Errorf("%w for the topic %q", driver.ErrNoQueue, e.topic)}
 		}
 	}
@@ -71,17 +71,17 @@ func (r *routes) check(envelopes []envelope) error {
 
 // route calls add with a row for each queue that takes each message. They must have passed check.
 func (r *routes) route(envelopes []envelope, add func(row)) {
-	takers := make([]*queue, 0, 8)
+	targets := make([]*queue, 0, 8)
 	for i := range envelopes {
 		e := &envelopes[i]
-		takers = r.takers(e, takers[:0])
-		for _, q := range takers {
+		targets = r.targets(e, targets[:0])
+		for _, q := range targets {
 			add(row{queue: q.id, lane: int64(e.shard % q.Partitions), due: e.due, record: e.record})
 		}
 	}
 }
 
-func (r *routes) takers(e *envelope, dst []*queue) []*queue {
+func (r *routes) targets(e *envelope, dst []*queue) []*queue {
 	if e.queue != "" {
 		return append(dst, r.byName[e.queue])
 	}

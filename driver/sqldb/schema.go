@@ -33,14 +33,14 @@ func migrations(d *dialect) [version][]string {
 
 func checkVersion(stored int) error {
 	if stored > version {
-		return lastingError{fmt.Errorf("its tables are of version %d, and this program knows only up to %d; upgrade the program", stored, version)}
+		return permanentError{fmt.Errorf("its tables are of version %d, and this program knows only up to %d; upgrade the program", stored, version)}
 	}
 	return nil
 }
 
 // migrate brings the tables up to date, in one transaction.
 func (db *DB) migrate(ctx context.Context) error {
-	return db.persist(ctx, func() error {
+	return db.retry(ctx, func() error {
 		if err := db.admit(ctx, db.reads); err != nil {
 			return err
 		}

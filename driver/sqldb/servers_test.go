@@ -13,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mq/mq/internal/testenv"
 )
 
 // A server is one that a script runs for a test, on a port of its own.
@@ -24,7 +26,7 @@ type server struct {
 }
 
 func newServer(t *testing.T, script, portVariable string, env ...string) *server {
-	postgresURL(t) // only where PostgreSQL is tested at all
+	testenv.Postgres(t) // only where PostgreSQL is tested at all
 	free, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	require.NoError(t, free.Close())
@@ -50,8 +52,8 @@ func newPostgres(t *testing.T) *server { return newServer(t, "postgres", "PG_POR
 // startPooler returns the URL of a PgBouncer that has so many connections to the server at target.
 func startPooler(t *testing.T, target, connections string) string {
 	_, onPath := exec.LookPath("pgbouncer")
-	if _, debians := os.Stat("/usr/sbin/pgbouncer"); onPath != nil && debians != nil && os.Getenv("CI") != "true" {
-		t.Skip("install PgBouncer, as scripts/pgbouncer does")
+	if _, debians := os.Stat("/usr/sbin/pgbouncer"); onPath != nil && debians != nil {
+		testenv.Lacks(t, "install PgBouncer, as scripts/pgbouncer does")
 	}
 	s := newServer(t, "pgbouncer", "PGBOUNCER_PORT", "POSTGRES_URL="+target, "PGBOUNCER_POOL="+connections)
 	require.NoError(t, s.run("start"))

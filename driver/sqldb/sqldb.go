@@ -29,6 +29,8 @@ var errClosed = errors.New("the driver is closed")
 // DB is a connection to one namespace of a database. It is a [driver.Driver], a [driver.Redriver]
 // and a [driver.Transactor].
 type DB struct {
+	// A DB has no lock. Changes are put in order by its writers, and across processes by the
+	// namespace's lock in the database. Reads use the pool.
 	settings
 	dialect *dialect
 	pool    *sql.DB
@@ -37,7 +39,7 @@ type DB struct {
 	// sideWriter makes the changes that need no lock. On SQLite, where all do, it is the writer.
 	sideWriter *writer
 	routes     atomic.Pointer[routes] // the last that were loaded
-	local      *roster
+	local      *registry
 	origin     string // tells this driver's notifications from those of others
 
 	ctx     context.Context // ends at Close, or when errMixed stops the driver
@@ -129,7 +131,7 @@ func OpenSQLite(ctx context.Context, pool *sql.DB, opts ...Option) (*DB, error) 
 const maxConnections = 5
 
 func open(ctx context.Context, opts []Option, connect func(*settings) (*sql.DB, *dialect, error)) (*DB, error) {
-	db := &DB{settings: settings{lease: 10 * time.Second}, local: newRoster(), origin: rand.Text()}
+	db := &DB{settings: settings{lease: 10 * time.Second}, local: newRegistry(), origin: rand.Text()}
 	for _, opt := range opts {
 		opt(&db.settings)
 	}
@@ -222,8 +224,8 @@ func (db *DB) disconnect() error {
 	return db.pool.Close()
 }
 
-// persist repeats try while the database is busy or out of reach.
-func (db *DB) persist(ctx context.Context, try func() error) error {
+// retry repeats try while the database is busy or out of reach.
+func (db *DB) retry(ctx context.Context, try func() error) error {
 	for failures := 1; ; failures++ {
 		if stopped := context.Cause(db.ctx); stopped != nil {
 			return stopped
@@ -238,10 +240,10 @@ func (db *DB) persist(ctx context.Context, try func() error) error {
 	}
 }
 
-// wait returns nil when the bell rings or d has passed.
-func (db *DB) wait(ctx context.Context, b bell, d time.Duration) error {
+// wait returns nil when the signal comes or d has passed.
+func (db *DB) wait(ctx context.Context, sig signal, d time.Duration) error {
 	select {
-	case <-b:
+	case <-sig:
 	case <-time.After(d):
 	case <-ctx.Done():
 		return ctx.Err()

@@ -51,26 +51,26 @@ func sqliteDialect(prefix string) *dialect {
 }
 
 // sqliteInserts has statements of 1, 2, 4 and so on rows, for messages and for held ones.
-var sqliteInserts = func() (inserts [7]struct{ ready, held string }) {
+var sqliteInserts = func() (inserts [7]struct{ ready, pending string }) {
 	for i := range inserts {
 		more := 1<<i - 1
 		inserts[i].ready = `INSERT INTO {messages} (queue, lane, record) VALUES (?,?,?)` + strings.Repeat(",(?,?,?)", more)
-		inserts[i].held = `INSERT INTO {pending} (queue, lane, record, due) VALUES (?,?,?,?)` + strings.Repeat(",(?,?,?,?)", more)
+		inserts[i].pending = `INSERT INTO {pending} (queue, lane, record, due) VALUES (?,?,?,?)` + strings.Repeat(",(?,?,?,?)", more)
 	}
 	return inserts
 }()
 
-func insertSQLite(ctx context.Context, s *statements, rows []row, held bool) error {
+func insertSQLite(ctx context.Context, s *statements, rows []row, pending bool) error {
 	args := make([]any, 0, 4*min(len(rows), 1<<(len(sqliteInserts)-1)))
 	for len(rows) > 0 {
 		size := min(bits.Len(uint(len(rows))), len(sqliteInserts)) - 1
 		query := sqliteInserts[size].ready
-		if held {
-			query = sqliteInserts[size].held
+		if pending {
+			query = sqliteInserts[size].pending
 		}
 		for _, r := range rows[:1<<size] {
 			args = append(args, r.queue, r.lane, r.record)
-			if held {
+			if pending {
 				args = append(args, r.due)
 			}
 		}
@@ -101,7 +101,7 @@ func removeSQLite(ctx context.Context, s *statements, _, queue int64, spans []sp
 // callerRoutesSQLite reads outside the transaction, since one that has read can no longer wait for
 // its turn to write.
 func callerRoutesSQLite(ctx context.Context, db *DB, _ *callerTx) (r *routes, err error) {
-	err = db.persist(ctx, func() (err error) { r, err = db.currentRoutes(ctx); return err })
+	err = db.retry(ctx, func() (err error) { r, err = db.currentRoutes(ctx); return err })
 	return r, err
 }
 
@@ -115,7 +115,7 @@ func pollSQLite(db *DB) error {
 		}
 		if version != last {
 			last = version
-			db.local.ringAll()
+			db.local.wakeAll()
 		}
 		if err := db.wait(db.ctx, nil, sqlitePoll); err != nil {
 			return err

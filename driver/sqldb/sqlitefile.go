@@ -124,7 +124,7 @@ func (f *sqliteFile) open(ctx context.Context, s *settings) (*sql.DB, *dialect, 
 	d.intact = func() error { // SQLite would go on writing to a file that nobody can open again
 		now, err := os.Stat(f.path)
 		if errors.Is(err, fs.ErrNotExist) || err == nil && !os.SameFile(opened, now) {
-			return lastingError{cmp.Or(err, fmt.Errorf("the file %s has been replaced", f.path))}
+			return permanentError{cmp.Or(err, fmt.Errorf("the file %s has been replaced", f.path))}
 		}
 		return err
 	}

@@ -27,7 +27,7 @@ var errMixed = errors.New("two SQLite libraries in one process would corrupt the
 	"open it with sql.Open, give that *sql.DB to sqldb.OpenSQLite, and begin transactions on it")
 
 func mixed(evidence string, args ...any) error {
-	return lastingError{fmt.Errorf("%s: %w", fmt.Sprintf(evidence, args...), errMixed)}
+	return permanentError{fmt.Errorf("%s: %w", fmt.Sprintf(evidence, args...), errMixed)}
 }
 
 // libraryID tells builds of SQLite apart, by their source and first options. It reads no table.

@@ -6,7 +6,7 @@ import "slices"
 
 // drop deletes a queue, and begins to purge it.
 func (tx *commit) drop(queue int64) (purged bool, err error) {
-	tx.ring(queue)
+	tx.wake(queue)
 	if err := tx.flush(); err != nil {
 		return false, err
 	}
@@ -28,14 +28,14 @@ func (tx *commit) purge(queue int64) (bool, error) {
 		`DELETE FROM {messages} WHERE {among}SELECT {row} FROM {messages} WHERE queue = $1 LIMIT $2 {free}{/among}`,
 		`DELETE FROM {pending} WHERE {among}SELECT {row} FROM {pending} WHERE queue = $1 LIMIT $2 {free}{/among}`,
 	} {
-		if n, err := tx.exec(tx.ctx, query, queue, chore); err != nil || n == chore {
+		if n, err := tx.exec(tx.ctx, query, queue, maxRowsPerCommit); err != nil || n == maxRowsPerCommit {
 			return false, err
 		}
 	}
 	return true, tx.do(`DELETE FROM {queues} WHERE id = $1 AND NOT EXISTS (SELECT 1 FROM {messages} WHERE queue = $1)`, queue)
 }
 
-// sweep dismisses the consumers whose leases have run out, and goes on purging. This driver's own
+// sweep removes the consumers whose leases have run out, and goes on purging. This driver's own
 // consumers are only late, as after a suspend, and are left alone.
 func (tx *commit) sweep() error {
 	expired, err := tx.query(tx.ctx, `SELECT id FROM {consumers} WHERE expires < $1`, tx.now).numbers()
@@ -43,7 +43,7 @@ func (tx *commit) sweep() error {
 		return err
 	}
 	for _, id := range slices.DeleteFunc(expired, tx.db.local.has) {
-		if err := tx.dismiss(id); err != nil {
+		if err := tx.removeConsumer(id); err != nil {
 			return err
 		}
 	}
@@ -54,8 +54,8 @@ func (tx *commit) sweep() error {
 	return err
 }
 
-// dismiss ends a consumer's hold. Its partitions and claims are free again, or its private queue goes.
-func (tx *commit) dismiss(consumer int64) error {
+// removeConsumer ends a consumer's session. Its partitions and claims are free again, or its private queue goes.
+func (tx *commit) removeConsumer(consumer int64) error {
 	ids, err := tx.query(tx.ctx, `DELETE FROM {consumers} WHERE id = $1 RETURNING queue`, consumer).numbers()
 	if err != nil || len(ids) == 0 {
 		return err
@@ -68,6 +68,6 @@ func (tx *commit) dismiss(consumer int64) error {
 		_, err := tx.drop(ids[0])
 		return err
 	}
-	tx.ring(ids[0])
+	tx.wake(ids[0])
 	return tx.do(`UPDATE {messages} SET lane = 0 WHERE queue = $1 AND lane = $2`, ids[0], claimLane(consumer))
 }

@@ -8,58 +8,58 @@ import (
 	"time"
 )
 
-// A bell remembers one ring, so none is lost between a look at the database and the wait after it.
-type bell chan struct{}
+// A signal remembers one wake-up, so none is lost between a look at the database and the wait after it.
+type signal chan struct{}
 
-func newBell() bell { return make(bell, 1) }
+func newSignal() signal { return make(signal, 1) }
 
-func (b bell) ring() {
+func (sig signal) wake() {
 	select {
-	case b <- struct{}{}:
+	case sig <- struct{}{}:
 	default:
 	}
 }
 
-// pendingBell stands in for a queue's id when rows have been added to {pending}.
-const pendingBell = 0
+// pendingID stands in for a queue's id when rows have been added to {pending}.
+const pendingID = 0
 
-// A roster is the consumers of one driver.
-type roster struct {
-	pending  bell
+// A registry has the sessions of one driver, so that a commit or a notice can wake those of a queue.
+type registry struct {
+	pending  signal
 	receives chan struct{} // closed at the first Receive
 	expects  chan struct{} // closed at the first expectCommit
 	once     sync.Once
 	outbox   atomic.Pointer[time.Time] // when a caller's transaction was last given rows
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the maps; a wake-up under it never blocks
 	ids     map[int64]bool
-	byQueue map[int64]map[*hold]bool
+	byQueue map[int64]map[*session]bool
 }
 
-func newRoster() *roster {
-	return &roster{
-		pending: newBell(), receives: make(chan struct{}), expects: make(chan struct{}),
-		ids: make(map[int64]bool), byQueue: make(map[int64]map[*hold]bool),
+func newRegistry() *registry {
+	return &registry{
+		pending: newSignal(), receives: make(chan struct{}), expects: make(chan struct{}),
+		ids: make(map[int64]bool), byQueue: make(map[int64]map[*session]bool),
 	}
 }
 
-func (r *roster) wanted() { r.once.Do(func() { close(r.receives) }) }
+func (r *registry) wanted() { r.once.Do(func() { close(r.receives) }) }
 
 // expectCommit has watch look out for the commit of a caller's transaction.
-func (r *roster) expectCommit() {
+func (r *registry) expectCommit() {
 	if r.outbox.Swap(new(time.Now())) == nil {
 		close(r.expects)
 	}
-	r.pending.ring()
+	r.pending.wake()
 }
 
 // awaited returns the queues on which a Receive is under way.
-func (r *roster) awaited() (queues []int64) {
+func (r *registry) awaited() (queues []int64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for queue, holds := range r.byQueue {
-		for h := range holds {
-			if h.receiving.Load() {
+	for queue, sessions := range r.byQueue {
+		for sess := range sessions {
+			if sess.receiving.Load() {
 				queues = append(queues, queue)
 				break
 			}
@@ -68,50 +68,50 @@ func (r *roster) awaited() (queues []int64) {
 	return queues
 }
 
-func (r *roster) add(h *hold) {
+func (r *registry) add(sess *session) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.byQueue[h.queue.id] == nil {
-		r.byQueue[h.queue.id] = make(map[*hold]bool)
+	if r.byQueue[sess.queue.id] == nil {
+		r.byQueue[sess.queue.id] = make(map[*session]bool)
 	}
-	r.ids[h.id], r.byQueue[h.queue.id][h] = true, true
+	r.ids[sess.id], r.byQueue[sess.queue.id][sess] = true, true
 }
 
-func (r *roster) remove(h *hold) {
+func (r *registry) remove(sess *session) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.ids, h.id)
-	delete(r.byQueue[h.queue.id], h)
-	if len(r.byQueue[h.queue.id]) == 0 {
-		delete(r.byQueue, h.queue.id)
+	delete(r.ids, sess.id)
+	delete(r.byQueue[sess.queue.id], sess)
+	if len(r.byQueue[sess.queue.id]) == 0 {
+		delete(r.byQueue, sess.queue.id)
 	}
 }
 
-func (r *roster) has(consumer int64) bool {
+func (r *registry) has(consumer int64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.ids[consumer]
 }
 
-func (r *roster) ring(queue int64) {
-	if queue == pendingBell {
-		r.pending.ring()
+func (r *registry) wake(queue int64) {
+	if queue == pendingID {
+		r.pending.wake()
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for h := range r.byQueue[queue] {
-		h.bell.ring()
+	for sess := range r.byQueue[queue] {
+		sess.signal.wake()
 	}
 }
 
-func (r *roster) ringAll() {
-	r.pending.ring()
+func (r *registry) wakeAll() {
+	r.pending.wake()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, holds := range r.byQueue {
-		for h := range holds {
-			h.bell.ring()
+	for _, sessions := range r.byQueue {
+		for sess := range sessions {
+			sess.signal.wake()
 		}
 	}
 }
@@ -119,12 +119,12 @@ func (r *roster) ringAll() {
 // maxNoticed is how many ids are sure to fit into the 8,000 bytes of a notification.
 const maxNoticed = 256
 
-const everyBell = " *"
+const everyQueue = " *"
 
-// notice tells other processes which bells to ring: it is the sender, and then ids or everyBell.
+// notice tells other processes which queues to wake: it is the sender, and then ids or everyQueue.
 func (db *DB) notice(queues map[int64]struct{}) string {
 	if len(queues) > maxNoticed {
-		return db.origin + everyBell
+		return db.origin + everyQueue
 	}
 	text := []byte(db.origin)
 	for id := range queues {
@@ -133,17 +133,17 @@ func (db *DB) notice(queues map[int64]struct{}) string {
 	return string(text)
 }
 
-func (db *DB) hear(notice string) {
+func (db *DB) handleNotice(notice string) {
 	origin, ids, _ := strings.Cut(notice, " ")
 	if origin == db.origin {
 		return
 	}
-	if strings.HasSuffix(notice, everyBell) {
-		db.local.ringAll()
+	if strings.HasSuffix(notice, everyQueue) {
+		db.local.wakeAll()
 	}
 	for field := range strings.FieldsSeq(ids) {
 		if id, err := strconv.ParseInt(field, 10, 64); err == nil {
-			db.local.ring(id)
+			db.local.wake(id)
 		}
 	}
 }

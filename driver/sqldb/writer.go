@@ -39,7 +39,7 @@ type kind int
 const (
 	locking   kind = iota // needs the namespace's lock
 	appending             // needs it too, but only routes messages and adds their rows
-	aside                 // neither adds messages nor touches queues or holds
+	unlocked              // neither adds messages nor touches queues or sessions
 )
 
 // A refusal fails one change alone, and undoes nothing.
@@ -50,24 +50,24 @@ func (r refusal) Unwrap() error { return r.error }
 // errInDoubt marks a failure of the commit itself, after which nothing may be tried again.
 var errInDoubt = errors.New("the commit may or may not have happened")
 
-// A writer makes changes, on one connection. Those that arrive during a commit
-// share the next.
+// A writer makes changes, on one connection and in one goroutine. Those that arrive during a commit
+// share the next, and so its write to disk.
 type writer struct {
-	db      *DB
-	changes chan *change
-	swept   time.Time
-	spilled int                   // rows that the last commit has left pending, for the next to promote on top of its chore
-	stalled atomic.Pointer[error] // why the present batch is being tried again
+	db          *DB
+	changes     chan *change
+	swept       time.Time
+	leftPending int                   // rows that the last commit has left pending, for the next to promote on top of its usual number
+	stalled     atomic.Pointer[error] // why the present batch is being tried again
 
-	mu         sync.Mutex
-	conn       *sql.Conn // nil until it is needed
+	mu         sync.Mutex // guards the connection for a whole transaction, since Open, Close and polls use it too
+	conn       *sql.Conn  // nil until it is needed
 	statements *statements
 }
 
 func newWriter(db *DB) *writer { return &writer{db: db, changes: make(chan *change, batchChanges)} }
 
 func (db *DB) writerOf(c *change) *writer {
-	if c.kind == aside {
+	if c.kind == unlocked {
 		return db.sideWriter
 	}
 	return db.writer
@@ -150,7 +150,7 @@ func (w *writer) yield() {
 // settle commits a batch and answers its callers. If the database refuses it, it is halved until the
 // change at fault stands alone.
 func (w *writer) settle(batch []*change) {
-	err := w.db.persist(w.db.ctx, func() error {
+	err := w.db.retry(w.db.ctx, func() error {
 		if batch = slices.DeleteFunc(batch, w.dropAbandoned); len(batch) == 0 {
 			return nil
 		}
@@ -211,7 +211,7 @@ func (w *writer) doubt(err error) error {
 	return fmt.Errorf("%w: %s", errInDoubt, err.Error())
 }
 
-// use lends the connection to f.
+// use gives the connection to f.
 func (w *writer) use(ctx context.Context, f func(*statements) error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -12,10 +12,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mq/mq/driver"
+	"github.com/mq/mq/internal/testenv"
 )
 
 // together has the calls, of one change each, arrive in order while a commit is under way.
-func (s *site) together(db *DB, calls ...func() error) []error {
+func (s *sandbox) together(db *DB, calls ...func() error) []error {
 	entered, release := make(chan struct{}), make(chan struct{})
 	var running errgroup.Group
 	running.Go(func() error {
@@ -33,7 +34,7 @@ func (s *site) together(db *DB, calls ...func() error) []error {
 }
 
 func TestConcurrentChangesShareACommit(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db, commits := s.open(), make(map[*commit]int)
 		call := func() error {
 			return db.write(s.ctx, &change{apply: func(tx *commit) error { commits[tx]++; return nil }})
@@ -44,7 +45,7 @@ func TestConcurrentChangesShareACommit(t *testing.T) {
 }
 
 func TestOneCallersFailureFailsNoOther(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db := s.open()
 		c := s.consumer(db, plainQueue)
 		publish := func(msgs ...driver.Message) func() error { return func() error { return db.Publish(s.ctx, msgs) } }
@@ -66,7 +67,7 @@ func TestOneCallersFailureFailsNoOther(t *testing.T) {
 }
 
 func TestRoutesChangeWithinACommit(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db := s.open()
 		var c driver.Consumer
 		open := func() (err error) { c, err = db.Open(s.ctx, plainQueue); return err }
@@ -80,7 +81,7 @@ func TestRoutesChangeWithinACommit(t *testing.T) {
 }
 
 func TestAPublishFollowsAnotherDriversQueues(t *testing.T) {
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		db, other := s.open(), s.open()
 		mandatory := []driver.Message{{ID: "a", Topic: "t", Mandatory: true}}
 		for range 2 {
@@ -94,7 +95,7 @@ func TestAPublishFollowsAnotherDriversQueues(t *testing.T) {
 }
 
 func TestAPublishWaitsForRowsWithLowerNumbers(t *testing.T) {
-	s := newSite(t, postgresURL(t))
+	s := newSandbox(t, testenv.Postgres(t))
 	slow, quick := s.open(), s.open()
 	c := s.consumer(slow, plainQueue)
 	s.publish(s.ctx, quick, "first")
@@ -117,7 +118,7 @@ func TestAPublishWaitsForRowsWithLowerNumbers(t *testing.T) {
 
 func TestPublishersOfManyDriversAreNeitherSkippedNorReordered(t *testing.T) {
 	const publishers, each = 4, 100
-	onBoth(t, func(s *site) {
+	onBoth(t, func(s *sandbox) {
 		c := s.consumer(s.open(), plainQueue)
 		var all errgroup.Group
 		want, got := make(map[string][]string), make(map[string][]string)
@@ -144,7 +145,7 @@ func TestPublishersOfManyDriversAreNeitherSkippedNorReordered(t *testing.T) {
 }
 
 func TestAPublishWaitsForALockedFileUntilItsContextEnds(t *testing.T) {
-	s := newSite(t, sqliteURL(t))
+	s := newSandbox(t, sqliteURL(t))
 	db, tx := s.open(), s.begin()
 	c := s.consumer(db, plainQueue)
 	s.publish(InTx(s.ctx, tx), db, "a")
@@ -165,7 +166,7 @@ func TestAPublishWaitsForALockedFileUntilItsContextEnds(t *testing.T) {
 }
 
 func TestAFullDatabaseRefusesAndRecovers(t *testing.T) {
-	s := newSite(t, sqliteURL(t))
+	s := newSandbox(t, sqliteURL(t))
 	db := s.open()
 	c := s.consumer(db, plainQueue)
 	s.publish(s.ctx, db, "a")
@@ -179,7 +180,7 @@ func TestAFullDatabaseRefusesAndRecovers(t *testing.T) {
 }
 
 func TestAnOversizedMessageRefusesItsBatch(t *testing.T) {
-	s := newSite(t, sqliteURL(t))
+	s := newSandbox(t, sqliteURL(t))
 	db := s.open()
 	s.consumer(db, plainQueue)
 	huge := driver.Message{Topic: "t", Body: make([]byte, maxMessage+1)}

@@ -25,7 +25,7 @@ const (
 
 type chat struct {
 	m     *mq.MQ
-	seats *semaphore.Weighted
+	slots *semaphore.Weighted
 }
 
 func newChat(m *mq.MQ) http.Handler {
@@ -63,11 +63,11 @@ func (c *chat) say(w http.ResponseWriter, r *http.Request, room mq.Topic[string]
 }
 
 func (c *chat) stream(w http.ResponseWriter, r *http.Request, room mq.Topic[string]) {
-	if !c.seats.TryAcquire(1) {
+	if !c.slots.TryAcquire(1) {
 		http.Error(w, "the chat is full", http.StatusServiceUnavailable)
 		return
 	}
-	defer c.seats.Release(1)
+	defer c.slots.Release(1)
 
 	// Pulling keeps every write on the request's own goroutine.
 	ctx, leave := context.WithCancel(r.Context())

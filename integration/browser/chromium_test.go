@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/testenv"
 	"github.com/mq/mq/mqdebug"
 )
 
@@ -28,11 +29,7 @@ func findChromium(t *testing.T) string {
 			return path
 		}
 	}
-	const missing = "Chromium is not on PATH, and $CHROMIUM does not name it"
-	if os.Getenv("CI") == "true" {
-		t.Fatal(missing)
-	}
-	t.Skip(missing)
+	testenv.Lacks(t, "Chromium is not on PATH, and $CHROMIUM does not name it")
 	return ""
 }
 

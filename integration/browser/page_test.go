@@ -70,10 +70,10 @@ func lettersOnDriver(t *testing.T, browser chromium) {
 
 func redriveAndDiscard(t *testing.T, browser chromium, opts ...mq.Option) {
 	m := newBus(t, opts...)
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	handled := make(chan string, 4)
 	subscribe(t, m, "jobs.*", func(job string) error {
-		if !mended.Load() {
+		if !fixed.Load() {
 			return mq.Reject(errors.New("broken"))
 		}
 		handled <- job
@@ -84,7 +84,7 @@ func redriveAndDiscard(t *testing.T, browser chromium, opts ...mq.Option) {
 	}
 	b := openTab(t, browser, serve(t, m, mqdebug.WithActions(), mqdebug.WithValues()).URL+prefix)
 	b.await("#letters td.value", `"a"`, `"b"`, `"c"`, `"d"`)
-	mended.Store(true)
+	fixed.Store(true)
 
 	b.click("#letters tr:nth-child(2) .redrive")
 	b.await(letterTopic, "jobs.a", "jobs.c", "jobs.d")

@@ -17,6 +17,7 @@ import (
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/driver/drivertest"
 	"github.com/mq/mq/driver/sqldb"
+	"github.com/mq/mq/internal/testenv"
 )
 
 const (
@@ -29,10 +30,8 @@ func newFile(t *testing.T) string {
 	pool, err := sql.Open(mattn, ":memory:")
 	require.NoError(t, err)
 	defer pool.Close()
-	if err := pool.Ping(); err != nil && os.Getenv("CI") == "true" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skip(err)
+	if err := pool.Ping(); err != nil {
+		testenv.Lacks(t, err)
 	}
 	return filepath.Join(t.TempDir(), "shop.db")
 }

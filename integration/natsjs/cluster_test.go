@@ -89,12 +89,12 @@ func TestAPrivateQueueOutlastsItsLeader(t *testing.T) {
 	// The client's server must stay up, so it has to be one that does not lead the queue.
 	q, js := queue("q"), brokers[0].client(t)
 	q.Private = true
-	hold(t, open(t, brokers[0].ClientURL(), natsjs.WithLease(patience)), q)
+	openConsumer(t, open(t, brokers[0].ClientURL(), natsjs.WithLease(patience)), q)
 	info, err := js.Consumer(soon(t), "mq_messages", "q_0")
 	require.NoError(t, err)
 	leader := slices.IndexFunc(brokers, func(b *broker) bool { return b.Name() == info.CachedInfo().Cluster.Leader })
 	d := open(t, brokers[(leader+1)%3].ClientURL())
-	c := hold(t, d, q)
+	c := openConsumer(t, d, q)
 	require.NoError(t, d.Publish(soon(t), numbered(2000, 0)))
 
 	got := receive(t, c, 1000)

@@ -186,7 +186,7 @@ func TestADeletedStreamIsBackWithItsGroupsBeforeAPublishIsConfirmed(t *testing.T
 	t.Parallel()
 	b := startBroker(t, server.Options{})
 	d, js := open(t, b.ClientURL()), b.client(t)
-	hold(t, d, queue("q"))
+	openConsumer(t, d, queue("q"))
 	require.NoError(t, js.DeleteStream(soon(t), "mq_messages"))
 	require.NoError(t, d.Publish(soon(t), numbered(1, 0)))
 	assert.EqualValues(t, 1, state(t, js).Msgs)
@@ -195,7 +195,7 @@ func TestADeletedStreamIsBackWithItsGroupsBeforeAPublishIsConfirmed(t *testing.T
 func TestAGroupOutlastsAStreamThatAnotherProcessReplaces(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, server.Options{})
-	c := hold(t, open(t, b.ClientURL()), queue("q"))
+	c := openConsumer(t, open(t, b.ClientURL()), queue("q"))
 	require.NoError(t, b.client(t).DeleteStream(soon(t), "mq_messages"))
 	open(t, b.ClientURL())
 	assert.NotErrorIs(t, failure(t, c), driver.ErrNoQueue, "nobody has deleted the group")

@@ -67,18 +67,18 @@ func TestFiltersTakeWhatThePatternsMatchInOnePartition(t *testing.T) {
 		}
 		for i, subject := range publish(msgs) {
 			require.True(t, server.IsValidLiteralSubject(subject), subject)
-			var takers []int
+			var matching []int
 			for partition := range filters {
 				if slices.ContainsFunc(filters[partition], func(f string) bool { return server.SubjectMatchesFilter(subject, f) }) {
-					takers = append(takers, partition)
+					matching = append(matching, partition)
 				}
 			}
 			m := &msgs[i]
 			exact := m.Topic != "" && !strings.Contains(strings.Join(q.Patterns, " "), "#.")
 			if len(patterns.Match(m.Topic, nil)) > 0 {
-				require.Equal(t, []int{m.Shard() % q.Partitions}, takers, "%q on %q", q.Patterns, m.Topic)
+				require.Equal(t, []int{m.Shard() % q.Partitions}, matching, "%q on %q", q.Patterns, m.Topic)
 			} else if exact {
-				require.Empty(t, takers, "%q on %q", q.Patterns, m.Topic)
+				require.Empty(t, matching, "%q on %q", q.Patterns, m.Topic)
 			}
 		}
 	}

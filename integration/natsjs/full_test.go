@@ -84,14 +84,14 @@ func TestMembersShareAndHandOverWhileTheStoreIsFull(t *testing.T) {
 			b := start(t)
 			js, q := b.client(t), queue("q")
 			crashing := open(t, b.ClientURL())
-			hold(t, crashing, queue("idle"))
-			first := hold(t, crashing, q)
+			openConsumer(t, crashing, queue("idle"))
+			first := openConsumer(t, crashing, q)
 			require.NoError(t, crashing.Publish(soon(t), numbered(4, 0)))
 			held := receive(t, first, 4)
 			free := fill(t, js)
 
 			d := open(t, b.ClientURL())
-			second := hold(t, d, q)
+			second := openConsumer(t, d, q)
 			for end := time.Now().Add(lease * 3 / 2); time.Now().Before(end); {
 				for _, c := range []driver.Consumer{first, second} {
 					_, err := c.Renew(soon(t))
@@ -109,14 +109,14 @@ func TestMembersShareAndHandOverWhileTheStoreIsFull(t *testing.T) {
 
 			ack(t, second, held[:1])
 			require.NoError(t, second.Close(soon(t)))
-			third := hold(t, d, q)
+			third := openConsumer(t, d, q)
 			assert.Equal(t, []string{"2", "3"}, ids(receive(t, third, 2)), "after a shutdown")
 
 			free()
 			require.Eventually(t, func() bool {
 				_, err := third.Renew(soon(t))
 				return assert.NoError(t, err) && streamInfo(t, js, "KV_mq_rosters").State.Consumers == 0
-			}, patience, lease/10, "no spare seat is left")
+			}, patience, lease/10, "no spare membership is left")
 		})
 	}
 }
@@ -168,7 +168,7 @@ func TestLettersInAFullStore(t *testing.T) {
 	t.Parallel()
 	b := startConfigured(t, smallAccount)
 	d, now := open(t, b.ClientURL()), time.Now()
-	hold(t, d, queue("q"))
+	openConsumer(t, d, queue("q"))
 	var letters []driver.Letter
 	for i, size := range []int{1, 1, 1 << 20, 1} {
 		letters = append(letters, letter(fmt.Sprint("Ref", i), size, now.Add(time.Duration(i))))
@@ -200,7 +200,7 @@ func TestLettersInAFullStore(t *testing.T) {
 	leftOut, err := d.(driver.Redriver).Redrive(soon(t), []driver.Letter{letters[0], spare})
 	require.NoError(t, err)
 	assert.Empty(t, leftOut)
-	assert.Equal(t, []string{"Ref0", "Ref2"}, ids(receive(t, hold(t, d, queue("q")), 2)))
+	assert.Equal(t, []string{"Ref0", "Ref2"}, ids(receive(t, openConsumer(t, d, queue("q")), 2)))
 	require.NoError(t, d.Forget(soon(t), letters[1:2]))
 	assert.Equal(t, letters[3:], listed("", 0))
 	assert.Zero(t, streamInfo(t, js, "mq_letters").State.Consumers, "no spare record is left")

@@ -40,13 +40,13 @@ func TestLimitsOnRequests(t *testing.T) {
 				want = append(want, m.ID)
 			}
 			for _, q := range kinds() {
-				c := hold(t, d, q)
+				c := openConsumer(t, d, q)
 				editConsumer(t, js, q.Name+"_0", test.edit)
 				require.NoError(t, d.Publish(soon(t), sent))
 				require.Equal(t, want, ids(receive(t, c, len(sent))), q.Name)
 				require.NoError(t, c.Close(soon(t)))
 			}
-			assert.Equal(t, want, ids(receive(t, hold(t, d, queue("ordered")), len(sent))), "after a takeover")
+			assert.Equal(t, want, ids(receive(t, openConsumer(t, d, queue("ordered")), len(sent))), "after a takeover")
 
 			for i := range 20 {
 				require.NoError(t, d.Bury(soon(t), letter(fmt.Sprint(i), 1, time.Now())))
@@ -62,13 +62,13 @@ func TestATakeoverAfterMaxRequestBatchIsLowered(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, server.Options{JetStreamLimits: server.JSLimitOpts{MaxRequestBatch: 100}})
 	d := open(t, b.ClientURL())
-	c := hold(t, d, queue("q"))
+	c := openConsumer(t, d, queue("q"))
 	require.NoError(t, d.Publish(soon(t), numbered(3, 0)))
 	receive(t, c, 3)
 	require.NoError(t, c.Close(soon(t)))
 	b.options.JetStreamLimits.MaxRequestBatch = 2
 	require.NoError(t, b.restart())
-	assert.Equal(t, []string{"0", "1", "2"}, ids(receive(t, hold(t, d, queue("q")), 3)))
+	assert.Equal(t, []string{"0", "1", "2"}, ids(receive(t, openConsumer(t, d, queue("q")), 3)))
 }
 
 func TestAnAccountThatDemandsSizes(t *testing.T) {
@@ -97,7 +97,7 @@ func TestABatchIsAtomicOrRefused(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, server.Options{})
 	earlier, js := open(t, b.ClientURL()), b.client(t)
-	hold(t, earlier, queue("q"))
+	openConsumer(t, earlier, queue("q"))
 	editStream(t, js, "mq_messages", func(c *jetstream.StreamConfig) { c.AllowAtomicPublish = false })
 	d := open(t, b.ClientURL())
 	for _, d := range []driver.Driver{d, earlier} {

@@ -30,7 +30,7 @@ func kinds() []driver.Queue {
 	return []driver.Queue{ordered, unordered, private}
 }
 
-func hold(t *testing.T, d driver.Driver, q driver.Queue) driver.Consumer {
+func openConsumer(t *testing.T, d driver.Driver, q driver.Queue) driver.Consumer {
 	t.Helper()
 	c, err := d.Open(soon(t), q)
 	require.NoError(t, err)
@@ -44,7 +44,7 @@ func numbered(n, size int) (msgs []driver.Message) {
 	return msgs
 }
 
-// receive returns the next n messages, and renews the hold meanwhile.
+// receive returns the next n messages, and renews the session meanwhile.
 func receive(t *testing.T, c driver.Consumer, n int) (got []driver.Delivery) {
 	t.Helper()
 	for whole := soon(t); len(got) < n; {
@@ -61,7 +61,7 @@ func receive(t *testing.T, c driver.Consumer, n int) (got []driver.Delivery) {
 	return got
 }
 
-// failure reads and renews as the bus does, and returns the error that ends the hold.
+// failure reads and renews as the bus does, and returns the error that ends the session.
 func failure(t *testing.T, c driver.Consumer) (err error) {
 	t.Helper()
 	whole := soon(t)
@@ -71,7 +71,7 @@ func failure(t *testing.T, c driver.Consumer) (err error) {
 		cancel()
 		_, err = c.Renew(whole)
 	}
-	require.NoError(t, whole.Err(), "the hold went on")
+	require.NoError(t, whole.Err(), "the session went on")
 	return err
 }
 
@@ -121,8 +121,8 @@ func TestHandoverRepeatsOnlyWhatIsUnacknowledged(t *testing.T) {
 			t.Parallel()
 			url := startBroker(t, server.Options{}).ClientURL()
 			d := open(t, url, natsjs.WithLease(test.lease))
-			hold(t, d, queue("idle"))
-			first := hold(t, d, queue("q"))
+			openConsumer(t, d, queue("idle"))
+			first := openConsumer(t, d, queue("q"))
 			sent := numbered(4000, 1<<10)
 			require.NoError(t, d.Publish(soon(t), sent))
 			var acks []driver.Receipt
@@ -140,7 +140,7 @@ func TestHandoverRepeatsOnlyWhatIsUnacknowledged(t *testing.T) {
 			require.NoError(t, first.Ack(soon(t), acks))
 			require.NoError(t, test.leave(d, first))
 
-			second := hold(t, open(t, url), queue("q"))
+			second := openConsumer(t, open(t, url), queue("q"))
 			assert.Equal(t, left, ids(receive(t, second, len(left))))
 			assert.NoError(t, second.Close(soon(t)))
 		})
@@ -152,7 +152,7 @@ func TestUnorderedMessagesAreRenewedAndGivenBack(t *testing.T) {
 	b := startBroker(t, server.Options{})
 	d, q := open(t, b.ClientURL()), queue("q")
 	q.Unordered = true
-	c := hold(t, d, q)
+	c := openConsumer(t, d, q)
 	require.NoError(t, d.Publish(soon(t), numbered(3, 0)))
 	sent := ids(receive(t, c, 3))
 	for end := time.Now().Add(lease * 3 / 2); time.Now().Before(end); {
@@ -168,14 +168,14 @@ func TestUnorderedMessagesAreRenewedAndGivenBack(t *testing.T) {
 	require.NoError(t, c.Close(soon(t)))
 
 	d, q.Name = open(t, b.ClientURL(), natsjs.WithLease(time.Hour)), "long"
-	c = hold(t, d, q)
+	c = openConsumer(t, d, q)
 	require.NoError(t, d.Publish(soon(t), numbered(3, 0)))
 	receive(t, c, 1)
 	require.NoError(t, c.Close(soon(t)))
-	assert.ElementsMatch(t, sent, ids(receive(t, hold(t, d, q), 3)), "also those that were read ahead")
+	assert.ElementsMatch(t, sent, ids(receive(t, openConsumer(t, d, q), 3)), "also those that were read ahead")
 }
 
-func TestADeliveryToAnotherReaderEndsTheHold(t *testing.T) {
+func TestADeliveryToAnotherReaderEndsTheSession(t *testing.T) {
 	t.Parallel()
 	for name, following := range map[string]int{"shown by the next": 1, "shown by an audit": 0} {
 		t.Run(name, func(t *testing.T) {
@@ -183,7 +183,7 @@ func TestADeliveryToAnotherReaderEndsTheHold(t *testing.T) {
 			b := startBroker(t, server.Options{})
 			d, q := open(t, b.ClientURL()), queue("q")
 			q.Window = 1
-			c := hold(t, d, q)
+			c := openConsumer(t, d, q)
 			require.NoError(t, d.Publish(soon(t), numbered(3+following, 0)))
 			receive(t, c, 1) // and one more is read ahead
 			rival, err := b.client(t).Consumer(soon(t), "mq_messages", "q_0")
@@ -200,7 +200,7 @@ func TestADeliveryToAnotherReaderEndsTheHold(t *testing.T) {
 			}
 			assert.ErrorContains(t, err, "went to another consumer")
 			require.NoError(t, c.Close(soon(t)))
-			assert.Equal(t, []string{"0", "1", "2"}, ids(receive(t, hold(t, d, q), 3)))
+			assert.Equal(t, []string{"0", "1", "2"}, ids(receive(t, openConsumer(t, d, q), 3)))
 		})
 	}
 }
@@ -276,7 +276,7 @@ func TestAPrivateQueueLastsAsLongAsItsProcess(t *testing.T) {
 	js, alive, dead := b.client(t), open(t, b.ClientURL(), natsjs.WithLease(time.Second)), open(t, b.ClientURL(), natsjs.WithLease(time.Second))
 	kept, lost := queue("kept"), queue("lost")
 	kept.Private, lost.Private, lost.Patterns = true, true, []string{"#"}
-	c, doomed := hold(t, alive, kept), hold(t, dead, lost)
+	c, doomed := openConsumer(t, alive, kept), openConsumer(t, dead, lost)
 	require.NoError(t, alive.Publish(soon(t), numbered(2, 0)))
 	receive(t, doomed, 1)
 	require.NoError(t, dead.Close())
@@ -294,7 +294,7 @@ func TestExtremes(t *testing.T) {
 	t.Parallel()
 	d, q := open(t, startBroker(t, server.Options{}).ClientURL()), queue("q")
 	q.Patterns, q.Partitions = []string{"#"}, driver.Shards
-	c := hold(t, d, q)
+	c := openConsumer(t, d, q)
 	sent := []driver.Message{
 		{ID: "most words", Topic: strings.Repeat(".", 255)},
 		{ID: "longest subject", Topic: strings.Repeat("\xff", 255)},
@@ -318,12 +318,12 @@ func TestLargeBacklogsDoNotFloodTheConnection(t *testing.T) {
 	b := startBroker(t, server.Options{MaxPayload: 8 << 20})
 	d, wide := open(t, b.ClientURL(), natsjs.WithLease(time.Hour)), queue("wide") // no timer comes to its aid
 	wide.Partitions = driver.Shards
-	c := hold(t, d, wide)
+	c := openConsumer(t, d, wide)
 	var others []driver.Consumer
 	for i := range backlogs {
 		q := queue(fmt.Sprint("narrow", i))
 		q.Patterns = []string{"other"}
-		others = append(others, hold(t, d, q))
+		others = append(others, openConsumer(t, d, q))
 	}
 	require.NoError(t, d.Publish(soon(t), []driver.Message{{Topic: "other", Body: make([]byte, size)}}))
 	for _, m := range numbered(2*backlogs, size) {
@@ -340,7 +340,7 @@ func TestLargeBacklogsDoNotFloodTheConnection(t *testing.T) {
 	receive(t, c, 2*backlogs)
 	readers.Wait()
 	require.NoError(t, c.Close(soon(t)))
-	receive(t, hold(t, d, wide), 2*backlogs) // by a takeover
+	receive(t, openConsumer(t, d, wide), 2*backlogs) // by a takeover
 	assert.Zero(t, b.NumSlowConsumers())
 }
 
@@ -348,7 +348,7 @@ func TestBatchesWaitForTheServersLimit(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, server.Options{JetStreamLimits: server.JSLimitOpts{MaxBatchInflightPerStream: 1}})
 	d := open(t, b.ClientURL())
-	hold(t, d, queue("q"))
+	openConsumer(t, d, queue("q"))
 	var publishers sync.WaitGroup
 	for range 3 { // each is sent in two bursts, between which another can begin
 		publishers.Go(func() { assert.NoError(t, d.Publish(soon(t), numbered(20, 1<<19))) })
@@ -361,7 +361,7 @@ func TestAFullStream(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, server.Options{})
 	d, js := open(t, b.ClientURL()), b.client(t)
-	c := hold(t, d, queue("q"))
+	c := openConsumer(t, d, queue("q"))
 	editStream(t, js, "mq_messages", func(c *jetstream.StreamConfig) { c.MaxMsgs, c.MaxMsgSize = 3, 1000 })
 	stream, err := js.Stream(soon(t), "mq_messages")
 	require.NoError(t, err)
@@ -389,7 +389,7 @@ func TestAThrottledQueueHoldsUpNoOther(t *testing.T) {
 	b := startBroker(t, server.Options{MaxPayload: 32 << 20}) // so that there is one turn
 	d, js, q := open(t, b.ClientURL(), natsjs.WithLease(time.Hour)), b.client(t), queue("throttled")
 	q.Unordered = true
-	throttled, other := hold(t, d, q), hold(t, d, queue("other"))
+	throttled, other := openConsumer(t, d, q), openConsumer(t, d, queue("other"))
 	editConsumer(t, js, "throttled_0", func(c *jetstream.ConsumerConfig) { c.MaxAckPending = 1 })
 	require.NoError(t, d.Publish(soon(t), numbered(3, 1<<20)))
 
@@ -405,7 +405,7 @@ func TestHeadersCountAsReadAhead(t *testing.T) {
 	b := startBroker(t, server.Options{})
 	d, q := open(t, b.ClientURL(), natsjs.WithLease(time.Hour)), queue("q")
 	q.Partitions = 32
-	c, msgs := hold(t, d, q), numbered(total/size, 0)
+	c, msgs := openConsumer(t, d, q), numbered(total/size, 0)
 	for i := range msgs {
 		msgs[i].Headers = map[string]string{"h": strings.Repeat("x", size)}
 	}
@@ -440,7 +440,7 @@ func TestOnlyWhatTheDriverAskedForInExcessIsUnrouted(t *testing.T) {
 	b := startBroker(t, server.Options{})
 	d, q := open(t, b.ClientURL()), queue("q")
 	q.Patterns = []string{"*", "exact.#", "loose.#.end"}
-	c := hold(t, d, q)
+	c := openConsumer(t, d, q)
 	editConsumer(t, b.client(t), "q_0", func(c *jetstream.ConsumerConfig) { c.FilterSubjects = append(c.FilterSubjects, "mq.msg.*.added.later") })
 	require.NoError(t, d.Publish(soon(t), []driver.Message{
 		{Topic: "exact.a"}, {Topic: "added.later"}, {Topic: "loose.sent", Queue: "q"}, {Topic: "loose.a"}, {Topic: ""},
@@ -459,7 +459,7 @@ func TestAPrivateQueueThatMissedMessagesFails(t *testing.T) {
 		b := startBroker(t, server.Options{})
 		d, q := open(t, b.ClientURL(), natsjs.WithLease(time.Second)), queue("q")
 		q.Private, q.Window = true, 1
-		c := hold(t, d, q)
+		c := openConsumer(t, d, q)
 		require.NoError(t, d.Publish(soon(t), numbered(messages, 0)))
 		receive(t, c, 1) // and one more is read ahead
 		return b.client(t), c

@@ -20,7 +20,7 @@ func TestOverlappingRedrivesOnACluster(t *testing.T) {
 	t.Parallel()
 	brokers, url := startCluster(t, 3, "")
 	d := open(t, url)
-	c := hold(t, d, queue("q"))
+	c := openConsumer(t, d, queue("q"))
 	var letters []driver.Letter
 	var refs []string
 	for i := range 100 {
@@ -51,7 +51,7 @@ func TestARedriveThatIsCutShort(t *testing.T) {
 	b := startConfigured(t, `authorization { users [{user: all, password: p}, {user: u, password: p, permissions { publish { deny: "$JS.API.STREAM.PURGE.>" } } }] }
 		no_auth_user: all`)
 	d, js := open(t, b.ClientURL()), b.client(t)
-	hold(t, d, queue("q"))
+	openConsumer(t, d, queue("q"))
 	letters := []driver.Letter{letter("A", 1, time.Now()), letter("B", 1, time.Now())}
 	for _, l := range letters {
 		require.NoError(t, d.Bury(soon(t), l))

@@ -72,7 +72,7 @@ func TestTheDocumentedPermissionsSuffice(t *testing.T) {
 		authorization { users [{user: all, password: p}, {user: u, password: p, permissions { publish: [`+allowed+`], subscribe: ["_INBOX.>", "mq.roster.>"] }}] }
 		no_auth_user: all`)
 	d := open(t, "nats://u:p@"+b.Addr().String())
-	c, letters := hold(t, d, queue("q")), []driver.Letter{letter("A", 1, time.Now())}
+	c, letters := openConsumer(t, d, queue("q")), []driver.Letter{letter("A", 1, time.Now())}
 	require.NoError(t, d.Publish(soon(t), []driver.Message{{Topic: "t", Mandatory: true}}))
 	free := fill(t, b.client(t))
 	require.NoError(t, d.Bury(soon(t), letters[0]))
@@ -90,7 +90,7 @@ func TestTheDocumentedPermissionsSuffice(t *testing.T) {
 func TestARefusedAcknowledgement(t *testing.T) {
 	t.Parallel()
 	d := open(t, startConfigured(t, denying("publish", "$JS.ACK.>")).ClientURL())
-	c := hold(t, d, queue("q"))
+	c := openConsumer(t, d, queue("q"))
 	require.NoError(t, d.Publish(soon(t), numbered(1, 0)))
 	assert.ErrorIs(t, c.Ack(soon(t), []driver.Receipt{receive(t, c, 1)[0].Receipt}), driver.ErrRefused)
 }
@@ -125,8 +125,8 @@ func TestADenialEndsOnlyWhatItConcerns(t *testing.T) {
 		no_auth_user: u`)
 	heard := make(chan error, 100)
 	d := open(t, b.ClientURL(), natsjs.WithClientOptions(nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { heard <- err })))
-	c := hold(t, d, queue("q"))
-	assert.ErrorIs(t, failure(t, hold(t, d, queue("other"))), driver.ErrRefused)
+	c := openConsumer(t, d, queue("q"))
+	assert.ErrorIs(t, failure(t, openConsumer(t, d, queue("other"))), driver.ErrRefused)
 	batch := numbered(3, 0)
 	batch[1].Topic = "secret"
 	assert.ErrorIs(t, d.Publish(soon(t), batch[1:2]), driver.ErrRefused)
@@ -141,7 +141,7 @@ func TestARevokedLogin(t *testing.T) {
 	t.Parallel()
 	b := startBroker(t, server.Options{Username: "app", Password: "old", AuthTimeout: patience.Seconds()})
 	d := open(t, b.ClientURL(), natsjs.WithClientOptions(nats.UserInfo("app", "old")))
-	c := hold(t, d, queue("q"))
+	c := openConsumer(t, d, queue("q"))
 	b.options.Password = "new"
 	require.NoError(t, b.restart())
 	assert.NotErrorIs(t, failure(t, c), driver.ErrRefused, "the bus first tries to open the queue again")
@@ -154,5 +154,5 @@ func TestARevokedLogin(t *testing.T) {
 
 	b.options.Password = "old"
 	require.NoError(t, b.restart())
-	hold(t, d, queue("q"))
+	openConsumer(t, d, queue("q"))
 }

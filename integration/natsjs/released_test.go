@@ -91,7 +91,7 @@ func TestReleasedDataOpensWhole(t *testing.T) {
 			reminders := queue("reminders")
 			reminders.Patterns = []string{"remind"}
 			var delayed []any
-			for _, d := range receive(t, hold(t, open(t, b.ClientURL()), reminders), 2) {
+			for _, d := range receive(t, openConsumer(t, open(t, b.ClientURL()), reminders), 2) {
 				delayed = append(delayed, string(d.Body), d.Due.Format(time.DateOnly))
 			}
 			assert.Equal(t, []any{"far off", "2126-12-11", "overdue", "2027-01-04"}, delayed)

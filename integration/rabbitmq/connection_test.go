@@ -31,7 +31,7 @@ func changeURL(t *testing.T, address string, change func(*url.URL)) string {
 
 func TestARefusedLoginFailsAtOnce(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, address string) {
-		s := newSite(t, address)
+		s := newSandbox(t, address)
 		wrong := changeURL(t, address, func(u *url.URL) { u.User = url.UserPassword("guest", "hunter2") })
 		_, err := rabbitmq.Open(s.ctx, wrong)
 		var refusal *amqp.Error
@@ -101,7 +101,7 @@ func terminateTLS(t *testing.T, address string) (string, *x509.CertPool) {
 
 func TestTLS(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, address string) {
-		s := newSite(t, address)
+		s := newSandbox(t, address)
 		secure, roots := terminateTLS(t, address)
 		_, err := rabbitmq.Open(s.ctx, secure)
 		require.ErrorAs(t, err, new(*tls.CertificateVerificationError))

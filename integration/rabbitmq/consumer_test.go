@@ -40,7 +40,7 @@ func counting(from, to int) (all []string) {
 }
 
 // receiveFor returns all that comes within d.
-func (s site) receiveFor(c driver.Consumer, d time.Duration) (got []driver.Delivery) {
+func (s sandbox) receiveFor(c driver.Consumer, d time.Duration) (got []driver.Delivery) {
 	ctx, cancel := context.WithTimeout(s.ctx, d)
 	defer cancel()
 	for {
@@ -54,7 +54,7 @@ func (s site) receiveFor(c driver.Consumer, d time.Duration) (got []driver.Deliv
 }
 
 func TestPrefetchGrowsOnlyOnDemand(t *testing.T) {
-	inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
+	inBubble(t, func(s sandbox, server *amqptest.Server, d driver.Driver) {
 		c := s.consumer(d, 1, 10)
 		require.NoError(s, d.Publish(s.ctx, numbered(0, 1000)))
 		unacked := func() int {
@@ -78,7 +78,7 @@ func TestLargeMessagesBehindSmallOnesStayOutOfMemory(t *testing.T) {
 	const small, large, size = 100, 1400, 64 << 10
 	body := func(id string) []byte { return bytes.Repeat(fmt.Appendf(nil, "%8s", id), size/8) }
 	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		d := s.driver()
 		c := s.consumer(d, 1, 1024)
 		require.NoError(t, d.Publish(s.ctx, numbered(0, small)))
@@ -113,7 +113,7 @@ func liveHeap() int {
 }
 
 func TestPrefetchFollowsTheSizeOfTheMessages(t *testing.T) {
-	inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
+	inBubble(t, func(s sandbox, server *amqptest.Server, d driver.Driver) {
 		c := s.consumer(d, 64, 1024) // a partition has 32 messages or 1 MiB
 		// ahead returns how many the broker has sent, once n messages of a size have been handled.
 		ahead := func(n, size int) int {
@@ -136,7 +136,7 @@ func TestPrefetchFollowsTheSizeOfTheMessages(t *testing.T) {
 }
 
 func TestCompetingConsumersKeepEqualRank(t *testing.T) {
-	inBubble(t, func(s site, _ *amqptest.Server, d driver.Driver) {
+	inBubble(t, func(s sandbox, _ *amqptest.Server, d driver.Driver) {
 		open := func() driver.Consumer {
 			c, err := d.Open(s.ctx, driver.Queue{Name: "g", Patterns: []string{"#"}, Partitions: 1, Unordered: true, Window: 32, Capacity: 1000})
 			require.NoError(s, err)
@@ -153,7 +153,7 @@ func TestCompetingConsumersKeepEqualRank(t *testing.T) {
 
 func TestOrderSurvivesConsumersThatTakeOnlySomeOfWhatWasReturned(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		d := s.driver()
 		first := s.consumer(d, 1, 2)
 		require.NoError(t, d.Publish(s.ctx, numbered(0, 200)))
@@ -178,7 +178,7 @@ func TestOrderSurvivesConsumersThatTakeOnlySomeOfWhatWasReturned(t *testing.T) {
 
 func TestExtendingGivesAWaitingConsumerNoTurn(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		d := s.driver()
 		owner, waiting := s.consumer(d, 1, 2), s.consumer(s.driver(), 1, 100)
 		require.NoError(t, d.Publish(s.ctx, numbered(0, 100)))
@@ -194,7 +194,7 @@ func TestExtendingGivesAWaitingConsumerNoTurn(t *testing.T) {
 
 func TestCloseLosesNoAcknowledgement(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		d := s.driver()
 		c := s.consumer(d, 1, 1024)
 		require.NoError(t, d.Publish(s.ctx, numbered(0, 2000)))
@@ -206,7 +206,7 @@ func TestCloseLosesNoAcknowledgement(t *testing.T) {
 }
 
 func TestPartitionsFollowTheMembers(t *testing.T) {
-	inBubble(t, func(s site, _ *amqptest.Server, d driver.Driver) {
+	inBubble(t, func(s sandbox, _ *amqptest.Server, d driver.Driver) {
 		var members []driver.Consumer
 		shares := func() (owned []int) {
 			for _, c := range members {
@@ -237,14 +237,14 @@ func TestPartitionsFollowTheMembers(t *testing.T) {
 }
 
 func TestAPartitionThatCannotDrainCarriesOn(t *testing.T) {
-	inBubble(t, func(s site, _ *amqptest.Server, d driver.Driver) {
+	inBubble(t, func(s sandbox, _ *amqptest.Server, d driver.Driver) {
 		first, second := s.consumer(d, 2, 100), s.consumer(d, 2, 100)
 		require.NoError(s, d.Publish(s.ctx, numbered(0, 100)))
 		held := s.receive(first, 100)
 		assert.Empty(s, s.receiveFor(second, time.Second))
 
 		require.NoError(s, d.Publish(s.ctx, numbered(0, 100)))
-		held = append(held, s.receiveFor(first, 2*drainPatience)...)
+		held = append(held, s.receiveFor(first, 2*drainTimeout)...)
 		require.Len(s, held, 200)
 
 		require.NoError(s, first.Ack(s.ctx, receipts(held)))

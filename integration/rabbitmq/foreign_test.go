@@ -22,13 +22,13 @@ func (invoice) MessageType() string { return "billing.Invoice" }
 
 func shardOf(key string) string { return strconv.Itoa(int(crc32.ChecksumIEEE([]byte(key)) % 64)) }
 
-func (s site) bus(opts ...mq.Option) *mq.MQ {
+func (s sandbox) bus(opts ...mq.Option) *mq.MQ {
 	m := mq.NewMQ(append(opts, mq.WithDriver(s.driver()))...)
 	s.Cleanup(func() { assert.NoError(s, m.Shutdown(s.ctx)) })
 	return m
 }
 
-func next[T any](s site, from <-chan T) (v T) {
+func next[T any](s sandbox, from <-chan T) (v T) {
 	select {
 	case v = <-from:
 	case <-s.ctx.Done():
@@ -39,7 +39,7 @@ func next[T any](s site, from <-chan T) (v T) {
 
 func TestAForeignProgramPublishes(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		got := make(chan mq.Message[invoice], 1)
 		_, err := s.bus().Subscribe("invoices.*", func(m mq.Message[invoice]) { got <- m }, mq.WithGroup("ledger"), mq.WithPartitions(3))
 		require.NoError(t, err)
@@ -62,7 +62,7 @@ func TestAForeignProgramPublishes(t *testing.T) {
 
 func TestAForeignProgramConsumes(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		m, ch := s.bus(mq.WithCodec(mq.JSON)), s.bareChannel()
 		q, err := ch.QueueDeclare("", false, false, true, false, nil)
 		require.NoError(t, err)
@@ -82,7 +82,7 @@ func TestAForeignProgramConsumes(t *testing.T) {
 
 func TestAKeyLandsInTheDocumentedQueue(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		d, ch := s.driver(), s.bareChannel()
 		s.consumer(d, 3, 1)
 		for _, key := range []string{"a", "b", "c", "d", "e", "f"} {
@@ -98,7 +98,7 @@ func TestAKeyLandsInTheDocumentedQueue(t *testing.T) {
 
 func TestOnlyWhatTheDriverAskedForInExcessIsDropped(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		m, ch := s.bus(), s.bareChannel()
 		take := collect[string](s, m, "jobs.*", mq.WithPatterns("#.a.#.b.#", "what.?"), mq.WithGroup("g"))
 		queue, topics := s.name+":queue:g:0", s.name+":topics"

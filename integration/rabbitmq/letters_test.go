@@ -14,7 +14,7 @@ import (
 )
 
 // bury stores n letters of the group g, whose Refs are their ids.
-func (s site) bury(d driver.Driver, n int) (letters []driver.Letter) {
+func (s sandbox) bury(d driver.Driver, n int) (letters []driver.Letter) {
 	for _, m := range numbered(0, n) {
 		m.Queue = "g"
 		letters = append(letters, driver.Letter{Message: m, Ref: m.ID, Subscription: "g"})
@@ -23,7 +23,7 @@ func (s site) bury(d driver.Driver, n int) (letters []driver.Letter) {
 	return letters
 }
 
-func (s site) countLetters(d driver.Driver) int {
+func (s sandbox) countLetters(d driver.Driver) int {
 	letters, err := d.Letters(s.ctx, "", 0)
 	require.NoError(s, err)
 	return len(letters)
@@ -32,7 +32,7 @@ func (s site) countLetters(d driver.Driver) int {
 func TestOverlappingRedrivesSendEachLetterOnce(t *testing.T) {
 	const n, processes = 100, 4
 	onAllBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		d := s.driver()
 		c, letters := s.consumer(d, 1, 64), s.bury(d, n)
 		s.bury(d, 3) // the same Refs again
@@ -58,7 +58,7 @@ func TestOverlappingRedrivesSendEachLetterOnce(t *testing.T) {
 }
 
 func TestALetterThatCannotBeSentStays(t *testing.T) {
-	inBubble(t, func(s site, _ *amqptest.Server, d driver.Driver) {
+	inBubble(t, func(s sandbox, _ *amqptest.Server, d driver.Driver) {
 		_, err := d.(driver.Redriver).Redrive(s.ctx, s.bury(d, 2))
 		assert.ErrorIs(s, err, driver.ErrNoQueue)
 		assert.Equal(s, 2, s.countLetters(d))
@@ -66,7 +66,7 @@ func TestALetterThatCannotBeSentStays(t *testing.T) {
 }
 
 func TestARedriveThatIsInterruptedAfterSendingOnlyRemoves(t *testing.T) {
-	inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
+	inBubble(t, func(s sandbox, server *amqptest.Server, d driver.Driver) {
 		s.consumer(d, 1, 1)
 		letters := s.bury(d, 2)
 		// Just before the batch is committed, the connection that has the turn is cut.

@@ -24,17 +24,17 @@ func numbered(from, to int) (msgs []driver.Message) {
 }
 
 // inBubble runs a test on amqptest, with a fake clock.
-func inBubble(t *testing.T, test func(site, *amqptest.Server, driver.Driver)) {
+func inBubble(t *testing.T, test func(sandbox, *amqptest.Server, driver.Driver)) {
 	synctest.Test(t, func(t *testing.T) {
 		server := amqptest.NewServer(t)
-		s := newBubbleSite(t, server)
+		s := newBubbleSandbox(t, server)
 		test(s, server, s.driver())
 	})
 }
 
 func TestAnUnroutedMessageIsNamed(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		d := s.driver()
 		for want, m := range map[string]driver.Message{
 			`no such queue for the topic "a.x"`: {Topic: "a.x", Mandatory: true},
@@ -52,7 +52,7 @@ func TestAnUnroutedMessageIsNamed(t *testing.T) {
 
 func TestATooLargeMessageDisturbsNoOther(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		d := s.driver()
 		c := s.consumer(d, 1, 64)
 		var others errgroup.Group
@@ -72,23 +72,23 @@ func TestATooLargeMessageDisturbsNoOther(t *testing.T) {
 
 func TestABatchThatIsCutShortStoresNothing(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		d := s.driver()
 		c := s.consumer(d, 1, 64)
 		require.NoError(t, d.Publish(s.ctx, numbered(0, 2)))
-		require.ErrorIs(t, d.Publish(&fuse{s.ctx, 50}, numbered(2, 100)), context.Canceled)
+		require.ErrorIs(t, d.Publish(&countdownContext{s.ctx, 50}, numbered(2, 100)), context.Canceled)
 		require.NoError(t, d.Publish(s.ctx, numbered(100, 102)))
 		assert.Equal(t, []string{"0", "1", "100", "101"}, ids(s.receive(c, 4)))
 	})
 }
 
-// A fuse is a context that ends once it has been asked so many times.
-type fuse struct {
+// A countdownContext is a context that ends once it has been asked so many times.
+type countdownContext struct {
 	context.Context
 	left int
 }
 
-func (f *fuse) Err() error {
+func (f *countdownContext) Err() error {
 	if f.left--; f.left < 0 {
 		return context.Canceled
 	}
@@ -96,7 +96,7 @@ func (f *fuse) Err() error {
 }
 
 func TestARefusedMessageIsSentAgainButNotForEver(t *testing.T) {
-	inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
+	inBubble(t, func(s sandbox, server *amqptest.Server, d driver.Driver) {
 		server.NackNextPublishes(maxNacks)
 		assert.NoError(s, d.Publish(s.ctx, numbered(0, 1)))
 		server.NackNextPublishes(maxNacks + 1)
@@ -105,7 +105,7 @@ func TestARefusedMessageIsSentAgainButNotForEver(t *testing.T) {
 }
 
 func TestAnAlarmStopsPublishersOnly(t *testing.T) {
-	inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
+	inBubble(t, func(s sandbox, server *amqptest.Server, d driver.Driver) {
 		c := s.consumer(d, 1, 1)
 		require.NoError(s, d.Publish(s.ctx, numbered(0, 10)))
 		defer server.BlockPublishers()()
@@ -123,7 +123,7 @@ func TestAnAlarmStopsPublishersOnly(t *testing.T) {
 
 func TestWildcardsDoNotStallTheBroker(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		d, stars := s.driver(), strings.Repeat("*.", 100)+"*"
 		c, err := d.Open(s.ctx, driver.Queue{Name: "g", Patterns: []string{strings.Repeat("#.a.", 30) + "z", stars}, Partitions: 1, Window: 1})
 		require.NoError(t, err)

@@ -20,34 +20,25 @@ import (
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/driver/drivertest"
 	"github.com/mq/mq/driver/rabbitmq"
+	"github.com/mq/mq/internal/testenv"
 )
 
 // The driver's own figures, which these tests hold it to.
 const (
-	renewEvery    = 250 * time.Millisecond
-	ackAfter      = 10 * time.Millisecond
-	drainPatience = 5 * time.Second
-	checkEvery    = time.Second
-	noticeWithin  = 3 * checkEvery
-	rebindEvery   = 15 * time.Second
-	maxNacks      = 2
-	trustedBody   = 64 << 10
-	bufferBytes   = 64 << 20
+	renewEvery   = 250 * time.Millisecond
+	ackAfter     = 10 * time.Millisecond
+	drainTimeout = 5 * time.Second
+	checkEvery   = time.Second
+	noticeWithin = 3 * checkEvery
+	rebindEvery  = 15 * time.Second
+	maxNacks     = 2
+	trustedBody  = 64 << 10
+	bufferBytes  = 64 << 20
 )
-
-// realBroker returns the URL of a RabbitMQ that other tests may be using too.
-func realBroker(t *testing.T) string {
-	url := os.Getenv("AMQP_URL")
-	if url == "" {
-		require.NotEqual(t, "true", os.Getenv("CI"), "CI must set AMQP_URL")
-		t.Skip("needs RabbitMQ: export AMQP_URL=$(scripts/rabbitmq start)")
-	}
-	return url
-}
 
 func onBothBrokers(t *testing.T, test func(t *testing.T, url string)) {
 	t.Run("amqptest", func(t *testing.T) { test(t, amqptest.NewServer(t).URL) })
-	t.Run("RabbitMQ", func(t *testing.T) { test(t, realBroker(t)) })
+	t.Run("RabbitMQ", func(t *testing.T) { test(t, testenv.RabbitMQ(t)) })
 }
 
 func onAllBrokers(t *testing.T, test func(t *testing.T, url string)) {
@@ -133,11 +124,13 @@ func TestFaultsOnAmqptest(t *testing.T) {
 	}))
 }
 
-// TestFaultsOnRabbitMQ restarts its broker, and so runs one of its own.
+// TestFaultsOnRabbitMQ restarts its broker, and so runs one of its own, 20 ports above the shared one.
 func TestFaultsOnRabbitMQ(t *testing.T) {
+	shared, err := amqp.ParseURI(testenv.RabbitMQ(t))
+	require.NoError(t, err)
 	script := func(verb string) (url string, err error) {
 		cmd := exec.Command("../../scripts/rabbitmq", verb)
-		cmd.Env, cmd.Stderr = append(os.Environ(), "RMQ_PORT=5695"), os.Stderr
+		cmd.Env, cmd.Stderr = append(os.Environ(), fmt.Sprint("RMQ_PORT=", shared.Port+20)), os.Stderr
 		out, err := cmd.Output()
 		if err != nil {
 			return "", fmt.Errorf("scripts/rabbitmq %s: %w", verb, err)
@@ -145,7 +138,6 @@ func TestFaultsOnRabbitMQ(t *testing.T) {
 		return strings.TrimSpace(string(out)), nil
 	}
 	drivertest.RunFaults(t, harness(func(t *testing.T) drivertest.Broker {
-		realBroker(t)
 		url, err := script("start")
 		require.NoError(t, err)
 		t.Cleanup(func() {

@@ -18,7 +18,7 @@ import (
 func TestAPrivateQueueHasNoConsumerTimeout(t *testing.T) {
 	for _, release := range [][]amqptest.Option{nil, {amqptest.AsRabbitMQ43()}} {
 		synctest.Test(t, func(t *testing.T) {
-			s := newBubbleSite(t, amqptest.NewServer(t, release...))
+			s := newBubbleSandbox(t, amqptest.NewServer(t, release...))
 			d := s.driver()
 			c, err := d.Open(s.ctx, driver.Queue{Name: "p", Patterns: []string{"#"}, Private: true, Partitions: 1, Window: 1})
 			require.NoError(t, err)
@@ -30,36 +30,36 @@ func TestAPrivateQueueHasNoConsumerTimeout(t *testing.T) {
 	}
 }
 
-func TestALastingRefusalReachesTheSubscriber(t *testing.T) {
+func TestAPermanentRefusalReachesTheSubscriber(t *testing.T) {
 	const everything, exchanges = ".*", `:(topics|direct|backup|sentinel|settings:g|shards:g|unsharded:g)$`
-	permit := func(configure, write, read string) func(site) {
-		return func(s site) { s.server.SetPermissions(configure, write, read) }
+	permit := func(configure, write, read string) func(sandbox) {
+		return func(s sandbox) { s.server.SetPermissions(configure, write, read) }
 	}
-	declare := func(queue string, exclusive bool) func(site) {
-		return func(s site) {
+	declare := func(queue string, exclusive bool) func(sandbox) {
+		return func(s sandbox) {
 			_, err := s.bareChannel().QueueDeclare(s.name+queue, true, false, exclusive, false, nil)
 			require.NoError(s, err)
 		}
 	}
 	for name, c := range map[string]struct {
-		before, after func(site)
+		before, after func(sandbox)
 		reason        string
 	}{
 		"no permission at all":   {before: permit("", "", ""), reason: "configure access to exchange"},
 		"no reading a partition": {before: permit(everything, everything, exchanges+`|:members:|:seat:|:queue:g:0`), reason: "read access to queue"},
 		"no reading the members": {before: permit(everything, everything, exchanges+`|:queue:|:seat:`), reason: "read access to queue"},
-		"no seat":                {before: permit(exchanges+`|:queue:|:members:`, everything, everything), reason: "configure access to queue"},
+		"no slot":                {before: permit(exchanges+`|:queue:|:members:`, everything, everything), reason: "configure access to queue"},
 		"other arguments":        {before: declare(":members:g", false), reason: "inequivalent arg"},
 		"a locked queue":         {before: declare(":queue:g:1", true), reason: "exclusive access"},
 		"withdrawn later":        {after: permit("", everything, everything), reason: "configure access to exchange"},
-		"after a cut": {after: func(s site) {
+		"after a cut": {after: func(s sandbox) {
 			s.server.SetPermissions(everything, everything, exchanges)
 			s.server.DropConnections()
 		}, reason: "read access to queue"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s := newBubbleSite(t, amqptest.NewServer(t))
+				s := newBubbleSandbox(t, amqptest.NewServer(t))
 				m := s.bus(mq.WithLogger(new(recorder.Log).Logger()))
 				if c.before != nil {
 					c.before(s)
@@ -82,8 +82,8 @@ func TestALastingRefusalReachesTheSubscriber(t *testing.T) {
 	}
 }
 
-func TestARefusedFenceEndsTheHold(t *testing.T) {
-	inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
+func TestARefusedFenceEndsTheSession(t *testing.T) {
+	inBubble(t, func(s sandbox, server *amqptest.Server, d driver.Driver) {
 		first := s.consumer(d, 1, 1)
 		require.NoError(s, d.Publish(s.ctx, numbered(0, 1)))
 		s.receive(first, 1)
@@ -97,7 +97,7 @@ func TestARefusedFenceEndsTheHold(t *testing.T) {
 
 func TestTooFewChannelsAreARefusal(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		few := s
 		few.url += "?channel_max=4"
 		_, err := s.consumer(few.driver(), 8, 1).Receive(s.ctx, 1)
@@ -106,7 +106,7 @@ func TestTooFewChannelsAreARefusal(t *testing.T) {
 }
 
 func TestARefusedPrivateQueueIsNotLeftBehind(t *testing.T) {
-	inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
+	inBubble(t, func(s sandbox, server *amqptest.Server, d driver.Driver) {
 		server.SetPermissions(".*", ".*", "^mq:(direct|backup|sentinel)$")
 		_, err := d.Open(s.ctx, driver.Queue{Name: "p", Patterns: []string{"#"}, Private: true, Partitions: 1})
 		require.ErrorIs(s, err, driver.ErrRefused)
@@ -115,7 +115,7 @@ func TestARefusedPrivateQueueIsNotLeftBehind(t *testing.T) {
 }
 
 func TestARefusedPublishFailsNoOther(t *testing.T) {
-	inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
+	inBubble(t, func(s sandbox, server *amqptest.Server, d driver.Driver) {
 		s.consumer(d, 1, 1)
 		server.SetPermissions(".*", "^mq:direct$", ".*")
 		// The broker stops reading after the first publish, so both others are on the channel when it closes.

@@ -15,10 +15,11 @@ import (
 	"github.com/mq/mq/amqptest"
 	"github.com/mq/mq/driver"
 	"github.com/mq/mq/internal/recorder"
+	"github.com/mq/mq/internal/testenv"
 )
 
 func TestAGroupWithoutMembersMissesNothingAfterTheTopicExchangeIsDeleted(t *testing.T) {
-	test := func(s site) {
+	test := func(s sandbox) {
 		require.NoError(s, s.consumer(s.driver(), 1, 1).Close(s.ctx))
 		ch := s.bareChannel()
 		deliveries, err := ch.Consume(s.name+":queue:g:0", "", true, false, false, false, nil)
@@ -35,13 +36,13 @@ func TestAGroupWithoutMembersMissesNothingAfterTheTopicExchangeIsDeleted(t *test
 			}
 		}
 	}
-	inBubble(t, func(s site, _ *amqptest.Server, _ driver.Driver) { test(s) })
-	t.Run("RabbitMQ", func(t *testing.T) { test(newSite(t, realBroker(t))) })
+	inBubble(t, func(s sandbox, _ *amqptest.Server, _ driver.Driver) { test(s) })
+	t.Run("RabbitMQ", func(t *testing.T) { test(newSandbox(t, testenv.RabbitMQ(t))) })
 }
 
 func TestANamespaceThatWasNeverDamagedRoutesPastTheBackup(t *testing.T) {
 	onBothBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		s.consumer(s.driver(), 1, 1)
 		s.consumer(s.driver(), 1, 1)
 		require.NoError(t, s.bareChannel().QueueUnbind(s.name+":queue:g:0", "#", s.name+":topics", nil))
@@ -63,9 +64,9 @@ func TestSubscriptionsOutliveDamage(t *testing.T) {
 	}
 	all := []string{"sole", "split", "private"}
 	for name, c := range map[string]struct {
-		damage  func(ch *amqp.Channel, ns string) error
-		mending time.Duration
-		logged  []string
+		damage     func(ch *amqp.Channel, ns string) error
+		repairTime time.Duration
+		logged     []string
 	}{
 		"topics":         {deleting("topics"), 0, all},
 		"every exchange": {deleting("topics", "backup", "direct", "settings:sole", "shards:split", "unsharded:split"), 0, all},
@@ -86,7 +87,7 @@ func TestSubscriptionsOutliveDamage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s := newBubbleSite(t, amqptest.NewServer(t))
+				s := newBubbleSandbox(t, amqptest.NewServer(t))
 				logs, takes := map[string]*recorder.Log{}, map[string]func(int) []reading{}
 				for kind, opts := range map[string][]mq.SubscribeOption{
 					"sole": {mq.WithGroup("sole")}, "split": {mq.WithGroup("split"), mq.WithPartitions(2)}, "private": {mq.WithPrivateQueue()},
@@ -97,7 +98,7 @@ func TestSubscriptionsOutliveDamage(t *testing.T) {
 				}
 				publisher := s.bus()
 				require.NoError(t, c.damage(s.bareChannel(), s.name+":"))
-				time.Sleep(c.mending)
+				time.Sleep(c.repairTime)
 
 				var want []reading
 				for i := range 8 {
@@ -124,7 +125,7 @@ func TestSubscriptionsOutliveDamage(t *testing.T) {
 }
 
 func TestADeletionIsNoticedThoughTheExchangeIsBack(t *testing.T) {
-	s := newSite(t, realBroker(t))
+	s := newSandbox(t, testenv.RabbitMQ(t))
 	var log recorder.Log
 	m, ch := s.bus(mq.WithLogger(log.Logger())), s.bareChannel()
 	take := collect[int](s, m, "t", mq.WithGroup("g"))
@@ -138,7 +139,7 @@ func TestADeletionIsNoticedThoughTheExchangeIsBack(t *testing.T) {
 
 func TestRepairsDoNotUndoADelete(t *testing.T) {
 	for _, again := range []bool{false, true} {
-		inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
+		inBubble(t, func(s sandbox, server *amqptest.Server, d driver.Driver) {
 			idle := s.consumer(d, 2, 1) // it has not received, so the broker does not tell it
 			require.NoError(s, d.Delete(s.ctx, "g"))
 			want := driver.ErrNoQueue
@@ -155,7 +156,7 @@ func TestRepairsDoNotUndoADelete(t *testing.T) {
 }
 
 func TestAGroupWithoutItsSettingsCanBeDeleted(t *testing.T) {
-	inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
+	inBubble(t, func(s sandbox, server *amqptest.Server, d driver.Driver) {
 		require.NoError(s, s.consumer(d, 2, 1).Close(s.ctx))
 		require.NoError(s, s.bareChannel().ExchangeDelete("mq:settings:g", false, false))
 		require.NoError(s, d.Delete(s.ctx, "g"))
@@ -164,7 +165,7 @@ func TestAGroupWithoutItsSettingsCanBeDeleted(t *testing.T) {
 }
 
 func TestPublishRestoresDeletedExchanges(t *testing.T) {
-	inBubble(t, func(s site, _ *amqptest.Server, d driver.Driver) {
+	inBubble(t, func(s sandbox, _ *amqptest.Server, d driver.Driver) {
 		ch := s.bareChannel()
 		for _, msgs := range [][]driver.Message{numbered(0, 1), numbered(0, 2), {{Body: make([]byte, 2*trustedBody)}}} {
 			require.NoError(s, ch.ExchangeDelete("mq:topics", false, false))
@@ -176,12 +177,12 @@ func TestPublishRestoresDeletedExchanges(t *testing.T) {
 
 func TestAPrivateQueueThatMayHaveMissedMessagesFails(t *testing.T) {
 	private := driver.Queue{Name: "p", Patterns: []string{"#"}, Private: true, Partitions: 1, Window: 1}
-	for name, fault := range map[string]func(site, *amqptest.Server, driver.Driver){
-		"a cut":     func(_ site, server *amqptest.Server, _ driver.Driver) { server.DropConnections() },
-		"a restart": func(_ site, server *amqptest.Server, _ driver.Driver) { server.Restart() },
-		"a stall":   func(s site, _ *amqptest.Server, _ driver.Driver) { s.network.consuming().stall(time.Minute) },
+	for name, fault := range map[string]func(sandbox, *amqptest.Server, driver.Driver){
+		"a cut":     func(_ sandbox, server *amqptest.Server, _ driver.Driver) { server.DropConnections() },
+		"a restart": func(_ sandbox, server *amqptest.Server, _ driver.Driver) { server.Restart() },
+		"a stall":   func(s sandbox, _ *amqptest.Server, _ driver.Driver) { s.network.consuming().stall(time.Minute) },
 		// Only the queue's own connection may delete it, which a second consumer does when it closes.
-		"an expiry": func(s site, _ *amqptest.Server, d driver.Driver) {
+		"an expiry": func(s sandbox, _ *amqptest.Server, d driver.Driver) {
 			twin, err := d.Open(s.ctx, private)
 			require.NoError(s, err)
 			require.NoError(s, twin.Close(s.ctx))
@@ -189,7 +190,7 @@ func TestAPrivateQueueThatMayHaveMissedMessagesFails(t *testing.T) {
 	} {
 		for _, receiving := range []bool{false, true} {
 			t.Run(fmt.Sprintf("%s, receiving %t", name, receiving), func(t *testing.T) {
-				inBubble(t, func(s site, server *amqptest.Server, d driver.Driver) {
+				inBubble(t, func(s sandbox, server *amqptest.Server, d driver.Driver) {
 					c, err := d.Open(s.ctx, private)
 					require.NoError(s, err)
 					if receiving {

@@ -56,8 +56,8 @@ func withIntegers(table amqp.Table) amqp.Table {
 	return table
 }
 
-// replay recreates a layout in the site's namespace, with a plain client.
-func (s site) replay(file string) {
+// replay recreates a layout in the sandbox's namespace, with a plain client.
+func (s sandbox) replay(file string) {
 	recorded, err := os.ReadFile(file)
 	require.NoError(s, err)
 	decoder := json.NewDecoder(strings.NewReader(strings.ReplaceAll(string(recorded), `"NS:`, `"`+s.name+":")))
@@ -109,7 +109,7 @@ func read[T any](m mq.Message[T]) reading {
 }
 
 // collect subscribes, and returns a function that waits for the next n messages.
-func collect[T any](s site, m *mq.MQ, pattern string, opts ...mq.SubscribeOption) (take func(n int) []reading) {
+func collect[T any](s sandbox, m *mq.MQ, pattern string, opts ...mq.SubscribeOption) (take func(n int) []reading) {
 	got := make(chan reading, 1000)
 	_, err := m.Subscribe(pattern, func(m mq.Message[T]) { got <- read(m) }, opts...)
 	require.NoError(s, err)
@@ -123,7 +123,7 @@ func collect[T any](s site, m *mq.MQ, pattern string, opts ...mq.SubscribeOption
 
 func TestDataOf34c09ccOpensWhole(t *testing.T) {
 	onAllBrokers(t, func(t *testing.T, url string) {
-		s := newSite(t, url)
+		s := newSandbox(t, url)
 		s.replay("testdata/34c09cc.json")
 		m := s.bus()
 

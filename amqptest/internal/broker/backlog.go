@@ -113,12 +113,12 @@ func (b *quorumBacklog) push(e *entry) {
 }
 
 func (b *quorumBacklog) pop() *entry {
-	lane := b.next()
-	if lane != &b.returned {
+	fifo := b.next()
+	if fifo != &b.returned {
 		b.turns++
 	}
-	e := (*lane)[0]
-	(*lane)[0], *lane = nil, (*lane)[1:]
+	e := (*fifo)[0]
+	(*fifo)[0], *fifo = nil, (*fifo)[1:]
 	return e
 }
 

@@ -17,7 +17,8 @@ import (
 // VirtualHost is the name of the only virtual host.
 const VirtualHost = "/"
 
-// Broker holds the exchanges and queues.
+// Broker holds the exchanges and queues. Its one lock guards them and all that hangs on them, the
+// state of connections included, since one message can pass through any number of those.
 type Broker struct {
 	// Release never changes.
 	Release Release

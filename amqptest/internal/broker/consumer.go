@@ -57,7 +57,7 @@ func (q *Queue) Consume(spec ConsumerSpec) (*Consumer, error) {
 		c.Prefetch = cmp.Or(c.Prefetch, quorumPrefetch)
 	}
 	q.consumers = append(q.consumers, c)
-	q.lineUp(c)
+	q.enqueueConsumer(c)
 	q.elect()
 	q.Touch()
 	q.wake()
@@ -134,7 +134,7 @@ func (c *Consumer) Cancel() {
 func (c *Consumer) Resume() {
 	if c.parked && c.ready() {
 		c.parked = false
-		c.queue.lineUp(c)
+		c.queue.enqueueConsumer(c)
 		c.queue.wake()
 	}
 }
@@ -158,7 +158,7 @@ func (q *Queue) deliverHead() bool {
 		c.Sink.Deliver(c, q.checkOut(q.take(), c, c.NoAck))
 		// A classic queue notices that a consumer is busy only at its next turn.
 		if c.parked = q.Type == Quorum && !c.ready(); !c.parked {
-			q.lineUp(c)
+			q.enqueueConsumer(c)
 		}
 		return true
 	}
@@ -177,8 +177,8 @@ func (q *Queue) turn() int {
 	return -1
 }
 
-// lineUp puts c behind the others of its priority.
-func (q *Queue) lineUp(c *Consumer) {
+// enqueueConsumer puts c behind the others of its priority.
+func (q *Queue) enqueueConsumer(c *Consumer) {
 	place := len(q.rotation)
 	for place > 0 && q.rotation[place-1].priority < c.priority {
 		place--

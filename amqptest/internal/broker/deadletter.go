@@ -47,7 +47,7 @@ func (q *Queue) deadLetter(e *entry, reason string) {
 	if q.deadLetterExchange == nil {
 		return
 	}
-	letter := &heldLetter{message: q.obituary(e.message, reason)}
+	letter := &heldLetter{message: q.deadLetterOf(e.message, reason)}
 	letter.message.failures += e.failures
 	q.broker.later(func() {
 		if !q.forward(letter) && q.holdsDeadLetters && !q.stopped {
@@ -56,8 +56,8 @@ func (q *Queue) deadLetter(e *entry, reason string) {
 	})
 }
 
-// obituary returns the message that goes on in m's stead.
-func (q *Queue) obituary(m *Message, reason string) *Message {
+// deadLetterOf returns the message that goes on in m's stead.
+func (q *Queue) deadLetterOf(m *Message, reason string) *Message {
 	latest := death{
 		queue: q.Name, reason: reason, at: time.Now().Truncate(time.Second),
 		exchange: m.Exchange, keys: m.keys[:len(m.keys)-m.hidden], expiration: m.Expiration,

@@ -15,6 +15,7 @@ import (
 	"github.com/mq/mq/amqptest"
 	"github.com/mq/mq/amqptest/internal/wire"
 	"github.com/mq/mq/amqptest/internal/wiretest"
+	"github.com/mq/mq/internal/testenv"
 )
 
 // scenario drives both servers in lockstep.
@@ -44,19 +45,10 @@ type connection struct {
 	closed   bool
 }
 
-func rabbitURL(t testing.TB) string {
-	url := os.Getenv("AMQP_URL")
-	if url == "" {
-		require.NotEqual(t, "true", os.Getenv("CI"), "AMQP_URL must name a RabbitMQ")
-		t.Skip("set AMQP_URL to compare with RabbitMQ; scripts/rabbitmq starts one")
-	}
-	return url
-}
-
 // begin starts a scenario, and opens its first channel.
 func begin(t *testing.T) (*scenario, *channel) {
 	t.Parallel()
-	uri, err := amqp.ParseURI(rabbitURL(t))
+	uri, err := amqp.ParseURI(testenv.RabbitMQ(t))
 	require.NoError(t, err)
 	s := &scenario{T: t, standIn: amqptest.NewServer(t), rabbit: uri, prefix: "parity." + rand.Text()[:8] + "."}
 	s.observer = newObserver(t, uri)

@@ -165,7 +165,7 @@ func (ch *channel) recover(requeue, noWait bool) error {
 		return wire.NotImplemented.Errorf("requeue=false")
 	}
 	ch.settleAll(broker.Requeue)
-	return ch.conclude(nil, noWait, wire.BasicRecoverOk{})
+	return ch.finish(nil, noWait, wire.BasicRecoverOk{})
 }
 
 func (ch *channel) settleAll(outcome broker.Outcome) {

@@ -5,6 +5,7 @@ import (
 	"github.com/mq/mq/amqptest/internal/wire"
 )
 
+// A channel has a client's consumers, unsettled deliveries and unfinished publish, under the broker's lock.
 type channel struct {
 	conn    *connection
 	broker  *broker.Broker
@@ -176,10 +177,10 @@ func (ch *channel) sendMessage(m wire.Method, message *broker.Message) {
 }
 
 // reply ends a handler that has succeeded.
-func (ch *channel) reply(m wire.Method) error { return ch.conclude(nil, false, m) }
+func (ch *channel) reply(m wire.Method) error { return ch.finish(nil, false, m) }
 
-// conclude ends a handler: it passes on err, or else sends ok unless the client does not wait for it.
-func (ch *channel) conclude(err error, noWait bool, ok wire.Method) error {
+// finish ends a handler: it passes on err, or else sends ok unless the client does not wait for it.
+func (ch *channel) finish(err error, noWait bool, ok wire.Method) error {
 	if err == nil && !noWait {
 		ch.send(ok)
 	}

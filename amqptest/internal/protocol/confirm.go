@@ -7,7 +7,7 @@ func (ch *channel) selectConfirms(m wire.ConfirmSelect) error {
 		return wire.PreconditionFailed.Errorf("cannot switch from tx to confirm mode")
 	}
 	ch.confirming = true
-	return ch.conclude(nil, m.NoWait, wire.ConfirmSelectOk{})
+	return ch.finish(nil, m.NoWait, wire.ConfirmSelectOk{})
 }
 
 func (ch *channel) enqueueAndConfirm(p routed) {

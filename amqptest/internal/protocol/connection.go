@@ -29,6 +29,8 @@ const (
 	closing // it holds nothing in the broker any more
 )
 
+// A connection is one client, with its channels. One goroutine reads its socket and another writes,
+// each without the broker's lock, so that a slow client holds up nobody. That lock guards the rest.
 type connection struct {
 	*Host
 	socket net.Conn

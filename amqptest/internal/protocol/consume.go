@@ -34,7 +34,7 @@ func (ch *channel) consume(m wire.BasicConsume) error {
 		return err
 	}
 	ch.consumers = append(ch.consumers, c)
-	return ch.conclude(nil, m.NoWait, wire.BasicConsumeOk{ConsumerTag: c.Tag})
+	return ch.finish(nil, m.NoWait, wire.BasicConsumeOk{ConsumerTag: c.Tag})
 }
 
 func (ch *channel) subscribe(queue string, spec broker.ConsumerSpec) (*broker.Consumer, error) {
@@ -64,7 +64,7 @@ func (ch *channel) cancel(m wire.BasicCancel) error {
 		ch.forget(c)
 		c.Cancel()
 	}
-	return ch.conclude(nil, m.NoWait, wire.BasicCancelOk{ConsumerTag: m.ConsumerTag})
+	return ch.finish(nil, m.NoWait, wire.BasicCancelOk{ConsumerTag: m.ConsumerTag})
 }
 
 func (ch *channel) get(m wire.BasicGet) error {
@@ -74,7 +74,7 @@ func (ch *channel) get(m wire.BasicGet) error {
 	}
 	d, err := q.Get(m.NoAck)
 	if d == nil {
-		return ch.conclude(err, false, wire.BasicGetEmpty{})
+		return ch.finish(err, false, wire.BasicGetEmpty{})
 	}
 	message := d.Message()
 	ch.sendMessage(wire.BasicGetOk{Envelope: ch.envelope(d, message, m.NoAck), Messages: uint32(q.Len())}, message)

@@ -13,7 +13,8 @@ import (
 	"github.com/mq/mq/amqptest/internal/wire"
 )
 
-// Host serves connections. Its methods are safe for concurrent use.
+// Host serves connections, and has the faults that a test has asked for. Its methods are safe for
+// concurrent use, since they take the broker's lock.
 type Host struct {
 	broker    *broker.Broker
 	onPublish func(*broker.Message)

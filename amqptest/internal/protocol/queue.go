@@ -9,7 +9,7 @@ import (
 
 func (ch *channel) declareQueue(m wire.QueueDeclare) error {
 	if broker.IsReplyAddress(m.Queue) {
-		return ch.conclude(ch.broker.CheckReplyAddress(m.Queue), m.NoWait, wire.QueueDeclareOk{Queue: m.Queue, Consumers: 1})
+		return ch.finish(ch.broker.CheckReplyAddress(m.Queue), m.NoWait, wire.QueueDeclareOk{Queue: m.Queue, Consumers: 1})
 	}
 	q, err := ch.findOrCreateQueue(m)
 	if err != nil {
@@ -17,7 +17,7 @@ func (ch *channel) declareQueue(m wire.QueueDeclare) error {
 	}
 	q.Touch()
 	ch.lastQueue = q.Name
-	return ch.conclude(nil, m.NoWait, wire.QueueDeclareOk{
+	return ch.finish(nil, m.NoWait, wire.QueueDeclareOk{
 		Queue: q.Name, Messages: uint32(q.Len()), Consumers: uint32(q.ReportedConsumers()),
 	})
 }
@@ -40,7 +40,7 @@ func (ch *channel) bindQueue(m wire.QueueBind) error {
 	if err != nil {
 		return err
 	}
-	return ch.conclude(ch.broker.Bind(spec, &ch.conn.owner), m.NoWait, wire.QueueBindOk{})
+	return ch.finish(ch.broker.Bind(spec, &ch.conn.owner), m.NoWait, wire.QueueBindOk{})
 }
 
 func (ch *channel) unbindQueue(m wire.QueueUnbind) error {
@@ -50,7 +50,7 @@ func (ch *channel) unbindQueue(m wire.QueueUnbind) error {
 	if err != nil {
 		return err
 	}
-	return ch.conclude(ch.broker.Unbind(spec, &ch.conn.owner), false, wire.QueueUnbindOk{})
+	return ch.finish(ch.broker.Unbind(spec, &ch.conn.owner), false, wire.QueueUnbindOk{})
 }
 
 // queueBinding fills in an empty queue name, and then an empty key too.
@@ -67,7 +67,7 @@ func (ch *channel) purgeQueue(m wire.QueuePurge) error {
 	if err != nil {
 		return err
 	}
-	return ch.conclude(nil, m.NoWait, wire.QueuePurgeOk{Messages: uint32(q.Purge())})
+	return ch.finish(nil, m.NoWait, wire.QueuePurgeOk{Messages: uint32(q.Purge())})
 }
 
 func (ch *channel) deleteQueue(m wire.QueueDelete) error {
@@ -76,7 +76,7 @@ func (ch *channel) deleteQueue(m wire.QueueDelete) error {
 		return err
 	}
 	messages, err := ch.broker.DeleteQueue(broker.CleanName(name), &ch.conn.owner, m.IfUnused, m.IfEmpty)
-	return ch.conclude(err, m.NoWait, wire.QueueDeleteOk{Messages: uint32(messages)})
+	return ch.finish(err, m.NoWait, wire.QueueDeleteOk{Messages: uint32(messages)})
 }
 
 func (ch *channel) queue(name string) (*broker.Queue, error) {

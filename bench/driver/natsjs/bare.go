@@ -18,7 +18,7 @@ type bareClient struct {
 	js      jetstream.JetStream
 	partial bool
 	reader  jetstream.ConsumeContext
-	lanes   []chan job
+	shards  []chan job
 	workers sync.WaitGroup
 	failure firstError
 }
@@ -126,16 +126,16 @@ func (c *bareClient) Consumer(_ context.Context, concurrency int, handle func(or
 	dispatch := work
 	if concurrency > 1 {
 		for range concurrency {
-			lane := make(chan job, 64)
-			c.lanes = append(c.lanes, lane)
+			shard := make(chan job, 64)
+			c.shards = append(c.shards, shard)
 			c.workers.Go(func() {
-				for j := range lane {
+				for j := range shard {
 					work(j)
 				}
 			})
 		}
-		// The multiplier keeps a lane from getting only the slow orders, or only the quick ones.
-		dispatch = func(j job) { c.lanes[uint64(j.order.Customer)*0x9E3779B97F4A7C15>>32%uint64(concurrency)] <- j }
+		// The multiplier keeps a shard from getting only the slow orders, or only the quick ones.
+		dispatch = func(j job) { c.shards[uint64(j.order.Customer)*0x9E3779B97F4A7C15>>32%uint64(concurrency)] <- j }
 	}
 	consumer, err := c.js.Consumer(context.Background(), streamName, group)
 	return func() (err error) {
@@ -153,8 +153,8 @@ func (c *bareClient) Close() error {
 		c.reader.Drain()
 		<-c.reader.Closed()
 	}
-	for _, lane := range c.lanes {
-		close(lane)
+	for _, shard := range c.shards {
+		close(shard)
 	}
 	c.workers.Wait()
 	defer c.js.Conn().Close()

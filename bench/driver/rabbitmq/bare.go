@@ -14,7 +14,7 @@ import (
 // confirms on one channel, a deep prefetch, and a plain pool of workers, which keeps no key order.
 // A lone worker acknowledges many messages at a time.
 type bare struct {
-	site
+	sandbox
 	row
 	fail                  func(error)
 	publishing, consuming *amqp.Connection
@@ -24,8 +24,8 @@ type bare struct {
 
 const prefetch = 2048
 
-func openBare(s site, r row, fail func(error)) (_ client, err error) {
-	b := &bare{site: s, row: r, fail: fail, channels: make(chan *amqp.Channel, max(r.Publishers, 1))}
+func openBare(s sandbox, r row, fail func(error)) (_ client, err error) {
+	b := &bare{sandbox: s, row: r, fail: fail, channels: make(chan *amqp.Channel, max(r.Publishers, 1))}
 	if b.publishing, err = amqp.Dial(s.url); err != nil {
 		return nil, err
 	}

@@ -50,11 +50,11 @@ func table(url string) driverbench.Table {
 
 // An opener's client publishes persistent messages, each batch all or nothing. Its goroutines report
 // their errors to fail.
-type opener func(s site, r row, fail func(error)) (client, error)
+type opener func(s sandbox, r row, fail func(error)) (client, error)
 
 func contender(name, url string, open opener) driverbench.Contender {
 	return driverbench.Contender{Name: name, Run: func(ctx context.Context, r row) (_ time.Duration, err error) {
-		s := site{url, "bench" + rand.Text()}
+		s := sandbox{url, "bench" + rand.Text()}
 		remove, err := s.declare()
 		if err != nil {
 			return 0, fmt.Errorf("the broker at AMQP_URL: %w", err)
@@ -70,7 +70,7 @@ func contender(name, url string, open opener) driverbench.Contender {
 	}}
 }
 
-func openMQ(s site, _ row, _ func(error)) (client, error) {
+func openMQ(s sandbox, _ row, _ func(error)) (client, error) {
 	d, err := rabbitmq.Open(context.Background(), s.url, rabbitmq.WithNamespace(s.namespace))
 	if err != nil {
 		return nil, err
@@ -78,14 +78,14 @@ func openMQ(s site, _ row, _ func(error)) (client, error) {
 	return driverbench.OpenBus(context.Background(), d)
 }
 
-// A site is a run's own topic exchange and quorum queue, named as the driver would.
-type site struct{ url, namespace string }
+// A sandbox is a run's own topic exchange and quorum queue, named as the driver would.
+type sandbox struct{ url, namespace string }
 
-func (s site) exchange() string { return s.namespace + ":topics" }
-func (s site) queue() string    { return s.namespace + ":queue:" + group + ":0" }
+func (s sandbox) exchange() string { return s.namespace + ":topics" }
+func (s sandbox) queue() string    { return s.namespace + ":queue:" + group + ":0" }
 
 // declare makes the exchange, and returns a function that removes all that a contender adds.
-func (s site) declare() (remove func() error, err error) {
+func (s sandbox) declare() (remove func() error, err error) {
 	conn, err := amqp.Dial(s.url)
 	if err != nil {
 		return nil, err
@@ -104,7 +104,7 @@ func (s site) declare() (remove func() error, err error) {
 }
 
 // declareQueue makes a peer's queue.
-func (s site) declareQueue(ch *amqp.Channel) error {
+func (s sandbox) declareQueue(ch *amqp.Channel) error {
 	if _, err := ch.QueueDeclare(s.queue(), true, false, false, false, amqp.Table{"x-queue-type": "quorum"}); err != nil {
 		return err
 	}

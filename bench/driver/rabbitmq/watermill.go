@@ -13,10 +13,10 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 )
 
-// mill is Watermill's adapter at its fastest: no router, a pooled channel for each publisher, and a
+// watermillClient is Watermill's adapter at its fastest: no router, a pooled channel for each publisher, and a
 // deep prefetch. A subscription handles one message at a time, so there is one for each handler,
 // which keeps no key order.
-type mill struct {
+type watermillClient struct {
 	handlers   int
 	fail       func(error)
 	publisher  *adapter.Publisher
@@ -33,7 +33,7 @@ func (declared) BuildTopology(*amqp.Channel, adapter.BuildTopologyParams, adapte
 	return nil
 }
 
-func openWatermill(s site, r row, fail func(error)) (_ client, err error) {
+func openWatermill(s sandbox, r row, fail func(error)) (_ client, err error) {
 	config := adapter.NewDurableQueueConfig(s.url)
 	config.Exchange = adapter.ExchangeConfig{GenerateName: adapter.GenerateExchangeNameConstant(s.exchange()), Type: amqp.ExchangeTopic, Durable: true}
 	config.Queue.GenerateName = adapter.GenerateQueueNameConstant(s.queue())
@@ -42,7 +42,7 @@ func openWatermill(s site, r row, fail func(error)) (_ client, err error) {
 	config.Publish.Transactional, config.Publish.ConfirmDelivery = r.Batch > 1, r.Batch == 1
 	config.Consume.Qos.PrefetchCount = max(prefetch/max(r.Handlers, 1), 4)
 
-	m := &mill{handlers: r.Handlers, fail: fail}
+	m := &watermillClient{handlers: r.Handlers, fail: fail}
 	if m.publisher, err = adapter.NewPublisher(config, watermill.NopLogger{}); err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func openWatermill(s site, r row, fail func(error)) (_ client, err error) {
 	return m, s.declareQueue(ch)
 }
 
-func (m *mill) Publish(_ context.Context, orders []order) error {
+func (m *watermillClient) Publish(_ context.Context, orders []order) error {
 	var msgs []*message.Message
 	for _, o := range orders {
 		body, err := msgpack.Marshal(&o)
@@ -70,11 +70,11 @@ func (m *mill) Publish(_ context.Context, orders []order) error {
 	return m.publisher.Publish(topic, msgs...)
 }
 
-func (m *mill) Consumer(_ context.Context, _ int, handle func(order)) (func() error, error) {
+func (m *watermillClient) Consumer(_ context.Context, _ int, handle func(order)) (func() error, error) {
 	return func() error { return m.subscribe(handle) }, nil
 }
 
-func (m *mill) subscribe(handle func(order)) error {
+func (m *watermillClient) subscribe(handle func(order)) error {
 	for range m.handlers {
 		msgs, err := m.subscriber.Subscribe(context.Background(), topic)
 		if err != nil {
@@ -94,7 +94,7 @@ func (m *mill) subscribe(handle func(order)) error {
 	return nil
 }
 
-func (m *mill) Close() error {
+func (m *watermillClient) Close() error {
 	defer m.workers.Wait()
 	return errors.Join(m.subscriber.Close(), m.publisher.Close())
 }

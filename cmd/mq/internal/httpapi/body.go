@@ -27,7 +27,7 @@ var (
 func (c *call) decode(v any) error {
 	return c.useBody(func(text []byte) error {
 		if len(text) == 0 {
-			return mistake{io.EOF}
+			return badRequest{io.EOF}
 		}
 		return unmarshal(text, v)
 	})
@@ -78,7 +78,7 @@ func (c *call) readBody(into *bytes.Buffer) error {
 	}
 	switch {
 	case err != nil:
-		return mistakef("reading the body: %w", err)
+		return badRequestf("reading the body: %w", err)
 	case into.Len() > maxBody:
 		return errTooLarge
 	}

@@ -58,14 +58,14 @@ func noBody(parameters ...string) input   { return input{false, parameters} }
 func (c *call) accept(in input) (err error) {
 	if c.URL.RawQuery != "" {
 		if c.query, err = url.ParseQuery(c.URL.RawQuery); err != nil {
-			return mistakef("the query is malformed: %w", err)
+			return badRequestf("the query is malformed: %w", err)
 		}
 		for _, name := range slices.Sorted(maps.Keys(c.query)) {
 			switch values := c.query[name]; {
 			case !slices.Contains(in.parameters, name):
 				return unknown("parameter", name, in.parameters)
 			case len(values) > 1:
-				return mistakef("the parameter %q is given twice", name)
+				return badRequestf("the parameter %q is given twice", name)
 			}
 		}
 	}
@@ -105,7 +105,7 @@ func (c *call) limit(fallback int) (int, error) {
 	}
 	limit, err := strconv.Atoi(c.query.Get("limit"))
 	if err != nil || limit < 1 || limit > service.MaxBatch {
-		return 0, mistakef("limit must be a number from 1 to %d", service.MaxBatch)
+		return 0, badRequestf("limit must be a number from 1 to %d", service.MaxBatch)
 	}
 	return limit, nil
 }

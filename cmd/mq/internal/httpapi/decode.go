@@ -31,7 +31,7 @@ type list interface{ limit() int }
 // unmarshal decodes text, which is one JSON value, into what v points to.
 func unmarshal(text []byte, v any) error {
 	if !utf8.Valid(text) {
-		return mistakef("the body is not UTF-8")
+		return badRequestf("the body is not UTF-8")
 	}
 	d := decoder{json.NewDecoder(bytes.NewReader(text)), text}
 	err := d.value(reflect.ValueOf(v).Elem(), "", false)
@@ -39,9 +39,9 @@ func unmarshal(text []byte, v any) error {
 		return nil
 	}
 	if !json.Valid(text) {
-		return mistakef("the body is not JSON: %w", json.Unmarshal(text, new(struct{})))
+		return badRequestf("the body is not JSON: %w", json.Unmarshal(text, new(struct{})))
 	}
-	return mistake{err}
+	return badRequest{err}
 }
 
 // rest returns the text from the next value on.
@@ -151,9 +151,9 @@ func namesOf(fields []field) (names []string) {
 // unknown refuses a field or parameter, and says which there are.
 func unknown(what, name string, known []string) error {
 	if len(known) == 0 {
-		return mistakef("unknown %s %q; this route takes none", what, name)
+		return badRequestf("unknown %s %q; this route takes none", what, name)
 	}
-	return mistakef("unknown %s %q; the known ones are: %s", what, name, strings.Join(known, ", "))
+	return badRequestf("unknown %s %q; the known ones are: %s", what, name, strings.Join(known, ", "))
 }
 
 func describe(place string) string {

@@ -19,7 +19,7 @@ func Guard(token string, next http.Handler) http.Handler {
 			refuse(w, http.StatusForbidden, "requests from other sites' pages are refused")
 		case token == "" && !isLoopbackHost(r.Host):
 			refuse(w, http.StatusForbidden, "the Host must be localhost or a loopback address, unless the service has a token")
-		case token != "" && !bears(r, want):
+		case token != "" && !offersToken(r, want):
 			w.Header().Set("WWW-Authenticate", challenge(r))
 			refuse(w, http.StatusUnauthorized, "send the service's token as Authorization: Bearer TOKEN")
 		default:
@@ -51,8 +51,8 @@ func isLoopbackHost(hostport string) bool {
 	return err == nil && ip.IsLoopback()
 }
 
-// bears compares digests, so that its time says nothing of the token, not even its length.
-func bears(r *http.Request, want [sha256.Size]byte) bool {
+// offersToken compares digests, so that its time says nothing of the token, not even its length.
+func offersToken(r *http.Request, want [sha256.Size]byte) bool {
 	got := sha256.Sum256([]byte(strings.TrimSpace(offeredToken(r))))
 	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }

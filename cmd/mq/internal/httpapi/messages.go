@@ -48,7 +48,7 @@ func detailsOf(msg service.Message) details {
 func read(c *call, sub *service.Subscriber) (any, error) {
 	wait, err := time.ParseDuration(c.query.Get("timeout"))
 	if err != nil || wait <= 0 {
-		return nil, mistakef("timeout must be a positive duration with its unit, such as timeout=5s")
+		return nil, badRequestf("timeout must be a positive duration with its unit, such as timeout=5s")
 	}
 	limit, err := c.limit(defaultReadLimit)
 	if err != nil {
@@ -56,7 +56,7 @@ func read(c *call, sub *service.Subscriber) (any, error) {
 	}
 	detailed, err := strconv.ParseBool(c.query.Get("details"))
 	if err != nil && c.query.Has("details") {
-		return nil, mistakef("details must be true or false")
+		return nil, badRequestf("details must be true or false")
 	}
 	msgs, err := sub.Read(c.Context(), limit, min(wait, maxWait), &c.replyShare)
 	return stream(func(send func(element) error) error {
@@ -77,7 +77,7 @@ func read(c *call, sub *service.Subscriber) (any, error) {
 func (c *call) lease() (service.LeaseRef, error) {
 	ref := service.LeaseRef{ID: c.PathValue("id"), Receipt: c.query.Get("receipt")}
 	if ref.Receipt == "" && c.query.Has("receipt") {
-		return ref, mistakef("receipt is empty; a read gives one with details=true")
+		return ref, badRequestf("receipt is empty; a read gives one with details=true")
 	}
 	return ref, nil
 }

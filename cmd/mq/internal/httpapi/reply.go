@@ -48,12 +48,12 @@ func refuse(w http.ResponseWriter, status int, cause string) {
 	reply(w, status, envelope{Message: "failure", Error: cause})
 }
 
-// A mistake is a request that is not well formed.
-type mistake struct{ error }
+// A badRequest is a request that is not well formed.
+type badRequest struct{ error }
 
-func (m mistake) Unwrap() error { return m.error }
+func (m badRequest) Unwrap() error { return m.error }
 
-func mistakef(format string, args ...any) error { return mistake{fmt.Errorf(format, args...)} }
+func badRequestf(format string, args ...any) error { return badRequest{fmt.Errorf(format, args...)} }
 
 // refusals are the errors that are the client's doing, with the envelope's message for each.
 var refusals = []struct {
@@ -78,7 +78,7 @@ var refusals = []struct {
 }
 
 func (c *call) fail(w http.ResponseWriter, err error) {
-	if _, ok := errors.AsType[mistake](err); ok {
+	if _, ok := errors.AsType[badRequest](err); ok {
 		refuse(w, http.StatusBadRequest, err.Error())
 		return
 	}

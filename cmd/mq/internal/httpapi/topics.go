@@ -43,7 +43,7 @@ func (requests subscriberRequests) specs() (specs []service.Spec, err error) {
 	specs = make([]service.Spec, len(requests))
 	for i, r := range requests {
 		if specs[i], err = r.spec(); err != nil {
-			return nil, mistakef("the subscriber %.64q: %w", r.Name, err)
+			return nil, badRequestf("the subscriber %.64q: %w", r.Name, err)
 		}
 	}
 	return specs, nil

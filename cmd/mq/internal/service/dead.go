@@ -18,7 +18,7 @@ type DeadLetter struct {
 
 // EachDeadLetter calls f with up to limit of the subscriber's dead letters, oldest first, until it fails.
 func (sub *Subscriber) EachDeadLetter(ctx context.Context, limit int, f func(DeadLetter) error) error {
-	for stored, err := range sub.service.ledger.eachLetter(ctx, sub.queue) {
+	for stored, err := range sub.service.ackIndex.eachLetter(ctx, sub.queue) {
 		if err != nil {
 			return err
 		}
@@ -40,18 +40,18 @@ func (sub *Subscriber) EachDeadLetter(ctx context.Context, limit int, f func(Dea
 // Redrive puts the oldest dead letter with this id, or for "" all, at the end of the subscriber's
 // queue with their attempts reset. It returns their number.
 func (sub *Subscriber) Redrive(ctx context.Context, id string) (int, error) {
-	return sub.sort(ctx, id, sub.service.bus.Redrive)
+	return sub.takeLetters(ctx, id, sub.service.bus.Redrive)
 }
 
 // Discard removes the oldest dead letter with this id, or for "" all, and returns their number.
 func (sub *Subscriber) Discard(ctx context.Context, id string) (int, error) {
-	return sub.sort(ctx, id, sub.service.bus.Discard)
+	return sub.takeLetters(ctx, id, sub.service.bus.Discard)
 }
 
-// sort runs one action at a time, so that each letter is counted once and few are in memory.
-func (sub *Subscriber) sort(ctx context.Context, id string, act letters.Action) (n int, err error) {
+// takeLetters runs one action at a time, so that each letter is counted once and few are in memory.
+func (sub *Subscriber) takeLetters(ctx context.Context, id string, act letters.Action) (n int, err error) {
 	s := sub.service
-	err = inTurn(ctx, s.sorting, func(ctx context.Context) error {
+	err = inTurn(ctx, s.takingLetters, func(ctx context.Context) error {
 		if id == "" {
 			result, err := letters.All(ctx, s.bus, sub.queue, act)
 			if n = result.Done; err == nil && len(result.Skipped) > 0 {
@@ -70,7 +70,7 @@ func (sub *Subscriber) sort(ctx context.Context, id string, act letters.Action) 
 }
 
 func (sub *Subscriber) deadLetter(ctx context.Context, id string) (*mq.DeadLetter, error) {
-	for stored, err := range sub.service.ledger.eachLetter(ctx, sub.queue) {
+	for stored, err := range sub.service.ackIndex.eachLetter(ctx, sub.queue) {
 		if err != nil {
 			return nil, err
 		}

@@ -37,22 +37,22 @@ func (l *lease) wasReturned() bool {
 // giveBack ends a lease without using an attempt. It does not matter if it has ended.
 func (l *lease) giveBack() { _ = l.nack(mq.Defer(0)) }
 
-// giveBack does the same for a delivery that has not been lent.
+// giveBack does the same for a delivery that has not been leased.
 func giveBack(d *delivery) { _ = d.Nack(mq.Defer(0)) }
 
-// lend records a lease. It returns nil, and settles d, if a client has acknowledged the message
-// already or it is from an earlier hold.
-func (h *hold) lend(d *delivery) *lease {
-	previous := h.latest(d.ID())
+// startLease records a lease. It returns nil, and settles d, if a client has acknowledged the message
+// already or it is from an earlier session.
+func (sess *session) startLease(d *delivery) *lease {
+	previous := sess.latest(d.ID())
 	lapsed := previous != nil && !previous.wasReturned()
 	l := &lease{delivery: d, receipt: strconv.FormatUint(rand.Uint64(), 36)}
-	h.mu.Lock()
-	e := h.byID[d.ID()]
+	sess.mu.Lock()
+	e := sess.byID[d.ID()]
 	wanted := e != nil && e.removal == nil
 	if wanted {
 		e.lease, e.lapsed = l, e.lapsed || lapsed
 	}
-	h.mu.Unlock()
+	sess.mu.Unlock()
 	switch {
 	case wanted:
 		return l
@@ -65,10 +65,10 @@ func (h *hold) lend(d *delivery) *lease {
 }
 
 // latest returns a message's latest lease, which may be over, or nil.
-func (h *hold) latest(id string) *lease {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if e := h.byID[id]; e != nil {
+func (sess *session) latest(id string) *lease {
+	sess.mu.Lock()
+	defer sess.mu.Unlock()
+	if e := sess.byID[id]; e != nil {
 		return e.lease
 	}
 	return nil
@@ -76,10 +76,10 @@ func (h *hold) latest(id string) *lease {
 
 // leaseOf returns the lease that ref names, if that is the latest. An id alone names it only while
 // no other reader can think that it holds the message.
-func (h *hold) leaseOf(ref LeaseRef) (*lease, error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	switch e := h.byID[ref.ID]; {
+func (sess *session) leaseOf(ref LeaseRef) (*lease, error) {
+	sess.mu.Lock()
+	defer sess.mu.Unlock()
+	switch e := sess.byID[ref.ID]; {
 	case e == nil || e.lease == nil:
 		return nil, ErrNotLeased
 	case e.outdates(ref):

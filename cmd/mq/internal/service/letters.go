@@ -12,16 +12,16 @@ import (
 // LetterPageBytes is about how much of the dead letters one request has in memory.
 const LetterPageBytes = 8 << 20
 
-// chosenLetter is the key, in a context, of the one letter that the ledger is to list.
+// chosenLetter is the key, in a context, of the one letter that the ackIndex is to list.
 type chosenLetter struct{}
 
 // Letters implements driver.Driver. It ends with the letter that takes it to LetterPageBytes.
-func (l *ledger) Letters(ctx context.Context, subscription string, limit int) (page []driver.Letter, _ error) {
+func (index *ackIndex) Letters(ctx context.Context, subscription string, limit int) (page []driver.Letter, _ error) {
 	if chosen, ok := ctx.Value(chosenLetter{}).(driver.Letter); ok {
 		return []driver.Letter{chosen}, nil
 	}
 	size := 0
-	for letter, err := range l.eachLetter(ctx, subscription) {
+	for letter, err := range index.eachLetter(ctx, subscription) {
 		if err != nil {
 			return nil, err
 		}
@@ -43,11 +43,11 @@ func (s *Service) openLetter(ctx context.Context, stored driver.Letter) (*mq.Dea
 }
 
 // eachLetter yields a subscription's letters, oldest first, and has one page in memory at a time.
-func (l *ledger) eachLetter(ctx context.Context, subscription string) iter.Seq2[driver.Letter, error] {
+func (index *ackIndex) eachLetter(ctx context.Context, subscription string) iter.Seq2[driver.Letter, error] {
 	return func(yield func(driver.Letter, error) bool) {
 		for after := (sqldb.LetterCursor{}); ; {
 			brief, cancel := context.WithTimeout(ctx, storeTimeout)
-			page, next, err := l.LettersAfter(brief, subscription, after)
+			page, next, err := index.LettersAfter(brief, subscription, after)
 			cancel()
 			if err != nil {
 				yield(driver.Letter{}, err)

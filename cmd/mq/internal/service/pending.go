@@ -17,8 +17,8 @@ import (
 
 const pendingKey = "serve/pending"
 
-// vacate readies a name for a new subscriber's queue, unless another program has something under it.
-func (s *Service) vacate(ctx context.Context, queue string) error {
+// claimName readies a name for a new subscriber's queue, unless another program has something under it.
+func (s *Service) claimName(ctx context.Context, queue string) error {
 	if s.pending[queue] { // an earlier subscriber has left it behind
 		return s.drop(ctx, queue)
 	}

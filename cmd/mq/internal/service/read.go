@@ -81,7 +81,7 @@ func (r *reading) advance(waiting context.Context) error {
 	if err != nil {
 		return err
 	}
-	h, err := r.hold()
+	sess, err := r.session()
 	if err != nil {
 		giveBack(d)
 		return err
@@ -95,7 +95,7 @@ func (r *reading) advance(waiting context.Context) error {
 		}
 		return r.share.Reserve(waiting, size)
 	}
-	switch l := h.lend(d); {
+	switch l := sess.startLease(d); {
 	case l == nil:
 	case unreadable != nil:
 		_ = l.nack(mq.Reject(unreadable)) // if the lease is over already, the next read rejects it
@@ -126,13 +126,13 @@ func (r *reading) receive(waiting context.Context) (*delivery, error) {
 }
 
 func (r *reading) expectsMore() bool {
-	h, err := r.hold()
-	return err == nil && h.hasUnpassed()
+	sess, err := r.session()
+	return err == nil && sess.hasUnpassed()
 }
 
 // confirmEmpty tells a queue that has nothing from a database that is lost.
 func (sub *Subscriber) confirmEmpty(ctx context.Context) error {
-	if _, err := sub.hold(); err != nil {
+	if _, err := sub.session(); err != nil {
 		return err
 	}
 	return sub.service.Health(ctx)

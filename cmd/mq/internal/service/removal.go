@@ -20,10 +20,10 @@ type removal struct {
 var removedByBus = new(removal)
 
 // remove takes a message out of the store, and then out of the bus.
-func (h *hold) remove(ctx context.Context, ref LeaseRef) error {
-	r, first, err := h.enlist(ref)
+func (sess *session) remove(ctx context.Context, ref LeaseRef) error {
+	r, first, err := sess.joinRemoval(ref)
 	if err != nil {
-		return cmp.Or(context.Cause(h.live), err)
+		return cmp.Or(context.Cause(sess.live), err)
 	}
 	select {
 	case <-r.done:
@@ -36,11 +36,11 @@ func (h *hold) remove(ctx context.Context, ref LeaseRef) error {
 	return r.err
 }
 
-// enlist returns the removal of a message, and whether the caller is the first to ask for it.
-func (h *hold) enlist(ref LeaseRef) (r *removal, first bool, err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	e := h.byID[ref.ID]
+// joinRemoval returns the removal of a message, and whether the caller is the first to ask for it.
+func (sess *session) joinRemoval(ref LeaseRef) (r *removal, first bool, err error) {
+	sess.mu.Lock()
+	defer sess.mu.Unlock()
+	e := sess.byID[ref.ID]
 	switch {
 	case e == nil || e.removal == removedByBus:
 		return nil, false, ErrNoMessage
@@ -48,45 +48,45 @@ func (h *hold) enlist(ref LeaseRef) (r *removal, first bool, err error) {
 		return e.removal, false, nil
 	case e.outdates(ref):
 		return nil, false, ErrStaleReceipt
-	case h.gathering == nil:
-		h.gathering = &removal{done: make(chan struct{})}
-		go h.commit(h.gathering)
+	case sess.gathering == nil:
+		sess.gathering = &removal{done: make(chan struct{})}
+		go sess.commit(sess.gathering)
 	}
-	r = h.gathering
+	r = sess.gathering
 	e.removal, r.receipts = r, append(r.receipts, e.receipt)
 	if e.lease != nil {
 		r.leases = append(r.leases, e.lease.delivery)
 	}
-	h.removed++
+	sess.removed++
 	return r, true, nil
 }
 
-func (h *hold) commit(r *removal) {
+func (sess *session) commit(r *removal) {
 	defer close(r.done)
-	h.acking.Lock()
-	h.mu.Lock()
-	h.gathering = nil
-	h.mu.Unlock()
-	r.err = h.send(h.live, r.receipts)
-	h.acking.Unlock()
+	sess.acking.Lock()
+	sess.mu.Lock()
+	sess.gathering = nil
+	sess.mu.Unlock()
+	r.err = sess.send(sess.live, r.receipts)
+	sess.acking.Unlock()
 	if r.err != nil {
 		return
 	}
 	for _, d := range r.leases {
-		_ = d.Ack() // if the lease is over, lend keeps the message from its next reader
+		_ = d.Ack() // if the lease is over, startLease keeps the message from its next reader
 	}
 }
 
-// send acknowledges messages in the store. A failure ends the hold. The caller holds h.acking.
-func (h *hold) send(ctx context.Context, receipts []driver.Receipt) error {
-	if err := context.Cause(h.live); err != nil {
+// send acknowledges messages in the store. A failure ends the session. The caller holds sess.acking.
+func (sess *session) send(ctx context.Context, receipts []driver.Receipt) error {
+	if err := context.Cause(sess.live); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	if err := h.Consumer.Ack(ctx, receipts); err != nil {
-		h.lose(fmt.Errorf("storing an acknowledgement: %w", err))
-		return context.Cause(h.live)
+	if err := sess.Consumer.Ack(ctx, receipts); err != nil {
+		sess.lose(fmt.Errorf("storing an acknowledgement: %w", err))
+		return context.Cause(sess.live)
 	}
 	return nil
 }

@@ -58,20 +58,20 @@ const (
 
 // A Service is the queue service without its HTTP. It is safe for concurrent use.
 type Service struct {
-	bus    *mq.MQ
-	store  Store
-	ledger *ledger
-	log    *slog.Logger
+	bus      *mq.MQ
+	store    Store
+	ackIndex *ackIndex
+	log      *slog.Logger
 
 	draining context.Context
 	drain    context.CancelFunc
 
-	changing chan struct{} // holds a token during a change to the catalogue
-	sorting  chan struct{} // and this one while dead letters are redriven or discarded
+	changing      chan struct{} // holds a token during a change to the catalogue
+	takingLetters chan struct{} // and this one while dead letters are redriven or discarded
 
 	pending map[string]bool // the queues of unfinished changes; under changing
 
-	mu     sync.RWMutex
+	mu     sync.RWMutex      // guards topics and their subscribers, and is never held across a call to the store
 	topics map[string]*Topic // by their name on the bus
 }
 
@@ -79,12 +79,12 @@ type Service struct {
 // fails to open. The options are for its bus.
 func Open(ctx context.Context, store Store, log *slog.Logger, opts ...mq.Option) (*Service, error) {
 	s := &Service{
-		store: store, ledger: &ledger{Store: store}, log: log, pending: make(map[string]bool),
-		changing: make(chan struct{}, 1), sorting: make(chan struct{}, 1), topics: make(map[string]*Topic),
+		store: store, ackIndex: &ackIndex{Store: store}, log: log, pending: make(map[string]bool),
+		changing: make(chan struct{}, 1), takingLetters: make(chan struct{}, 1), topics: make(map[string]*Topic),
 	}
 	s.draining, s.drain = context.WithCancel(context.Background())
 	s.bus = mq.NewMQ(append([]mq.Option{
-		mq.WithDriver(s.ledger), mq.WithLogger(log), mq.WithPublishTimeout(storeTimeout), mq.WithPublishMiddleware(unwrapOutgoing),
+		mq.WithDriver(s.ackIndex), mq.WithLogger(log), mq.WithPublishTimeout(storeTimeout), mq.WithPublishMiddleware(unwrapOutgoing),
 	}, opts...)...)
 	err := s.lock(ctx)
 	if err == nil {

@@ -23,27 +23,27 @@ const (
 // lease may have run out, or have ended with a restart. A receipt is refused only if the message has
 // been leased again since.
 func (sub *Subscriber) Ack(ctx context.Context, ref LeaseRef) error {
-	h, err := sub.hold()
+	sess, err := sub.session()
 	if err != nil {
 		return err
 	}
-	if err = h.remove(ctx, ref); errors.Is(err, ErrNoMessage) {
-		if err = sub.catchUp(ctx, h, ref.ID); err == nil {
-			err = h.remove(ctx, ref)
+	if err = sess.remove(ctx, ref); errors.Is(err, ErrNoMessage) {
+		if err = sub.catchUp(ctx, sess, ref.ID); err == nil {
+			err = sess.remove(ctx, ref)
 		}
 	}
 	return sub.explain(err)
 }
 
 // catchUp waits until the bus has fetched the message, or all that it is going to.
-func (sub *Subscriber) catchUp(ctx context.Context, h *hold, id string) error {
+func (sub *Subscriber) catchUp(ctx context.Context, sess *session, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
 	var fetched int
-	err := h.await(ctx, func() (bool, error) {
+	err := sess.await(ctx, func() (bool, error) {
 		var unacknowledged int
-		fetched, unacknowledged = h.size()
-		if fetched >= readAhead || h.has(id) {
+		fetched, unacknowledged = sess.size()
+		if fetched >= readAhead || sess.has(id) {
 			return true, nil
 		}
 		stored, err := sub.service.stored(ctx, sub.queue)
@@ -81,13 +81,13 @@ func (sub *Subscriber) Nack(ctx context.Context, ref LeaseRef, f Failure) error 
 	case f.Delay != nil:
 		outcome = mq.RetryAfter(*f.Delay, outcome)
 	}
-	return sub.withLease(ref, func(h *hold, l *lease) error {
+	return sub.withLease(ref, func(sess *session, l *lease) error {
 		if err := l.nack(outcome); err != nil || !f.Reject && l.Attempt < sub.spec.Deliveries {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 		defer cancel()
-		return h.await(ctx, func() (bool, error) { return h.latest(ref.ID) != l, context.Cause(h.live) })
+		return sess.await(ctx, func() (bool, error) { return sess.latest(ref.ID) != l, context.Cause(sess.live) })
 	})
 }
 
@@ -96,19 +96,19 @@ func (sub *Subscriber) Extend(ref LeaseRef, by time.Duration) error {
 	if by <= 0 {
 		return invalid("the duration must be positive")
 	}
-	return sub.withLease(ref, func(_ *hold, l *lease) error { return l.Extend(by) })
+	return sub.withLease(ref, func(_ *session, l *lease) error { return l.Extend(by) })
 }
 
-func (sub *Subscriber) withLease(ref LeaseRef, f func(*hold, *lease) error) error {
-	h, err := sub.hold()
+func (sub *Subscriber) withLease(ref LeaseRef, f func(*session, *lease) error) error {
+	sess, err := sub.session()
 	if err != nil {
 		return err
 	}
-	l, err := h.leaseOf(ref)
+	l, err := sess.leaseOf(ref)
 	if err != nil {
 		return err
 	}
-	if err = f(h, l); errors.Is(err, mq.ErrLeaseLost) {
+	if err = f(sess, l); errors.Is(err, mq.ErrLeaseLost) {
 		return ErrNotLeased
 	}
 	return sub.explain(err)

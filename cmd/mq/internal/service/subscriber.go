@@ -75,7 +75,7 @@ func (sub *Subscriber) explain(err error) error {
 	return err
 }
 
-func (sub *Subscriber) hold() (*hold, error) {
-	h, err := sub.service.ledger.holdOn(sub.queue)
-	return h, sub.explain(err)
+func (sub *Subscriber) session() (*session, error) {
+	sess, err := sub.service.ackIndex.sessionOn(sub.queue)
+	return sess, sub.explain(err)
 }

@@ -131,7 +131,7 @@ func (t *Topic) add(ctx context.Context, specs []Spec) (err error) {
 	queues := make([]string, len(specs))
 	for i, spec := range specs {
 		queues[i] = queueName(t.name, spec.Name)
-		if err := s.vacate(ctx, queues[i]); err != nil {
+		if err := s.claimName(ctx, queues[i]); err != nil {
 			return err
 		}
 	}

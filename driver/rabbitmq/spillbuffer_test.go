@@ -17,11 +17,11 @@ import (
 	"github.com/mq/mq/driver"
 )
 
-func TestAStashKeepsItsLimitAndEveryBody(t *testing.T) {
+func TestASpillBufferKeepsItsLimitAndEveryBody(t *testing.T) {
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)
 	const limit = 1000
-	s, random := newStash(limit, newSocket(nil)), rand.New(rand.NewPCG(1, 2))
+	s, random := newSpillBuffer(limit, newSocket(nil)), rand.New(rand.NewPCG(1, 2))
 	var held []driver.Delivery
 	bodies, files := map[driver.Receipt][]byte{}, map[*spillFile]bool{}
 	for r := range driver.Receipt(2000) {
@@ -60,7 +60,7 @@ func TestAStashKeepsItsLimitAndEveryBody(t *testing.T) {
 }
 
 func TestASpilledBodyIsEncryptedAndChecked(t *testing.T) {
-	s, d := newStash(0, newSocket(nil)), driver.Delivery{Message: driver.Message{Body: []byte("a secret")}}
+	s, d := newSpillBuffer(0, newSocket(nil)), driver.Delivery{Message: driver.Message{Body: []byte("a secret")}}
 	s.put(&d)
 	file := s.spilled[0].file.file
 	stored, err := io.ReadAll(file)
@@ -71,12 +71,12 @@ func TestASpilledBodyIsEncryptedAndChecked(t *testing.T) {
 	assert.ErrorContains(t, s.take(&d), "reading a message back")
 }
 
-func TestAStashSpillsAllOfAMessage(t *testing.T) {
+func TestASpillBufferSpillsAllOfAMessage(t *testing.T) {
 	m := driver.Message{
 		ID: "\xff", Topic: "t", Key: "k", Type: "y", ContentType: "c", Queue: "q", Due: time.Unix(1, 2).UTC(),
 		Headers: map[string]string{"h": strings.Repeat("x", 100), "": "\x00"}, Body: []byte("body"),
 	}
-	s, d := newStash(100, newSocket(nil)), driver.Delivery{Message: m, Receipt: 7}
+	s, d := newSpillBuffer(100, newSocket(nil)), driver.Delivery{Message: m, Receipt: 7}
 	s.put(&d)
 	require.Equal(t, driver.Delivery{Receipt: 7}, d)
 	require.NoError(t, s.take(&d))
@@ -84,9 +84,9 @@ func TestAStashSpillsAllOfAMessage(t *testing.T) {
 	assert.Zero(t, s.inMemory)
 }
 
-func TestAStashWithoutADiskLosesNothing(t *testing.T) {
+func TestASpillBufferWithoutADiskLosesNothing(t *testing.T) {
 	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
-	s, d := newStash(0, newSocket(nil)), driver.Delivery{Message: driver.Message{Body: []byte("body")}}
+	s, d := newSpillBuffer(0, newSocket(nil)), driver.Delivery{Message: driver.Message{Body: []byte("body")}}
 	s.put(&d)
 	require.NoError(t, s.take(&d))
 	assert.Equal(t, "body", string(d.Body))

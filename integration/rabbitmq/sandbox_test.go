@@ -18,8 +18,8 @@ import (
 	"github.com/mq/mq/internal/recorder"
 )
 
-// A site is a namespace for one test.
-type site struct {
+// A sandbox is a namespace for one test.
+type sandbox struct {
 	*testing.T
 	ctx       context.Context
 	url, name string
@@ -27,9 +27,9 @@ type site struct {
 	network   *network
 }
 
-func newSite(t *testing.T, url string) site {
+func newSandbox(t *testing.T, url string) sandbox {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	s := site{T: t, ctx: ctx, url: url, name: "t" + rand.Text(), network: new(network)}
+	s := sandbox{T: t, ctx: ctx, url: url, name: "t" + rand.Text(), network: new(network)}
 	t.Cleanup(func() {
 		cancel()
 		assert.NoError(t, removeNamespace(url, s.name))
@@ -37,7 +37,7 @@ func newSite(t *testing.T, url string) site {
 	return s
 }
 
-func (s site) driver() driver.Driver {
+func (s sandbox) driver() driver.Driver {
 	d, err := openRecording(s.ctx, s.url, s.name, s.network.option(s.server))
 	require.NoError(s, err)
 	s.Cleanup(func() { assert.NoError(s, d.Close()) })
@@ -45,13 +45,13 @@ func (s site) driver() driver.Driver {
 }
 
 // consumer opens the group g, which takes all topics.
-func (s site) consumer(d driver.Driver, partitions, window int) driver.Consumer {
+func (s sandbox) consumer(d driver.Driver, partitions, window int) driver.Consumer {
 	c, err := d.Open(s.ctx, driver.Queue{Name: "g", Patterns: []string{"#"}, Partitions: partitions, Window: window, Capacity: 1 << 16})
 	require.NoError(s, err)
 	return c
 }
 
-func (s site) receive(c driver.Consumer, n int) (got []driver.Delivery) {
+func (s sandbox) receive(c driver.Consumer, n int) (got []driver.Delivery) {
 	for len(got) < n {
 		more, err := c.Receive(s.ctx, n-len(got))
 		require.NoError(s, err, "after %d of %d messages", len(got), n)
@@ -61,7 +61,7 @@ func (s site) receive(c driver.Consumer, n int) (got []driver.Delivery) {
 }
 
 // bareChannel is what a program that knows nothing of mq would use.
-func (s site) bareChannel() *amqp.Channel {
+func (s sandbox) bareChannel() *amqp.Channel {
 	var config amqp.Config
 	if s.server != nil {
 		config.Dial = s.server.Dial
@@ -74,15 +74,15 @@ func (s site) bareChannel() *amqp.Channel {
 	return ch
 }
 
-// newBubbleSite returns the default namespace of a server in a synctest bubble.
-func newBubbleSite(t *testing.T, server *amqptest.Server) site {
+// newBubbleSandbox returns the default namespace of a server in a synctest bubble.
+func newBubbleSandbox(t *testing.T, server *amqptest.Server) sandbox {
 	ctx, cancel := context.WithTimeout(context.Background(), 24*time.Hour)
 	t.Cleanup(cancel)
-	return site{T: t, ctx: ctx, url: server.URL, name: "mq", server: server, network: new(network)}
+	return sandbox{T: t, ctx: ctx, url: server.URL, name: "mq", server: server, network: new(network)}
 }
 
 // put publishes as another program would, and waits for the confirm.
-func (s site) put(ch *amqp.Channel, exchange, key string, p amqp.Publishing) {
+func (s sandbox) put(ch *amqp.Channel, exchange, key string, p amqp.Publishing) {
 	require.NoError(s, ch.Confirm(false))
 	confirm, err := ch.PublishWithDeferredConfirm(exchange, key, false, false, p)
 	require.NoError(s, err)
@@ -90,7 +90,7 @@ func (s site) put(ch *amqp.Channel, exchange, key string, p amqp.Publishing) {
 }
 
 // awaitLoss renews as the bus does, until that fails.
-func (s site) awaitLoss(c driver.Consumer) error {
+func (s sandbox) awaitLoss(c driver.Consumer) error {
 	for start := time.Now(); time.Since(start) < 2*time.Minute; time.Sleep(renewEvery) {
 		if _, err := c.Renew(s.ctx); err != nil {
 			return err
@@ -100,7 +100,7 @@ func (s site) awaitLoss(c driver.Consumer) error {
 	return nil
 }
 
-func (s site) awaitLog(l *recorder.Log, text string) {
+func (s sandbox) awaitLog(l *recorder.Log, text string) {
 	require.Eventually(s, func() bool { return l.Count(text) > 0 }, time.Minute, 10*time.Millisecond, "the log lacks %s", text)
 }
 

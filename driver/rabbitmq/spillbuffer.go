@@ -13,17 +13,17 @@ import (
 	"github.com/mq/mq/driver"
 )
 
-// stashBytes is how many bytes of messages a consumer keeps in memory for the bus to take.
-const stashBytes = 64 << 20
+// bufferBytes is how many bytes of messages a consumer keeps in memory for the bus to take.
+const bufferBytes = 64 << 20
 
-// A stash bounds the memory of the deliveries that the bus has yet to take, by keeping the excess in
+// A spillBuffer bounds the memory of the deliveries that the bus has yet to take, by keeping the excess in
 // files. Prefetch alone cannot: it counts messages, and what it has allowed for small ones may be
 // spent on large ones. Giving those back would upset their order.
-type stash struct {
+type spillBuffer struct {
 	limit  int
-	socket *socket // reads nothing while a file is written, or the client would pile up what comes
+	socket *socket // reads nothing while a file is written, or the client would buffer what comes
 
-	mu       sync.Mutex
+	mu       sync.Mutex // guards the rest, which all partitions of a consumer share
 	inMemory int
 	spilled  map[driver.Receipt]extent
 	current  *spillFile // nil unless it takes more
@@ -35,12 +35,12 @@ type extent struct {
 	offset, size int
 }
 
-func newStash(limit int, s *socket) *stash {
-	return &stash{limit: limit, socket: s, spilled: make(map[driver.Receipt]extent)}
+func newSpillBuffer(limit int, s *socket) *spillBuffer {
+	return &spillBuffer{limit: limit, socket: s, spilled: make(map[driver.Receipt]extent)}
 }
 
 // put may take d's message away, until take.
-func (s *stash) put(d *driver.Delivery) {
+func (s *spillBuffer) put(d *driver.Delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Without a disk, memory is the only place that loses nothing.
@@ -49,7 +49,7 @@ func (s *stash) put(d *driver.Delivery) {
 	}
 }
 
-func (s *stash) spill(d *driver.Delivery) (err error) {
+func (s *spillBuffer) spill(d *driver.Delivery) (err error) {
 	defer s.socket.pauseReading()()
 	if s.current == nil {
 		if s.current, err = newSpillFile(); err != nil {
@@ -69,7 +69,7 @@ func (s *stash) spill(d *driver.Delivery) (err error) {
 }
 
 // take undoes put.
-func (s *stash) take(d *driver.Delivery) (err error) {
+func (s *spillBuffer) take(d *driver.Delivery) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if at, spilled := s.remove(d); spilled {
@@ -80,7 +80,7 @@ func (s *stash) take(d *driver.Delivery) (err error) {
 }
 
 // drop forgets deliveries that will not be taken.
-func (s *stash) drop(deliveries ...driver.Delivery) {
+func (s *spillBuffer) drop(deliveries ...driver.Delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i := range deliveries {
@@ -91,7 +91,7 @@ func (s *stash) drop(deliveries ...driver.Delivery) {
 }
 
 // close removes all files.
-func (s *stash) close() {
+func (s *spillBuffer) close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, at := range s.spilled {
@@ -100,14 +100,14 @@ func (s *stash) close() {
 	clear(s.spilled)
 }
 
-func (s *stash) remove(d *driver.Delivery) (at extent, spilled bool) {
+func (s *spillBuffer) remove(d *driver.Delivery) (at extent, spilled bool) {
 	s.inMemory -= d.Size()
 	at, spilled = s.spilled[d.Receipt]
 	delete(s.spilled, d.Receipt)
 	return at, spilled
 }
 
-func (s *stash) release(at extent) {
+func (s *spillBuffer) release(at extent) {
 	if at.file.messages--; at.file.messages > 0 {
 		return
 	}
