@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -17,7 +18,10 @@ const (
 	readAheadBound   = 32 << 20
 	readAheadBacklog = 48 << 20
 	readAheadWanted  = 5 << 20 // what the case asks the consumer for
-	controlBytes     = 4 << 20 // what the control queue moves in one pass
+
+	controlBytes  = 4 << 20 // what the control queue moves in one pass
+	controlPasses = 3
+	controlPause  = 100 * time.Millisecond // after a pass, which may have kept the consumer from running
 )
 
 func readAheadOfBodies(w *world) {
@@ -60,17 +64,20 @@ func (w *world) readAhead(large driver.Message) int {
 
 	// A silent connection proves nothing, since the broker or this machine may just be slow. The
 	// consumer has stopped only if the broker moves the like of its messages through another queue,
-	// and meanwhile sends it not even one.
+	// several times in a row, and meanwhile sends it not even one.
 	stopRenewing := w.keepRenewing(c)
 	q.Name, q.Patterns, large.Topic = "control", []string{"control"}, "control"
-	for moving := true; moving; {
+	for quiet := 0; quiet < controlPasses; {
 		before := proxy.served.Load()
 		control := w.open(d, q)
 		for left := w.publishCopies(d, large, controlBytes); left > 0; {
 			left -= len(w.consume(control, left))
 		}
 		require.NoError(w, control.Close(w.ctx()))
-		moving = proxy.served.Load()-before >= int64(large.Size())
+		time.Sleep(controlPause)
+		if quiet++; proxy.served.Load()-before >= int64(large.Size()) {
+			quiet = 0
+		}
 	}
 	ahead := int(proxy.served.Load()) - received
 	assert.NoError(w, stopRenewing(), "a consumer that has failed reads nothing")
