@@ -1,16 +1,15 @@
 package mq
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
-	"reflect"
 	"time"
 
-	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/bus"
 	"github.com/mq/mq/internal/letters"
-	"github.com/mq/mq/internal/relay"
+	"github.com/mq/mq/internal/message"
+	"github.com/mq/mq/internal/sealed"
 )
 
 // Reason says why a message was not delivered.
@@ -40,79 +39,51 @@ type DeadLetter struct {
 	// Due is set if a shutdown came before the end of the message's WithDelay. Redrive keeps to it.
 	Due time.Time
 
-	// A shutdown may make millions of letters, so each of these takes one word.
-	source *backlog.Letter // nil unless this process made the letter
-	body   *letterBody     // nil unless Value was decoded
+	origin
 }
 
-// A letterBody is what a letter's Value was read from, and as which type.
-type letterBody struct {
-	encoded
-	readAs reflect.Type
-	filed  *filing // nil unless the letter comes from a driver
+type origin = sealed.Field[letters.Origin]
+
+func publicLetter(l letters.Letter) *DeadLetter {
+	return &DeadLetter{Message[any]{publicMeta(&l.Meta), l.Value}, l.Subscription, Reason(l.Reason), publicError(l.Err), l.At, l.Due, sealed.New(l.Origin)}
 }
 
-func (l *DeadLetter) filing() *filing {
-	if l.body == nil {
+// internalLetter accepts nil.
+func internalLetter(l *DeadLetter) *letters.Letter {
+	if l == nil {
 		return nil
 	}
-	return l.body.filed
-}
-
-func reasonOf(l *backlog.Letter) Reason {
-	if l.Reason == "" {
-		return ReasonKeyFailed
-	}
-	return Reason(l.Reason)
-}
-
-// letterFor returns users' own view of a message that has left the backlog.
-func (in *inbox) letterFor(it backlog.Item, reason Reason, at time.Time) *DeadLetter {
-	l := &DeadLetter{Subscription: in.Name(), Reason: reason, Err: it.Err, At: at, Due: it.Due}
-	in.fillLetter(l, positionOf(it))
-	return l
-}
-
-// fillLetter gives l a copy of a message.
-func (in *inbox) fillLetter(l *DeadLetter, p position) {
-	l.Meta = *p.payload.meta(p.index)
-	l.Attempt = p.attempt
-	stored := p.stored()
-	if e, ok := stored.(encoded); ok {
-		l.read(e, in.likelyType(l.Type()))
-	} else {
-		l.Value = in.reveal(stored, &l.Meta)
+	return &letters.Letter{
+		Message: message.Message[any]{Meta: l.internal(), Value: l.Value}, Origin: *sealed.Get(&l.origin),
+		Subscription: l.Subscription, Reason: string(l.Reason), Err: l.Err, At: l.At, Due: l.Due,
 	}
 }
 
-// read sets Value from an encoded body, as the likely type if it can. That may be nil.
-func (l *DeadLetter) read(body encoded, likely reflect.Type) {
-	body.receipt = relay.Receipt{}
-	l.Value = body.show(likely)
-	l.body = &letterBody{body, reflect.TypeOf(l.Value), l.filing()}
-}
+// MarshalJSON writes the letter with its value encoded as for a broker. It fails where a broker
+// would refuse the value.
+func (l DeadLetter) MarshalJSON() ([]byte, error) { return internalLetter(&l).MarshalJSON() }
 
-func showLetter(source *backlog.Letter) *DeadLetter {
-	l := inboxOf(source.Queue).letterFor(source.Item, reasonOf(source), source.At)
-	l.source = source
-	return l
-}
-
-// exactBody returns the bytes that Value was read from, unless Value has been changed since.
-func (l *DeadLetter) exactBody() (encoded, bool) {
-	if l.body == nil {
-		return encoded{}, false
+// UnmarshalJSON reads what MarshalJSON wrote. Err keeps only its text.
+func (l *DeadLetter) UnmarshalJSON(data []byte) error {
+	var read letters.Letter
+	if err := read.UnmarshalJSON(data); err != nil {
+		return err
 	}
-	return l.body.encoded, reflect.DeepEqual(l.Value, l.body.show(l.body.readAs))
+	*l = *publicLetter(read)
+	return nil
 }
 
 // DeadLetters returns the channel into which dead letters move, those stored so far included. It
 // buffers 1,024; more stay stored until there is room. A shutdown closes it.
-func (m *MQ) DeadLetters() <-chan *DeadLetter { return m.letters.Channel(nil) }
+func (m *MQ) DeadLetters() <-chan *DeadLetter {
+	return letters.Channel(&m.bus().Letters, nil, publicLetter)
+}
 
 // DeadLetters is [MQ.DeadLetters] for this subscription or its group, whose letters then no longer
 // go to the bus's channel. It is also closed after the last letter of a subscription that has ended.
-func (s *Subscription) DeadLetters() <-chan *DeadLetter { return s.in.m.letters.Channel(&s.in.Queue) }
+func (s *Subscription) DeadLetters() <-chan *DeadLetter {
+	return letters.Channel(&s.sub.Bus().Letters, &s.sub.Binding.Queue, publicLetter)
+}
 
 // ListDeadLetters returns up to limit stored dead letters of the named subscription, oldest first.
 // The name "" and the limit 0 stand for all. Without a driver it still works after a shutdown.
@@ -120,73 +91,24 @@ func (m *MQ) ListDeadLetters(ctx context.Context, subscription string, limit int
 	if limit < 0 {
 		return nil, fmt.Errorf("mq: ListDeadLetters: the limit %d is negative; give 0 for all", limit)
 	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	if m.remote != nil {
-		return m.remote.listLetters(ctx, subscription, limit)
-	}
-	var letters []*DeadLetter
-	for _, source := range m.storedLetters(subscription, cmp.Or(limit, math.MaxInt), math.MaxInt) {
-		letters = append(letters, showLetter(source))
-	}
-	return letters, nil
+	stored, err := m.bus().ListDeadLetters(ctx, subscription, limit, math.MaxInt)
+	return convert(stored, func(l bus.StoredLetter) *DeadLetter { return publicLetter(l.Open()) }), err
 }
 
-// storedLetters returns up to limit letters of the named subscription, or for "" of all,
-// and looks at no more than scan.
-func (m *MQ) storedLetters(subscription string, limit, scan int) (found []*backlog.Letter) {
-	wanted := make(map[*backlog.Queue]bool) // spares making a name for each letter
-	for l := range m.letters.All {
-		if scan--; scan < 0 || len(found) >= limit {
-			break
-		}
-		want, known := wanted[l.Queue]
-		if !known {
-			want = subscription == "" || inboxOf(l.Queue).Name() == subscription
-			wanted[l.Queue] = want
-		}
-		if want {
-			found = append(found, l)
-		}
-	}
-	return found
+// Redrive puts dead letters back, in the order given, each at the end of its own subscription's
+// backlog and with its attempts reset. Value may have been changed. A letter of this bus goes back
+// only once, however often it is given.
+//
+// A letter from another bus, or of a subscription that has ended, goes to the subscription or group
+// of the same name. If any letter has none, Redrive does nothing and returns [ErrNoRoute].
+//
+// On a driver, a listed letter is left out if another call has redriven or discarded it since, and
+// an error leaves stored those not yet sent.
+func (m *MQ) Redrive(ctx context.Context, letters ...*DeadLetter) error {
+	return m.bus().Redrive(ctx, convert(letters, internalLetter))
 }
 
 // Discard removes dead letters from the store. It ignores those that are not there.
 func (m *MQ) Discard(ctx context.Context, letters ...*DeadLetter) error {
-	sources, err := m.sourcesOf(ctx, letters)
-	if err == nil && m.remote != nil {
-		return m.remote.discard(ctx, letters)
-	}
-	for _, source := range sources {
-		if source != nil {
-			source.Release()
-		}
-	}
-	return err
-}
-
-// sourcesOf returns this bus's own record of each letter, or nil where it has none.
-func (m *MQ) sourcesOf(ctx context.Context, given []*DeadLetter) ([]*backlog.Letter, error) {
-	sources := make([]*backlog.Letter, len(given))
-	find := m.letters.Finder() // for letters that have been through JSON
-	for i, l := range given {
-		switch {
-		case l == nil:
-			return nil, fmt.Errorf("%w: dead letter %d is nil", ErrBadValue, i)
-		case l.source == nil:
-			sources[i] = find(letters.Identity{Subscription: l.Subscription, ID: l.ID()})
-		case inboxOf(l.source.Queue).m == m:
-			sources[i] = l.source
-		}
-	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	return sources, nil
-}
-
-func identifyLetter(l *backlog.Letter) letters.Identity {
-	return letters.Identity{Subscription: inboxOf(l.Queue).Name(), ID: payloadOf(l.Payload).meta(l.Index).ID()}
+	return m.bus().Discard(ctx, convert(letters, internalLetter))
 }

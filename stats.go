@@ -3,7 +3,7 @@ package mq
 import (
 	"slices"
 
-	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/bus"
 )
 
 // Figures describes one backlog, or all of them together. It always holds that
@@ -49,40 +49,25 @@ type Stats struct {
 
 // Stats returns the bus's figures. Each subscription's are exact, but they are read in turn.
 func (m *MQ) Stats() Stats {
-	queues, past := m.hub.Queues()
-	total, skipped := backlog.Stats{Counts: past}, m.pastSkipped.Load()
-	stats := Stats{Unrouted: m.unrouted.Load()}
-	for _, q := range queues {
-		s := q.Stats()
-		own := inboxOf(q).stats(s)
-		total.Add(s)
-		skipped += own.Skipped
-		stats.Subscriptions = append(stats.Subscriptions, own)
-	}
-	orphans := m.letters.Orphans()
-	total.Add(backlog.Stats{Letters: orphans.Count, Bytes: orphans.Bytes})
-	stats.Published, stats.Figures = total.Published, figures(total, skipped)
-	if m.remote != nil {
-		stats.Published = m.remote.published.Load()
-	}
-	return stats
+	var each []SubscriptionStats
+	total, unrouted := m.bus().Figures(func(b *bus.Binding, f bus.Figures) { each = append(each, publicStats(b, f)) })
+	return Stats{total.Published, unrouted, publicFigures(total), each}
 }
 
 // Stats returns the figures of the subscription, or of its group.
-func (s *Subscription) Stats() SubscriptionStats { return s.in.stats(s.in.Stats()) }
-
-func (in *inbox) stats(s backlog.Stats) SubscriptionStats {
-	return SubscriptionStats{
-		Name: in.Name(), Patterns: slices.Clone(in.patterns), Group: in.isGroup(),
-		Members: s.Consumers, Paused: s.Paused, Figures: figures(s, in.skipped.Load()),
-	}
+func (s *Subscription) Stats() SubscriptionStats {
+	return publicStats(s.sub.Binding, s.sub.Binding.Figures())
 }
 
-func figures(s backlog.Stats, skipped uint64) Figures {
+func publicStats(b *bus.Binding, f bus.Figures) SubscriptionStats {
+	return SubscriptionStats{b.Name(), slices.Clone(b.Patterns), b.IsGroup(), f.Consumers, f.Paused, publicFigures(f)}
+}
+
+func publicFigures(f bus.Figures) Figures {
 	return Figures{
-		Accepted: s.Accepted, Acknowledged: s.Acked, Retried: s.Retried, Deferred: s.Deferred,
-		DeadLettered: s.DeadLettered, Dropped: s.Dropped, HandedBack: s.HandedBack, Skipped: skipped,
-		Backlog: s.Unsettled, InFlight: s.Claimed, Delayed: s.Timed, DeadLetters: s.Letters,
-		Bytes: s.Bytes, Workers: s.Calls,
+		Accepted: f.Accepted, Acknowledged: f.Acked, Retried: f.Retried, Deferred: f.Deferred,
+		DeadLettered: f.DeadLettered, Dropped: f.Dropped, HandedBack: f.HandedBack, Skipped: f.Skipped,
+		Backlog: f.Unsettled, InFlight: f.Claimed, Delayed: f.Timed, DeadLetters: f.Letters,
+		Bytes: f.Bytes, Workers: f.Calls,
 	}
 }

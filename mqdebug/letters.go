@@ -2,13 +2,17 @@ package mqdebug
 
 import (
 	"context"
+	"reflect"
 	"time"
 
-	"github.com/mq/mq"
-	"github.com/mq/mq/internal/backdoor"
+	"github.com/mq/mq/internal/guard"
+	"github.com/mq/mq/internal/letters"
 )
 
-const maxHeaders = 32 // shown of one letter
+const (
+	maxHeaders    = 32      // shown of one letter
+	maxLetterScan = 1 << 17 // bounds how long a search in memory holds the lock of the store
+)
 
 type lettersView struct {
 	Letters []letter `json:"letters"`
@@ -35,35 +39,36 @@ type letter struct {
 }
 
 func (h *handler) letters(ctx context.Context, subscription string) (*lettersView, error) {
-	stored, err := h.inside.Letters(ctx, subscription, pageSize+1)
+	stored, err := h.core.ListDeadLetters(ctx, subscription, pageSize+1, maxLetterScan)
 	if err != nil {
 		return nil, err
 	}
 	view := &lettersView{Letters: []letter{}, More: len(stored) > pageSize}
-	for _, l := range first(stored, pageSize) {
+	for _, s := range first(stored, pageSize) {
+		l := s.Head()
 		shown := letter{
-			Ref: label(l.Ref), Subscription: label(l.Subscription), ID: label(l.ID), Topic: label(l.Topic), Key: label(l.Key),
-			Type: label(l.Type), Reason: label(l.Reason), Error: errorText(l.Err), Attempts: l.Attempts, At: l.At.UTC(),
-			KeyFailed: l.ResumeKey != nil,
+			Ref: label(s.Ref()), Subscription: label(l.Subscription), ID: label(l.ID()), Topic: label(l.Topic), Key: label(l.Key),
+			Type: label(l.Type()), Reason: label(l.Reason), Error: errorText(l.Err), Attempts: l.Attempt, At: l.At.UTC(),
+			KeyFailed: s.Resumer() != nil,
 		}
 		if h.values {
-			shown.addContents(l)
+			shown.addContents(&l, s.Peek())
 		}
 		view.Letters = append(view.Letters, shown)
 	}
 	return view, nil
 }
 
-func (shown *letter) addContents(l backdoor.Letter) {
-	shown.Value, shown.Headers = valueText(l.Value()), make(map[string]string)
-	for name, value := range l.Headers {
+func (shown *letter) addContents(l *letters.Letter, value reflect.Value) {
+	shown.Value, shown.Headers = valueText(value), make(map[string]string)
+	for name, value := range l.Headers() {
 		if len(shown.Headers) == maxHeaders {
 			break
 		}
 		shown.Headers[label(name)] = label(value)
 	}
 	// The bus does not wrap a panic, and unwrapping would run users' code.
-	if p, ok := l.Err.(*mq.PanicError); ok && p != nil { //nolint:errorlint // see above
+	if p, ok := l.Err.(*guard.Panic); ok && p != nil { //nolint:errorlint // see above
 		shown.Stack = clip(string(first(p.Stack, 2*maxValue)), maxValue)
 	}
 }

@@ -15,7 +15,8 @@ import (
 	"time"
 
 	"github.com/mq/mq"
-	"github.com/mq/mq/internal/backdoor"
+	"github.com/mq/mq/internal/bus"
+	"github.com/mq/mq/internal/sealed"
 )
 
 // An Option configures a [Handler].
@@ -42,7 +43,7 @@ func Handler(m *mq.MQ, opts ...Option) http.Handler {
 	if m == nil {
 		panic("mqdebug: Handler: the bus is nil")
 	}
-	h := &handler{m: m, inside: backdoor.Of(m)}
+	h := &handler{m: m, core: *sealed.Of[*bus.Bus](m)}
 	for _, opt := range opts {
 		opt(h)
 	}
@@ -51,7 +52,7 @@ func Handler(m *mq.MQ, opts ...Option) http.Handler {
 
 type handler struct {
 	m       *mq.MQ
-	inside  backdoor.Bus
+	core    *bus.Bus
 	sampler sampler
 	origins http.CrossOriginProtection
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/mq/mq/internal/backdoor"
+	"github.com/mq/mq/internal/bus"
 )
 
 const (
@@ -48,9 +48,9 @@ func (h *handler) retries(subscription string) *retriesView {
 		return view
 	}
 
-	pending := h.inside.PendingOf(func(name string) int { return depths[name] })
-	pending = slices.DeleteFunc(pending, func(p backdoor.Pending) bool { return p.Attempts == 0 })
-	slices.SortStableFunc(pending, func(a, b backdoor.Pending) int {
+	pending := h.core.Pending(func(name string) int { return depths[name] })
+	pending = slices.DeleteFunc(pending, func(p bus.Pending) bool { return p.Attempts == 0 })
+	slices.SortStableFunc(pending, func(a, b bus.Pending) int {
 		return cmp.Or(cmp.Compare(b.Attempts, a.Attempts), cmp.Compare(a.ID, b.ID))
 	})
 	view.Partial = view.Partial || len(pending) > pageSize

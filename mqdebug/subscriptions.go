@@ -81,7 +81,7 @@ func (h *handler) subscriptions(query url.Values) (*subscriptionsView, error) {
 	slices.SortStableFunc(matching, order)
 	offset = min(offset, len(matching))
 	view := &subscriptionsView{
-		At: s.at, Driver: h.inside.HasDriver(), Values: h.values, Actions: h.actions, PageSize: pageSize,
+		At: s.at, Driver: h.core.HasDriver(), Values: h.values, Actions: h.actions, PageSize: pageSize,
 		Published: s.published, Unrouted: s.unrouted, Total: s.total.figures(),
 		Count: len(s.subscriptions), Matching: len(matching), Offset: offset, Subscriptions: []subscription{},
 	}
@@ -117,7 +117,7 @@ func (h *handler) order(by string) (order func(a, b *reading) int, known bool) {
 	case "failures":
 		return highestFirst(func(r *reading) float64 { return r.rate().Failed }), true
 	case "dead":
-		if h.inside.HasDriver() { // it stores the letters, so only their making is counted here
+		if h.core.HasDriver() { // it stores the letters, so only their making is counted here
 			return highestFirst(func(r *reading) uint64 { return r.DeadLettered }), true
 		}
 		return highestFirst(func(r *reading) int { return r.DeadLetters }), true
@@ -169,7 +169,7 @@ type taker struct {
 }
 
 func (h *handler) takers(topic string) (*takersView, error) {
-	takers, count, err := h.inside.Takers(topic, pageSize)
+	takers, count, err := h.core.Matches(topic, pageSize)
 	if err != nil {
 		return nil, refusal{http.StatusBadRequest, err}
 	}

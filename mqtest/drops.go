@@ -7,10 +7,12 @@ import (
 	"sync"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/bus"
+	"github.com/mq/mq/internal/sealed"
 )
 
-// dropTray holds the drops by WithContext that would hide a failure.
-type dropTray struct {
+// hiddenDrops holds the drops by WithContext that would hide a failure.
+type hiddenDrops struct {
 	mu       sync.Mutex
 	findings []finding      // the first few of each subscription
 	totals   map[string]int // by subscription
@@ -19,7 +21,7 @@ type dropTray struct {
 
 func (b *Bus) noteDrop(e mq.Event) {
 	var problem string
-	switch ctx := b.inside.CancelledBy(e); {
+	switch ctx := sealed.Of[bus.EventSource](&e).CancelledBy(); {
 	case ctx == nil:
 		return
 	case e.Err != nil:

@@ -7,6 +7,9 @@ import (
 	"sync"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/message"
+	"github.com/mq/mq/internal/msgtype"
+	"github.com/mq/mq/internal/sealed"
 )
 
 // FailPublish makes the next publishes on topics that match pattern return err, the given number
@@ -22,14 +25,14 @@ func (b *Bus) FailPublish(pattern string, times int, err error) {
 	case err == nil:
 		b.t.Fatalf("mqtest: FailPublish: the error is nil")
 	default:
-		b.faults.addOutage(outage{pattern, b.inside.Matches(pattern), times, err})
+		b.faults.addOutage(outage{pattern, b.core.Matcher(pattern), times, err})
 	}
 }
 
 // Duplicate delivers each later publish on topics that match pattern twice with one id, as a broker
 // may. [Published] lists it once; backlogs, statistics and observers count both.
 func (b *Bus) Duplicate(pattern string) {
-	b.faults.addDuplicate(b.inside.Matches(pattern))
+	b.faults.addDuplicate(b.core.Matcher(pattern))
 }
 
 // Shuffle holds deliveries from now on. [Bus.Settle] then runs them, one call at a time, in an order
@@ -42,16 +45,16 @@ func (b *Bus) Shuffle(seed uint64) {
 	b.t.Helper()
 	b.t.Logf("mqtest: Shuffle seed %d", seed) // at once, since a test that panics fails after its cleanup
 	b.seed.Store(&seed)
-	b.inside.Shuffle(seed, onFakeTime())
+	b.core.Scheduler.Shuffle(seed, onFakeTime())
 }
 
 // intercept is the publish middleware that injects faults and notes the order of publishes.
 func (b *Bus) intercept(next mq.Handler) mq.Handler {
 	return func(ctx context.Context, msg mq.Message[any]) error {
-		if err := b.inside.Complete(&msg); err != nil {
+		if err := complete(&msg); err != nil {
 			return err
 		}
-		twice, err := b.faults.strike(msg.Topic)
+		twice, err := b.faults.decide(msg.Topic)
 		if err != nil {
 			return err
 		}
@@ -71,6 +74,16 @@ func (b *Bus) intercept(next mq.Handler) mq.Handler {
 		}
 		return nil
 	}
+}
+
+// complete gives a message the id, key and type name with which it will be published. Other middleware
+// may have replaced its value.
+func complete(msg *mq.Message[any]) error {
+	attributes := sealed.Of[message.Attributes](msg)
+	own := message.Message[any]{Meta: message.Meta{Topic: msg.Topic, Key: msg.Key, Attributes: *attributes}, Value: msg.Value}
+	err := msgtype.Validate(&own)
+	msg.Key, msg.Attempt, *attributes = own.Key, own.Attempt, own.Attributes
+	return err
 }
 
 // faults is what the test has ordered to go wrong with publishes.
@@ -105,8 +118,8 @@ func (f *faults) addDuplicate(matches func(topic string) bool) {
 	f.duplicates = append(f.duplicates, matches)
 }
 
-// strike decides the fate of one publish.
-func (f *faults) strike(topic string) (twice bool, err error) {
+// decide decides the fate of one publish.
+func (f *faults) decide(topic string) (twice bool, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for i := range f.outages {

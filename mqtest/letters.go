@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/letters"
+	"github.com/mq/mq/internal/sealed"
 )
 
 // TakeDeadLetters returns the dead letters since its last call, oldest first, and so tells the
@@ -19,11 +21,11 @@ import (
 // has failed under [mq.WithFailKey] stay stored for [mq.Subscription.ResumeKey].
 func (b *Bus) TakeDeadLetters() []*mq.DeadLetter {
 	b.t.Helper()
-	letters := b.letters.take()
+	taken := b.letters.take()
 	var loose []*mq.DeadLetter
-	for _, l := range letters {
+	for _, l := range taken {
 		b.history.recordTaken(l)
-		if !b.inside.Pinned(l) {
+		if source := sealed.Of[letters.Origin](l).Source; source == nil || !source.Locked() {
 			loose = append(loose, l)
 		}
 	}
@@ -31,25 +33,25 @@ func (b *Bus) TakeDeadLetters() []*mq.DeadLetter {
 		b.t.Errorf("mqtest: TakeDeadLetters cannot remove the letters from the store: %v", err)
 	}
 	if b.Stats().HandedBack > 0 { // the shutdown is over, so Close only repeats its result
-		letters = append(letters, b.letters.takeLeftovers(b.Close())...)
+		taken = append(taken, b.letters.takeLeftovers(b.Close())...)
 	}
-	return letters
+	return taken
 }
 
-// letterTray holds the dead letters that the test has yet to take.
-type letterTray struct {
+// untakenLetters holds the dead letters that the test has yet to take.
+type untakenLetters struct {
 	mu             sync.Mutex
 	letters        []*mq.DeadLetter
 	leftoversTaken bool
 }
 
-func (t *letterTray) add(l *mq.DeadLetter) {
+func (t *untakenLetters) add(l *mq.DeadLetter) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.letters = append(t.letters, l)
 }
 
-func (t *letterTray) take() (letters []*mq.DeadLetter) {
+func (t *untakenLetters) take() (letters []*mq.DeadLetter) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	letters, t.letters = t.letters, nil
@@ -57,7 +59,7 @@ func (t *letterTray) take() (letters []*mq.DeadLetter) {
 }
 
 // takeLeftovers returns the messages in the result of a shutdown, the first time that it is asked.
-func (t *letterTray) takeLeftovers(result error) []*mq.DeadLetter {
+func (t *untakenLetters) takeLeftovers(result error) []*mq.DeadLetter {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	undelivered, ok := errors.AsType[*mq.UndeliveredError](result)

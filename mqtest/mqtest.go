@@ -21,7 +21,8 @@ import (
 	"testing"
 
 	"github.com/mq/mq"
-	"github.com/mq/mq/internal/backdoor"
+	"github.com/mq/mq/internal/bus"
+	"github.com/mq/mq/internal/sealed"
 )
 
 // Bus is a bus that belongs to one test. Give its MQ to the code under test.
@@ -30,14 +31,14 @@ type Bus struct {
 
 	t           testing.TB
 	testContext context.Context
-	inside      backdoor.Bus
+	core        *bus.Bus
 	log         testLog
 
 	faults    faults
-	published ledger
+	published publishLog
 	history   history
-	letters   letterTray
-	drops     dropTray
+	letters   untakenLetters
+	drops     hiddenDrops
 	origins   origins
 	alarms    alarms
 
@@ -61,9 +62,9 @@ func New(t testing.TB, opts ...mq.Option) *Bus {
 		opts,
 		[]mq.Option{mq.WithPublishMiddleware(b.intercept)}, // innermost, where a broker would be
 	)...)
-	b.inside = backdoor.Of(b.MQ)
-	b.inside.OnSubscribe(b.origins.record)
-	b.inside.AcceptTransactions()
+	b.core = *sealed.Of[*bus.Bus](b.MQ)
+	b.core.OnSubscribe(b.origins.record)
+	b.core.AcceptTransactions()
 	t.Cleanup(b.cleanUp)
 	return b
 }

@@ -20,7 +20,7 @@ type origins struct {
 }
 
 // A stack is deep enough to lead out of the bus.
-type stack [8]uintptr
+type stack [12]uintptr
 
 func (o *origins) record(subscription string) {
 	var s stack

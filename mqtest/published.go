@@ -12,7 +12,8 @@ import (
 	"time"
 
 	"github.com/mq/mq"
-	"github.com/mq/mq/internal/backdoor"
+	"github.com/mq/mq/internal/message"
+	"github.com/mq/mq/internal/sealed"
 )
 
 // Published returns copies of the messages that the bus has accepted so far on topics that match
@@ -23,7 +24,7 @@ import (
 // cannot be converted fails the test.
 func Published[T any](b *Bus, pattern mq.Topic[T]) []mq.Message[T] {
 	b.t.Helper()
-	matches := b.inside.Matches(string(pattern))
+	matches := b.core.Matcher(string(pattern))
 	all := b.published.list(func(meta mq.Meta) bool { return matches(meta.Topic) })
 	msgs, unfit, err := replay[T](all)
 	switch {
@@ -67,10 +68,10 @@ type publication struct {
 	at time.Duration
 }
 
-// ledger lists the accepted publishes. The middleware knows their order, but in a batch not their
+// publishLog lists the accepted publishes. The middleware knows their order, but in a batch not their
 // fate; the observer knows their fate, but may hear of a handler's publish before its cause. So the
 // first reserves a place, and the second fills it.
-type ledger struct {
+type publishLog struct {
 	mu       sync.Mutex
 	places   []*publication // nil while, or because, a publish has not been accepted
 	reserved map[publishID][]int
@@ -83,12 +84,14 @@ type publishID struct {
 	topic  string
 }
 
-func idOf(meta mq.Meta) publishID { return publishID{backdoor.SerialOf(meta), meta.Topic} }
+func idOf(meta mq.Meta) publishID {
+	return publishID{sealed.Of[message.Attributes](&meta).Serial, meta.Topic}
+}
 
 // nowhere is the place of a duplicate.
 const nowhere = -1
 
-func (l *ledger) expect(meta mq.Meta, duplicate bool) {
+func (l *publishLog) expect(meta mq.Meta, duplicate bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	place := nowhere
@@ -103,13 +106,13 @@ func (l *ledger) expect(meta mq.Meta, duplicate bool) {
 }
 
 // retract gives up the place of a publish that has failed.
-func (l *ledger) retract(meta mq.Meta) {
+func (l *publishLog) retract(meta mq.Meta) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.claim(meta)
 }
 
-func (l *ledger) confirm(e mq.Event, at time.Duration) {
+func (l *publishLog) confirm(e mq.Event, at time.Duration) {
 	p := &publication{mq.Message[any]{Meta: e.Meta, Value: e.Value()}, at}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -119,7 +122,7 @@ func (l *ledger) confirm(e mq.Event, at time.Duration) {
 }
 
 // claim ends the oldest reservation for meta, and returns its place.
-func (l *ledger) claim(meta mq.Meta) int {
+func (l *publishLog) claim(meta mq.Meta) int {
 	id := idOf(meta)
 	places := l.reserved[id]
 	if len(places) > 1 {
@@ -133,7 +136,7 @@ func (l *ledger) claim(meta mq.Meta) int {
 	return places[0]
 }
 
-func (l *ledger) list(wanted func(mq.Meta) bool) []*publication {
+func (l *publishLog) list(wanted func(mq.Meta) bool) []*publication {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var list []*publication
@@ -146,7 +149,7 @@ func (l *ledger) list(wanted func(mq.Meta) bool) []*publication {
 }
 
 // find returns the first publication with the id, or nil.
-func (l *ledger) find(id string) *publication {
+func (l *publishLog) find(id string) *publication {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, p := range l.places {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/mq/mq"
-	"github.com/mq/mq/internal/backdoor"
+	"github.com/mq/mq/internal/bus"
 )
 
 // This file works out why messages are not settled.
@@ -15,7 +15,7 @@ import (
 // A survey is the state of the backlogs at one moment.
 type survey struct {
 	subscriptions map[string]mq.SubscriptionStats
-	pending       []backdoor.Pending // the first few of each
+	pending       []bus.Pending // the first few of each
 	backlog       int
 	calls         int  // so far
 	closed        bool // a shutdown has handed the backlogs back
@@ -31,7 +31,7 @@ func (b *Bus) survey() survey {
 	for _, sub := range stats.Subscriptions {
 		s.subscriptions[sub.Name] = sub
 	}
-	s.pending = b.inside.Pending(reportedMessages)
+	s.pending = b.core.Pending(func(string) int { return reportedMessages })
 	return s
 }
 
@@ -43,7 +43,7 @@ func (s survey) unserved(subscription string) bool {
 
 func (b *Bus) stuckReport(onFakeTime bool, calls int) string {
 	s := b.survey()
-	pending := slices.DeleteFunc(s.pending, func(p backdoor.Pending) bool { return !p.InFlight && s.unserved(p.Subscription) })
+	pending := slices.DeleteFunc(s.pending, func(p bus.Pending) bool { return !p.InFlight && s.unserved(p.Subscription) })
 	totals, total := make(map[string]int), 0
 	for _, p := range pending {
 		totals[p.Subscription] = s.subscriptions[p.Subscription].Backlog
@@ -56,7 +56,7 @@ func (b *Bus) stuckReport(onFakeTime bool, calls int) string {
 		waited = "a year of fake time"
 	}
 	headline := fmt.Sprintf("Settle gave up after %s, with %s.", waited, count(total, "unsettled message"))
-	if !onFakeTime && slices.ContainsFunc(pending, func(p backdoor.Pending) bool { return time.Until(p.Due) > 0 }) {
+	if !onFakeTime && slices.ContainsFunc(pending, func(p bus.Pending) bool { return time.Until(p.Due) > 0 }) {
 		headline += " Inside synctest.Test, backoff and delays take no real time."
 	}
 	return b.report(headline+b.loopHint(calls), b.diagnose(pending, s), totals)
@@ -79,10 +79,10 @@ func (b *Bus) leftoverReport(left []*mq.DeadLetter, before survey, hint string) 
 		due[delivery{p.Subscription, p.ID}] = p.Due
 	}
 	totals := make(map[string]int)
-	var pending []backdoor.Pending
+	var pending []bus.Pending
 	for _, l := range left {
 		d := delivery{l.Subscription, l.ID()}
-		p := backdoor.Pending{
+		p := bus.Pending{
 			Subscription: d.subscription, ID: d.id, Topic: l.Topic, Key: l.Key,
 			Value: func() any { return l.Value }, Due: due[d],
 		}
@@ -105,8 +105,8 @@ func (b *Bus) leftoverReport(left []*mq.DeadLetter, before survey, hint string) 
 
 // diagnose returns a finding for each message that holds things up. Those that only wait behind
 // one are left out.
-func (b *Bus) diagnose(pending []backdoor.Pending, s survey) []finding {
-	culprit := func(p backdoor.Pending) bool { return p.InFlight || !p.Due.IsZero() }
+func (b *Bus) diagnose(pending []bus.Pending, s survey) []finding {
+	culprit := func(p bus.Pending) bool { return p.InFlight || !p.Due.IsZero() }
 	blocked := make(map[string]bool) // subscriptions
 	for _, p := range pending {
 		blocked[p.Subscription] = blocked[p.Subscription] || culprit(p)
@@ -129,7 +129,7 @@ func (b *Bus) diagnose(pending []backdoor.Pending, s survey) []finding {
 	return append(culprits, others...)
 }
 
-func (b *Bus) whyUnsettled(p backdoor.Pending, s survey) string {
+func (b *Bus) whyUnsettled(p bus.Pending, s survey) string {
 	_, pulled := b.origins.find(p.Subscription)
 	stats := s.subscriptions[p.Subscription]
 	switch {

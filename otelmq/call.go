@@ -9,7 +9,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/mq/mq"
+	"github.com/mq/mq/internal/message"
 )
 
 // A call is an operation under way, and the room that starting its span takes. Calls are pooled,
@@ -31,7 +31,7 @@ type call struct {
 
 var calls sync.Pool
 
-func (t *telemetry) newCall(op *operation, msg mq.Meta, start time.Time) *call {
+func (t *telemetry) newCall(op *operation, msg message.Meta, start time.Time) *call {
 	c, _ := calls.Get().(*call)
 	if c == nil {
 		c = new(call)
@@ -106,11 +106,11 @@ func (c *call) conclude(err error) *series {
 	return new(c.op.with(fail(c.span, err)))
 }
 
-func topicOf(msg mq.Meta) attribute.KeyValue {
+func topicOf(msg message.Meta) attribute.KeyValue {
 	return semconv.MessagingDestinationName(text(msg.Topic))
 }
-func idOf(msg mq.Meta) attribute.KeyValue { return semconv.MessagingMessageID(text(msg.ID())) }
+func idOf(msg message.Meta) attribute.KeyValue { return semconv.MessagingMessageID(text(msg.ID())) }
 
-func details(msg mq.Meta) []attribute.KeyValue {
+func details(msg message.Meta) []attribute.KeyValue {
 	return []attribute.KeyValue{topicOf(msg), idOf(msg), attemptKey.Int(msg.Attempt)}
 }

@@ -1,20 +1,20 @@
 package otelmq
 
 import (
-	"github.com/mq/mq"
-	"github.com/mq/mq/internal/backdoor"
+	"github.com/mq/mq/internal/bus"
+	"github.com/mq/mq/internal/message"
 )
 
 // carrier lets a propagator read a message's headers, and collects those that it writes.
 type carrier struct {
-	msg     mq.Meta
-	written []backdoor.Header
+	msg     message.Meta
+	written []bus.Header
 }
 
 func (c *carrier) Get(name string) string { return c.msg.Header(name) }
 
 func (c *carrier) Set(name, value string) {
-	c.written = append(c.written, backdoor.Header{Name: name, Value: value})
+	c.written = append(c.written, bus.Header{Name: name, Value: value})
 }
 
 func (c *carrier) Keys() []string {

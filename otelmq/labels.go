@@ -11,8 +11,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/mq/mq"
-	"github.com/mq/mq/internal/backdoor"
+	"github.com/mq/mq/internal/bus"
 )
 
 // What the conventions have no name for is in the namespace of the system.
@@ -25,7 +24,7 @@ const (
 	otherLabel = "_OTHER"
 )
 
-var outcomes = []mq.EventKind{mq.EventAcknowledged, mq.EventRetried, mq.EventDeferred, mq.EventDeadLettered, mq.EventDropped}
+var outcomes = []string{bus.EventAcknowledged, bus.EventRetried, bus.EventDeferred, bus.EventDeadLettered, bus.EventDropped}
 
 // A series is a set of attributes, in the forms that cost an instrument no allocation.
 type series struct {
@@ -55,13 +54,13 @@ type operation struct {
 type label struct {
 	series
 	process, deadLetter, drop operation
-	outcomes                  map[mq.EventKind]series
+	outcomes                  map[string]series
 }
 
-func newLabel(bus series, s backdoor.Subscription) *label {
+func newLabel(whole series, s bus.Identity) *label {
 	name := text(s.Name)
-	l := &label{series: bus.with(semconv.MessagingDestinationSubscriptionName(name)), outcomes: make(map[mq.EventKind]series)}
-	if s.Kind == backdoor.ByGroup {
+	l := &label{series: whole.with(semconv.MessagingDestinationSubscriptionName(name)), outcomes: make(map[string]series)}
+	if s.Kind == bus.ByGroup {
 		l.series = l.with(semconv.MessagingConsumerGroupName(name))
 	}
 	op := func(verb string, kind trace.SpanKind, opType attribute.KeyValue) operation {
@@ -71,7 +70,7 @@ func newLabel(bus series, s backdoor.Subscription) *label {
 	l.deadLetter = op("dead-letter", trace.SpanKindClient, semconv.MessagingOperationTypeSettle)
 	l.drop = op("drop", trace.SpanKindClient, semconv.MessagingOperationTypeSettle)
 	for _, outcome := range outcomes {
-		l.outcomes[outcome] = l.with(outcomeKey.String(string(outcome)))
+		l.outcomes[outcome] = l.with(outcomeKey.String(outcome))
 	}
 	return l
 }
@@ -79,32 +78,32 @@ func newLabel(bus series, s backdoor.Subscription) *label {
 // labels gives out a bounded number of labels. None is ever taken back, since a cumulative reader
 // keeps the series of a subscription that has ended.
 type labels struct {
-	bus   series
+	whole series
 	send  operation
 	other *label
 
 	mu    sync.RWMutex
-	given map[backdoor.Subscription]*label
+	given map[bus.Identity]*label
 	// What is left to give. They are apart so that short-lived patterns crowd out no name.
 	names, patterns int
 }
 
 func newLabels(attrs []attribute.KeyValue, limit int) *labels {
-	bus := newSeries(semconv.MessagingSystemNameKey.String(system)).with(attrs...)
-	other := newLabel(bus, backdoor.Subscription{Name: otherLabel})
-	send := bus.with(semconv.MessagingOperationName("send"), semconv.MessagingOperationTypeSend)
+	whole := newSeries(semconv.MessagingSystemNameKey.String(system)).with(attrs...)
+	other := newLabel(whole, bus.Identity{Name: otherLabel})
+	send := whole.with(semconv.MessagingOperationName("send"), semconv.MessagingOperationTypeSend)
 	return &labels{
-		bus:   bus,
+		whole: whole,
 		send:  operation{"send", trace.WithSpanKind(trace.SpanKindProducer), send},
 		other: other,
-		given: map[backdoor.Subscription]*label{{}: other},
+		given: map[bus.Identity]*label{{}: other},
 		names: limit, patterns: limit,
 	}
 }
 
-func (ls *labels) of(s backdoor.Subscription) *label {
+func (ls *labels) of(s bus.Identity) *label {
 	left := &ls.names
-	if s.Kind == backdoor.ByPattern {
+	if s.Kind == bus.ByPattern {
 		left = &ls.patterns
 	}
 	ls.mu.RLock()
@@ -116,7 +115,7 @@ func (ls *labels) of(s backdoor.Subscription) *label {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if l = ls.settled(s, *left); l == nil {
-		l = newLabel(ls.bus, s)
+		l = newLabel(ls.whole, s)
 		ls.given[s] = l
 		*left--
 	}
@@ -124,7 +123,7 @@ func (ls *labels) of(s backdoor.Subscription) *label {
 }
 
 // settled returns the label of s, or nil if it is to get a new one. The caller holds the lock.
-func (ls *labels) settled(s backdoor.Subscription, left int) *label {
+func (ls *labels) settled(s bus.Identity, left int) *label {
 	if l := ls.given[s]; l != nil || left > 0 {
 		return l
 	}

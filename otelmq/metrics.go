@@ -8,8 +8,8 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/semconv/v1.45.0/messagingconv"
 
-	"github.com/mq/mq"
-	"github.com/mq/mq/internal/backdoor"
+	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/bus"
 )
 
 // In seconds. A handler in the same process often takes microseconds, and a backlog can be hours old.
@@ -23,20 +23,20 @@ var (
 // levels are read from the bus when a reader collects, and cost nothing in between.
 var levels = [...]struct {
 	name, unit, description string
-	of                      func(mq.Figures) int64
+	of                      func(backlog.Stats) int64
 }{
 	{"mq.backlog.depth", "{message}", "Unsettled messages, including those in flight and delayed.",
-		func(f mq.Figures) int64 { return int64(f.Backlog) }},
+		func(f backlog.Stats) int64 { return int64(f.Unsettled) }},
 	{"mq.backlog.in_flight", "{message}", "Messages in a handler call, or pulled.",
-		func(f mq.Figures) int64 { return int64(f.InFlight) }},
+		func(f backlog.Stats) int64 { return int64(f.Claimed) }},
 	{"mq.backlog.delayed", "{message}", "Messages that wait for a retry or a delay.",
-		func(f mq.Figures) int64 { return int64(f.Delayed) }},
+		func(f backlog.Stats) int64 { return int64(f.Timed) }},
 	{"mq.backlog.size", "By", "Size of the backlog and the stored dead letters.",
-		func(f mq.Figures) int64 { return f.Bytes }},
+		func(f backlog.Stats) int64 { return f.Bytes }},
 	{"mq.workers", "{worker}", "Handler calls in progress.",
-		func(f mq.Figures) int64 { return int64(f.Workers) }},
+		func(f backlog.Stats) int64 { return int64(f.Calls) }},
 	{"mq.dead_letters", "{message}", "Dead letters stored in this process.",
-		func(f mq.Figures) int64 { return int64(f.DeadLetters) }},
+		func(f backlog.Stats) int64 { return int64(f.Letters) }},
 }
 
 type metrics struct {
@@ -79,8 +79,8 @@ func report(err error) {
 	}
 }
 
-// Watch implements backdoor.Telemetry.
-func (t *telemetry) Watch(backlogs iter.Seq2[backdoor.Subscription, mq.Figures]) (stop func()) {
+// Watch implements bus.Telemetry.
+func (t *telemetry) Watch(backlogs iter.Seq2[bus.Identity, backlog.Stats]) (stop func()) {
 	instruments := make([]metric.Observable, len(levels))
 	for i, level := range t.metrics.levels {
 		instruments[i] = level

@@ -21,7 +21,9 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/mq/mq"
-	"github.com/mq/mq/internal/backdoor"
+	"github.com/mq/mq/internal/bus"
+	"github.com/mq/mq/internal/message"
+	"github.com/mq/mq/internal/sealed"
 )
 
 // ScopeName is the instrumentation scope of all spans and metrics, for views that select by it.
@@ -37,14 +39,14 @@ func Instrument(opts ...Option) mq.Option {
 		metrics:    newMetrics(c.meters.Meter(ScopeName, metric.WithSchemaURL(semconv.SchemaURL))),
 		labels:     newLabels(c.attributes, c.labelLimit),
 	}
-	return backdoor.WithTelemetry(t).(mq.Option)
+	return bus.WithTelemetry(t)
 }
 
 // Extract returns ctx within the trace of msg. It is for a pulled message, or one of a batch or a
 // dead letter; the context of any other handler is in the trace already. Of the options, only
 // [WithPropagator] matters.
 func Extract(ctx context.Context, msg mq.Meta, opts ...Option) context.Context {
-	return configure(opts).propagator.Extract(ctx, &carrier{msg: msg})
+	return configure(opts).propagator.Extract(ctx, &carrier{msg: message.Meta{Attributes: *sealed.Of[message.Attributes](&msg)}})
 }
 
 // An Option configures [Instrument]. Of two of a kind the last wins, but attributes add up.

@@ -13,8 +13,8 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/mq/mq"
-	"github.com/mq/mq/internal/backdoor"
+	"github.com/mq/mq/internal/bus"
+	"github.com/mq/mq/internal/message"
 )
 
 // telemetry turns what a bus reports into spans and measurements.
@@ -25,10 +25,10 @@ type telemetry struct {
 	labels     *labels
 }
 
-var _ backdoor.Telemetry[mq.Meta, mq.Event, mq.Figures] = (*telemetry)(nil)
+var _ bus.Telemetry = (*telemetry)(nil)
 
-// Send implements backdoor.Telemetry.
-func (t *telemetry) Send(ctx context.Context, first mq.Meta, count int, now time.Time) (context.Context, []backdoor.Header, func(error)) {
+// Send implements bus.Telemetry.
+func (t *telemetry) Send(ctx context.Context, first message.Meta, count int, now time.Time) (context.Context, []bus.Header, func(error)) {
 	c := t.newCall(&t.labels.send, first, now)
 	c.count = count
 	if !trace.SpanContextFromContext(ctx).IsValid() { // a message that is passed on may bring its own trace
@@ -45,16 +45,16 @@ func (t *telemetry) Send(ctx context.Context, first mq.Meta, count int, now time
 	return c.ctx, c.written, c.endSend
 }
 
-// Process implements backdoor.Telemetry.
-func (t *telemetry) Process(ctx context.Context, s backdoor.Subscription, msg mq.Meta) (context.Context, func(error)) {
+// Process implements bus.Telemetry.
+func (t *telemetry) Process(ctx context.Context, s bus.Identity, msg message.Meta) (context.Context, func(error)) {
 	c := t.newCall(&t.labels.of(s).process, msg, time.Now())
 	c.beginChild(ctx)
 	return c.ctx, c.endProcess
 }
 
-// ProcessBatch implements backdoor.Telemetry. A span has one parent, so it joins the trace of its
+// ProcessBatch implements bus.Telemetry. A span has one parent, so it joins the trace of its
 // messages only if they all have the same. It links to each in any case.
-func (t *telemetry) ProcessBatch(ctx context.Context, s backdoor.Subscription, msgs []mq.Meta) (context.Context, func(error)) {
+func (t *telemetry) ProcessBatch(ctx context.Context, s bus.Identity, msgs []message.Meta) (context.Context, func(error)) {
 	c := t.newCall(&t.labels.of(s).process, msgs[0], time.Now())
 	links := make([]trace.Link, len(msgs))
 	for i, msg := range msgs {
@@ -72,31 +72,31 @@ func (t *telemetry) ProcessBatch(ctx context.Context, s backdoor.Subscription, m
 	return c.ctx, func(err error) { c.processed(batchFailure(err)) }
 }
 
-// Pulled implements backdoor.Telemetry. The span is made afterwards, so that none is kept open for
+// Pulled implements bus.Telemetry. The span is made afterwards, so that none is kept open for
 // a message that is never settled.
-func (t *telemetry) Pulled(s backdoor.Subscription, msg mq.Meta, received time.Time, err error) {
+func (t *telemetry) Pulled(s bus.Identity, msg message.Meta, received time.Time, err error) {
 	c := t.newCall(&t.labels.of(s).process, msg, received)
 	c.beginChild(context.Background(), trace.WithTimestamp(received))
 	c.processed(err)
 }
 
-// Observe implements backdoor.Telemetry.
-func (t *telemetry) Observe(s backdoor.Subscription, e mq.Event) {
+// Observe implements bus.Telemetry.
+func (t *telemetry) Observe(s bus.Identity, e bus.Event) {
 	ctx := context.Background()
 	switch e.Kind {
-	case mq.EventPublished: // Send has counted it
-	case mq.EventUnrouted:
-		t.metrics.unrouted.Add(ctx, 1, t.labels.bus.add...)
-	case mq.EventStarted:
+	case bus.EventPublished: // Send has counted it
+	case bus.EventUnrouted:
+		t.metrics.unrouted.Add(ctx, 1, t.labels.whole.add...)
+	case bus.EventStarted:
 		t.started(ctx, t.labels.of(s), e.Meta)
 	default:
 		t.settled(ctx, t.labels.of(s), e)
 	}
 }
 
-func (t *telemetry) started(ctx context.Context, l *label, msg mq.Meta) {
+func (t *telemetry) started(ctx context.Context, l *label, msg message.Meta) {
 	t.metrics.consumed.Add(ctx, 1, l.process.add...)
-	header := msg.Header(backdoor.ReadyHeader)
+	header := msg.Header(bus.ReadyHeader)
 	if msg.Attempt > 1 || header == "" {
 		return
 	}
@@ -107,18 +107,18 @@ func (t *telemetry) started(ctx context.Context, l *label, msg mq.Meta) {
 }
 
 // settled counts an outcome. One that may come without an attempt gets a span of its own.
-func (t *telemetry) settled(ctx context.Context, l *label, e mq.Event) {
+func (t *telemetry) settled(ctx context.Context, l *label, e bus.Event) {
 	t.metrics.outcomes.Add(ctx, 1, l.outcomes[e.Kind].add...)
 	switch e.Kind {
-	case mq.EventDropped:
+	case bus.EventDropped:
 		c := t.newCall(&l.drop, e.Meta, time.Now())
 		c.beginChild(ctx)
 		c.end()
-	case mq.EventDeadLettered:
+	case bus.EventDeadLettered:
 		c := t.newCall(&l.deadLetter, e.Meta, time.Now())
 		c.beginChild(ctx)
 		defer c.end()
-		c.setAttributes(reasonKey.String(string(e.Reason)))
-		fail(c.span, cmp.Or(e.Err, errors.New(string(e.Reason))))
+		c.setAttributes(reasonKey.String(e.Reason))
+		fail(c.span, cmp.Or(e.Err, errors.New(e.Reason)))
 	}
 }

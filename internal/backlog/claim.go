@@ -15,7 +15,7 @@ const (
 
 // A Claim is the messages that a consumer has taken and not yet settled.
 //
-// A consumer with Batching, or with a Loan, reads them from Spans. Any other gets a run: it
+// A consumer with Batching, or with a Lease, reads them from Spans. Any other gets a run: it
 // starts at First, and calls Next after each message that it acknowledges.
 type Claim struct {
 	q          *Queue
@@ -30,7 +30,7 @@ type Claim struct {
 	cursor atomic.Int64 // the index of the run's message in progress
 
 	verdicts []Verdict // from a Handler; none means that all are acknowledged
-	loan     *Loan     // nil unless the claim is part of one
+	lease    *Lease    // nil unless the claim is part of one
 }
 
 // First returns the span of a run. How much of it the consumer gets is for Next to say.
@@ -39,14 +39,26 @@ func (c *Claim) First() *Span { return &c.first }
 // Next acknowledges the run's message in progress, and reports whether to start the one after.
 func (c *Claim) Next() bool { return c.cursor.Add(1) < int64(c.first.To) }
 
-// Index returns where the run's message in progress is in its payload.
+// Index returns where the run's message in progress is in its data.
 func (c *Claim) Index() int { return int(c.cursor.Load() &^ trimmed) }
 
-// Spans returns the messages of a batch, or of a loan, oldest first.
+// Spans returns the messages of a batch, or of a lease, oldest first.
 func (c *Claim) Spans() []Span { return c.spans }
 
 // Len returns how many messages Spans held when the claim was taken.
 func (c *Claim) Len() int { return count(c.spans) }
+
+// Refs yields the place of each of those messages.
+func (c *Claim) Refs(yield func(Ref) bool) {
+	var at Ref
+	for n, s := range c.spans {
+		for at.Span, at.Index = int32(n), int32(s.From); int(at.Index) < s.To; at = at.Plus(1) {
+			if !yield(at) {
+				return
+			}
+		}
+	}
+}
 
 // Bytes returns the size of those messages.
 func (c *Claim) Bytes() (bytes int64) {
@@ -70,7 +82,7 @@ func (q *Queue) trim() {
 	q.run = nil
 	s := &c.spans[0]
 	done := int(c.cursor.Add(trimmed)-trimmed) - s.From
-	q.acknowledge(&Span{From: s.From, To: s.From + done, batch: s.batch})
+	q.acknowledge(&Span{From: s.From, To: s.From + done, block: s.block})
 	s.skip(done)
 	if s.len() > 1 {
 		current := s.split(1)
@@ -87,9 +99,9 @@ func (q *Queue) trim() {
 //
 // Retries that are due and new messages take turns to go first, so that neither starves the other.
 // Both go oldest first, but retries do so in rounds, in each of which a message has one turn at most.
-func (q *Queue) take(c *Claim, by *Consumer, most room) bool {
+func (q *Queue) take(c *Claim, by *Consumer, most amount) bool {
 	c.consumer, q.permit = by, false
-	if a := q.aside; a != nil {
+	if a := q.parked; a != nil {
 		a.gatherUntil, a.gathered = time.Time{}, false
 	}
 	if by.Limit > 0 {
@@ -106,7 +118,7 @@ func (q *Queue) take(c *Claim, by *Consumer, most room) bool {
 	q.enter(c)
 	if by.Limit > 0 {
 		if by.Limit -= c.open; by.Limit == 0 {
-			by.spent = true
+			by.atLimit = true
 			by.leave()
 		}
 	}
@@ -122,7 +134,7 @@ func (q *Queue) enter(c *Claim) {
 	c.consumer.addClaims(1)
 }
 
-func (c *Claim) add(s Span) room {
+func (c *Claim) add(s Span) amount {
 	c.spans = append(c.spans, s)
 	c.open += s.len()
 	return s.load()
@@ -130,7 +142,7 @@ func (c *Claim) add(s Span) room {
 
 // takeRun claims one held message, or else up to limit from the FIFO whose keys are free.
 func (q *Queue) takeRun(c *Claim, limit int) {
-	a := q.aside
+	a := q.parked
 	retries := a != nil && a.due.Len() > 0
 	if retries || c.consumer.Limit > 0 {
 		limit = 1
@@ -150,7 +162,7 @@ func (q *Queue) takeRun(c *Claim, limit int) {
 }
 
 func (q *Queue) takeNew(c *Claim, limit int) {
-	if a := q.aside; a != nil && a.ready.Len() > 0 {
+	if a := q.parked; a != nil && a.ready.Len() > 0 {
 		q.takeHeld(c, a.ready.top())
 		return
 	}
@@ -164,8 +176,8 @@ func (q *Queue) takeNew(c *Claim, limit int) {
 	}
 }
 
-func (q *Queue) takeHeld(c *Claim, h *held) room {
-	if a := q.aside; h.pile == &a.due {
+func (q *Queue) takeHeld(c *Claim, h *held) amount {
+	if a := q.parked; h.heap == &a.due {
 		a.round = h.round
 	}
 	q.unfile(h)
@@ -178,7 +190,7 @@ func (q *Queue) freeKeys(s *Span, n int) int {
 		return n
 	}
 	// The stride spares checking a long run that the next worker would trim at once.
-	n = min(n, max(1, q.aside.stride))
+	n = min(n, max(1, q.parked.stride))
 	for i := range n {
 		if q.laneOf(s, s.From+i) != nil {
 			return i
@@ -187,16 +199,16 @@ func (q *Queue) freeKeys(s *Span, n int) int {
 	return n
 }
 
-// takeMany claims a batch or a loan, oldest first.
-func (q *Queue) takeMany(c *Claim, most room) {
-	if q.trim(); q.aside != nil {
-		q.aside.takes++ // after the trim, whose lane is another claim's
+// takeMany claims a batch or a lease, oldest first.
+func (q *Queue) takeMany(c *Claim, most amount) {
+	if q.trim(); q.parked != nil {
+		q.parked.takes++ // after the trim, whose lane is another claim's
 	}
 	if !q.hasReady() {
 		q.takeFresh(c, most)
 		return
 	}
-	a := q.aside
+	a := q.parked
 	if a.newTurn = a.due.Len() > 0 && !a.newTurn; a.newTurn {
 		most = q.takeFrom(&a.due, c, most)
 	}
@@ -206,11 +218,11 @@ func (q *Queue) takeMany(c *Claim, most room) {
 }
 
 // takeFrom claims held messages, and returns what is left of most.
-func (q *Queue) takeFrom(p *pile, c *Claim, most room) room {
+func (q *Queue) takeFrom(p *messageHeap, c *Claim, most amount) amount {
 	for p.Len() > 0 {
 		h := p.top()
 		if c.open > 0 && !most.holds(h.load()) {
-			return room{} // nothing may pass it
+			return amount{} // nothing may pass it
 		}
 		most = most.minus(q.takeHeld(c, h))
 		if h.lane != nil && c.consumer.Batching != nil {
@@ -221,8 +233,8 @@ func (q *Queue) takeFrom(p *pile, c *Claim, most room) room {
 }
 
 // takeFollowers adds to a batch the messages that wait in the lane of one of its members.
-func (q *Queue) takeFollowers(c *Claim, l *lane, most room) room {
-	l.take = q.aside.takes
+func (q *Queue) takeFollowers(c *Claim, l *lane, most amount) amount {
+	l.take = q.parked.takes
 	for l.waiting.Len() > 0 {
 		h := l.waiting.top()
 		if !most.holds(h.load()) || !h.due.IsZero() && h.due.After(q.now()) {
@@ -235,7 +247,7 @@ func (q *Queue) takeFollowers(c *Claim, l *lane, most room) room {
 }
 
 // takeFresh claims messages from the FIFO and gives their keys lanes. It returns what is left of most.
-func (q *Queue) takeFresh(c *Claim, most room) room {
+func (q *Queue) takeFresh(c *Claim, most amount) amount {
 	for q.fifo.n > 0 && most.count > 0 {
 		s := q.head()
 		n := s.fitting(most)
@@ -260,7 +272,7 @@ func (q *Queue) pinKeys(c *Claim, s *Span, n int) int {
 		switch l := q.laneOf(s, s.From+i); {
 		case l == nil:
 			q.pin(s, s.From+i)
-		case c.consumer.Batching != nil && l.take == q.aside.takes && l.waiting.Len() == 0:
+		case c.consumer.Batching != nil && l.take == q.parked.takes && l.waiting.Len() == 0:
 			l.out++
 		default:
 			return i
@@ -281,7 +293,7 @@ func (q *Queue) head() *Span {
 func (q *Queue) park() {
 	s := q.cut(1)
 	q.hold(&s, q.laneOf(&s, s.From), time.Time{})
-	s.batch.release()
+	s.block.release()
 }
 
 // dismiss takes a claim off the queue's books. Its consumer goes on counting it until addClaims.

@@ -33,7 +33,7 @@ type Consumer struct {
 	tracked    bool
 	paused     bool
 	left       bool
-	spent      bool // it has reached its own limit, or its queue's
+	atLimit    bool // it has reached its own limit, or its queue's
 }
 
 // puller is the part of a consumer that calls Take.
@@ -120,8 +120,8 @@ func (c *Consumer) addClaims(n int32) {
 	}
 }
 
-// Spent reports whether the consumer has ended by a limit. It may be called only within or after Done.
-func (c *Consumer) Spent() bool { return c.spent }
+// ReachedLimit reports whether the consumer has ended by a limit. It may be called only within or after Done.
+func (c *Consumer) ReachedLimit() bool { return c.atLimit }
 
 // InUntrackedCall reports whether a claim is in progress that the consumer took before this was
 // first asked. All later ones are Tracked, and their handler has to tell by itself when a call ends.
@@ -199,13 +199,13 @@ func (q *Queue) dispatch() {
 	if !q.seeking && q.nextConsumer() != nil {
 		q.seeking = true
 		q.workers++
-		q.hub.request(q)
+		q.scheduler.request(q)
 	}
 }
 
 // nextConsumer returns the consumer whose turn it is to start a call, or nil.
 func (q *Queue) nextConsumer() *Consumer {
-	if q.free.first == nil || q.cfg.Strict && q.claims != nil || q.stepped() && !q.permit || q.hub.halted.Load() {
+	if q.free.first == nil || q.cfg.Strict && q.claims != nil || q.shuffled() && !q.permit || q.scheduler.halted.Load() {
 		return nil
 	}
 	for c := q.free.first; ; {
@@ -224,8 +224,8 @@ func (q *Queue) gathering(b *Batching) bool {
 		return false
 	}
 	q.closeTail()
-	a := q.setAside()
-	moreCanCome := q.state == accepting && q.hub.phase.Load() == running &&
+	a := q.ensureParked()
+	moreCanCome := q.state == accepting && q.scheduler.phase.Load() == running &&
 		q.budget.line == nil && a.delays.line == nil && q.budget.used.count < q.cfg.Messages
 	if a.gathered || !moreCanCome || q.hasReady() || q.fresh.count >= b.Count || q.fresh.bytes >= b.Bytes {
 		return false

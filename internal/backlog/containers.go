@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// keptSlots is the most slots that an empty pile keeps for its next use.
+// keptSlots is the most slots that an empty heap keeps for its next use.
 const keptSlots = 16
 
 // deque is a ring of spans whose length is a power of two. While empty it has one slot at most.
@@ -28,20 +28,20 @@ func (d *deque) at(i int) *Span { return &d.ring[(d.head+i)&(len(d.ring)-1)] }
 func (d *deque) pushBack(s Span) {
 	d.makeRoom()
 	*d.at(d.n) = s
-	d.n, d.slots = d.n+1, d.slots+cap(s.batch.ends)
+	d.n, d.slots = d.n+1, d.slots+cap(s.block.ends)
 }
 
 func (d *deque) pushFront(s Span) {
 	d.makeRoom()
 	d.head = (d.head - 1) & (len(d.ring) - 1)
 	d.ring[d.head] = s
-	d.n, d.slots = d.n+1, d.slots+cap(s.batch.ends)
+	d.n, d.slots = d.n+1, d.slots+cap(s.block.ends)
 }
 
 func (d *deque) popFront() Span {
 	s := d.ring[d.head]
 	d.ring[d.head] = Span{}
-	d.slots -= cap(s.batch.ends)
+	d.slots -= cap(s.block.ends)
 	d.head = (d.head + 1) & (len(d.ring) - 1)
 	if d.n--; d.n == 0 && len(d.ring) > 1 {
 		if len(d.ring) == len(shortRing{}) {
@@ -75,15 +75,15 @@ func (d *deque) grow() {
 	d.ring, d.head = ring, 0
 }
 
-// A held message waits outside the FIFO, in exactly one pile.
+// A held message waits outside the FIFO, in exactly one heap.
 type held struct {
 	Span
 	due     time.Time // zero unless it still has to pass through the timers
 	delayed bool      // it joins the FIFO when due, and has no lane until then
 	round   uint64    // in which a retry that is due has its turn
 	lane    *lane
-	pile    *pile
-	index   [2]int // in pile, and in the queue's elders
+	heap    *messageHeap
+	index   [2]int // in heap, and in the queue's byAge
 }
 
 type ordering uint8
@@ -92,30 +92,30 @@ const (
 	bySeq ordering = iota
 	byDue
 	byRound
-	byAge // as bySeq, for a pile that indexes messages which are in another pile too
+	byAge // as bySeq, for a heap that indexes messages which are in another heap too
 )
 
-// pile is a heap of held messages.
-type pile struct {
+// messageHeap is a heap of held messages.
+type messageHeap struct {
 	items []*held
 	order ordering
-	salt  uint64 // if set, the order is by lot
+	seed  uint64 // if set, the order is by rank
 }
 
-func (p *pile) top() *held     { return p.items[0] }
-func (p *pile) add(h *held)    { heap.Push(p, h) }
-func (p *pile) remove(h *held) { heap.Remove(p, *p.indexOf(h)) }
+func (p *messageHeap) top() *held     { return p.items[0] }
+func (p *messageHeap) add(h *held)    { heap.Push(p, h) }
+func (p *messageHeap) remove(h *held) { heap.Remove(p, *p.indexOf(h)) }
 
-func (p *pile) indexOf(h *held) *int {
+func (p *messageHeap) indexOf(h *held) *int {
 	if p.order == byAge {
 		return &h.index[1]
 	}
 	return &h.index[0]
 }
 
-func (p *pile) Len() int { return len(p.items) }
+func (p *messageHeap) Len() int { return len(p.items) }
 
-func (p *pile) Less(i, j int) bool {
+func (p *messageHeap) Less(i, j int) bool {
 	a, b := p.items[i], p.items[j]
 	if p.order == byDue && !a.due.Equal(b.due) {
 		return a.due.Before(b.due)
@@ -123,36 +123,36 @@ func (p *pile) Less(i, j int) bool {
 	if p.order == byRound && a.round != b.round {
 		return a.round < b.round
 	}
-	if p.salt != 0 {
-		return p.lot(a) < p.lot(b)
+	if p.seed != 0 {
+		return p.rank(a) < p.rank(b)
 	}
 	return a.seq < b.seq
 }
 
-// lot is a random number that depends only on the pile's salt and the message.
-func (p *pile) lot(h *held) uint64 {
+// rank is a random number that depends only on the heap's seed and the message.
+func (p *messageHeap) rank(h *held) uint64 {
 	var random rand.PCG
-	random.Seed(p.salt, h.seq)
+	random.Seed(p.seed, h.seq)
 	return random.Uint64()
 }
 
-func (p *pile) reorder(salt uint64) {
-	p.salt = salt
+func (p *messageHeap) reorder(seed uint64) {
+	p.seed = seed
 	heap.Init(p)
 }
 
-func (p *pile) Swap(i, j int) {
+func (p *messageHeap) Swap(i, j int) {
 	p.items[i], p.items[j] = p.items[j], p.items[i]
 	*p.indexOf(p.items[i]), *p.indexOf(p.items[j]) = i, j
 }
 
-func (p *pile) Push(x any) {
+func (p *messageHeap) Push(x any) {
 	h := x.(*held)
 	*p.indexOf(h) = len(p.items)
 	p.items = append(p.items, h)
 }
 
-func (p *pile) Pop() any {
+func (p *messageHeap) Pop() any {
 	last := len(p.items) - 1
 	h := p.items[last]
 	p.items[last] = nil

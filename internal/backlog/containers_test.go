@@ -37,7 +37,7 @@ func TestDequeActsAsASlice(t *testing.T) {
 		var d deque
 		var model []Span
 		return func(r *rand.Rand, add bool) int {
-			switch s := (Span{seq: r.Uint64(), batch: new(Batch)}); {
+			switch s := (Span{seq: r.Uint64(), block: new(Block)}); {
 			case !add:
 				require.Equal(t, model[0], d.popFront())
 				model = model[1:]
@@ -74,31 +74,31 @@ func TestPileGivesTheLeast(t *testing.T) {
 	t.Run("by due time", func(t *testing.T) { testPile(t, byDue, soonest) })
 }
 
-// testPile keeps each message in a pile of elders too, as a queue does: neither may upset the other.
+// testPile keeps each message in a heap of byAge too, as a queue does: neither may upset the other.
 func testPile(t *testing.T, order ordering, compare func(a, b *held) int) {
 	tides(t, func() func(*rand.Rand, bool) int {
-		p, elders := &pile{order: order}, &pile{order: byAge}
+		p, byAge := &messageHeap{order: order}, &messageHeap{order: byAge}
 		var model []*held
 		return func(r *rand.Rand, add bool) int {
 			if add {
 				h := &held{Span: Span{seq: r.Uint64()}, due: time.Unix(r.Int64N(10), 0)}
 				p.add(h)
-				elders.add(h)
+				byAge.add(h)
 				model = append(model, h)
 			} else {
-				h := []*held{p.top(), elders.top(), model[r.IntN(len(model))]}[r.IntN(3)]
+				h := []*held{p.top(), byAge.top(), model[r.IntN(len(model))]}[r.IntN(3)]
 				p.remove(h)
-				elders.remove(h)
+				byAge.remove(h)
 				model = slices.DeleteFunc(model, func(o *held) bool { return o == h })
 			}
 			require.Equal(t, len(model), p.Len())
-			require.Equal(t, len(model), elders.Len())
+			require.Equal(t, len(model), byAge.Len())
 			if len(model) == 0 {
 				require.LessOrEqual(t, cap(p.items), keptSlots)
 				return 0
 			}
 			require.Same(t, slices.MinFunc(model, compare), p.top())
-			require.Same(t, slices.MinFunc(model, oldest), elders.top())
+			require.Same(t, slices.MinFunc(model, oldest), byAge.top())
 			return len(model)
 		}
 	})

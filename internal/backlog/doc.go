@@ -1,9 +1,9 @@
 // Package backlog is the delivery engine: bounded queues with per-key order, retries, dead letters
 // and shutdown. It knows a message only by its key and its size.
 //
-// A message is written once, into a [Batch] that all the queues taking it share. While publishes
+// A message is written once, into a [Block] that all the queues taking it share. While publishes
 // keep going to the same queues the batch stays open, and a publish is one append under the
-// batch's lock ([Join]). Anything else goes through [Hub.Offer], which locks the queues and admits
+// batch's lock ([Join]). Anything else goes through [Scheduler.Admit], which locks the queues and admits
 // to all of them or none.
 //
 // A [Queue] is a FIFO of spans of batches. A [Consumer] takes a [Claim] on some of them and answers
@@ -18,6 +18,6 @@
 // A queue has two budgets, one for delayed messages and one for the rest. Publishers that find no room
 // wait in the budget's line.
 //
-// Locks are taken in this order: queues by rising id, then one of a batch's, the hub's, the
-// crew's, a graph's, the shuffler's or the owner's. None is held across a consumer's handler or [Owner.Notify].
+// Locks are taken in this order: queues by rising id, then one of a batch's, the scheduler's, the
+// pool's, a graph's, the shuffler's or the owner's. None is held across a consumer's handler or [Owner.Notify].
 package backlog

@@ -9,25 +9,25 @@ import (
 
 // This file serves a queue that is the near end of a longer one, on a broker.
 
-// A Demand says how far a feeder reads ahead: twice what the consumers take at once, or Floor.
-type Demand struct {
+// A Prefetch says how far a feeder reads ahead: twice what the consumers take at once, or Floor.
+type Prefetch struct {
 	Floor int
 	Eager bool // also while no consumer takes any
 }
 
-// demand is a feeder that waits for the queue to want more.
-type demand struct {
-	Demand
+// prefetch is a feeder that waits for the queue to want more.
+type prefetch struct {
+	Prefetch
 	met chan int
 }
 
-// AwaitDemand waits until the queue's consumers will soon run out of messages that they can start,
+// AwaitPrefetch waits until the queue's consumers will soon run out of messages that they can start,
 // and returns how many more it wants. Messages that wait for a retry, a delay or their key count
 // only against the capacity.
-func (q *Queue) AwaitDemand(ctx context.Context, ahead Demand) (int, error) {
-	d := &demand{ahead, make(chan int, 1)}
+func (q *Queue) AwaitPrefetch(ctx context.Context, ahead Prefetch) (int, error) {
+	d := &prefetch{ahead, make(chan int, 1)}
 	q.mu.Lock()
-	q.setAside().demand = d
+	q.ensureParked().prefetch = d
 	q.unlock()
 	select {
 	case n := <-d.met:
@@ -37,29 +37,29 @@ func (q *Queue) AwaitDemand(ctx context.Context, ahead Demand) (int, error) {
 	}
 }
 
-func (q *Queue) answerDemand() {
-	a := q.aside
-	appetite := 0
+func (q *Queue) answerPrefetch() {
+	a := q.parked
+	atOnce := 0
 	for _, c := range q.consumers {
 		if !c.paused {
-			appetite = min(appetite+min(c.Appetite(), q.cfg.Messages), q.cfg.Messages)
+			atOnce = min(atOnce+min(c.AtOnce(), q.cfg.Messages), q.cfg.Messages)
 		}
 	}
-	window := max(a.demand.Floor, 2*appetite)
+	window := max(a.prefetch.Floor, 2*atOnce)
 	startable := q.fresh.count + a.ready.Len() + a.due.Len()
 	if q.run != nil {
 		startable += q.run.open
 	}
 	free := q.capacity(&q.budget, outsiders).minus(q.budget.used)
-	if (appetite > 0 || a.demand.Eager) && startable <= window/2 && free.count > 0 && free.bytes > 0 {
-		a.demand.met <- min(window-startable, free.count)
-		a.demand = nil
+	if (atOnce > 0 || a.prefetch.Eager) && startable <= window/2 && free.count > 0 && free.bytes > 0 {
+		a.prefetch.met <- min(window-startable, free.count)
+		a.prefetch = nil
 	}
 }
 
-// Appetite returns how many messages the consumer takes at once. Once the consumer is attached, the
+// AtOnce returns how many messages the consumer takes at once. Once the consumer is attached, the
 // caller must hold the queue's lock.
-func (c *Consumer) Appetite() int {
+func (c *Consumer) AtOnce() int {
 	switch {
 	case c.puller != nil:
 		return c.puller.lastLimit
@@ -70,25 +70,22 @@ func (c *Consumer) Appetite() int {
 	}
 }
 
-// Closing reports whether a shutdown has begun.
-func (q *Queue) Closing() bool { return !q.hub.Running() }
-
 // RunAsHandler calls f, which may run users' code that a shutdown has to wait for.
 func (q *Queue) RunAsHandler(f func()) {
-	q.hub.feeders.Add(1)
-	defer q.hub.feeders.Add(-1)
-	stackmark.Run(q.hub.mark, f)
+	q.scheduler.feeders.Add(1)
+	defer q.scheduler.feeders.Add(-1)
+	stackmark.Run(q.scheduler.mark, f)
 }
 
-// Feed adds messages that AwaitDemand has asked for, to join the FIFO when due. Delayed ones count
+// Feed adds messages that AwaitPrefetch has asked for, to join the FIFO when due. Delayed ones count
 // like any other, since the far end bounds them all together. A retired queue ignores them.
-func (q *Queue) Feed(b *Batch, due time.Time) {
+func (q *Queue) Feed(b *Block, due time.Time) {
 	q.mu.Lock()
 	defer q.unlock()
 	if q.state == accepting {
 		b.refs.Add(1)
 		q.accept(q.spanOf(b), due)
-		q.retireIfSpent()
+		q.retireAtLimit()
 	}
 }
 
@@ -98,8 +95,8 @@ func (q *Queue) Withdraw() {
 	q.mu.Lock()
 	defer q.unlock()
 	q.sync()
-	q.setAside().withdrawn = q.nextSeq
-	all, delayed := q.evacuateWaiting(nil)
+	q.ensureParked().withdrawn = q.nextSeq
+	all, delayed := q.emptyWaiting(nil)
 	for _, s := range append(all, delayed...) {
 		q.handBack(&s)
 	}

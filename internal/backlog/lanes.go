@@ -8,30 +8,30 @@ type lane struct {
 	key     string
 	out     int    // messages that are claimed, ready or in the timers; the rest wait for them
 	take    uint64 // the claim that took the last of them
-	waiting pile
+	waiting messageHeap
 	failure *failure
 }
 
 // strictKey names the one lane of a strict queue.
 const strictKey = "*"
 
-func (q *Queue) keyed(s *Span) bool { return q.cfg.Strict || s.batch.keyed }
+func (q *Queue) keyed(s *Span) bool { return q.cfg.Strict || s.block.keyed }
 
 func (q *Queue) keyOf(s *Span, i int) string {
 	if q.cfg.Strict {
 		return strictKey
 	}
-	return s.batch.Payload.Key(i)
+	return s.block.Data.Key(i)
 }
 
-func (q *Queue) hasLanes() bool { return q.aside != nil && q.aside.lanes.Len() > 0 }
+func (q *Queue) hasLanes() bool { return q.parked != nil && q.parked.lanes.Len() > 0 }
 
 // laneOf returns the lane of message i, or nil.
 func (q *Queue) laneOf(s *Span, i int) *lane {
 	if !q.keyed(s) || !q.hasLanes() {
 		return nil
 	}
-	return q.aside.lanes.Get(q.keyOf(s, i))
+	return q.parked.lanes.Get(q.keyOf(s, i))
 }
 
 // pin gives message i, whose key has no lane, one in which it is out.
@@ -40,7 +40,7 @@ func (q *Queue) pin(s *Span, i int) {
 	if key == "" {
 		return
 	}
-	a := q.setAside()
+	a := q.ensureParked()
 	a.lanes.Set(key, &lane{key: key, out: 1, take: a.takes})
 }
 
@@ -56,7 +56,7 @@ func (q *Queue) advance(l *lane) {
 		q.schedule(h)
 		return
 	}
-	q.aside.lanes.Delete(l.key)
+	q.parked.lanes.Delete(l.key)
 }
 
 // reopen lets a lane go on after its dead letter has been reported. The owner may store letters
@@ -64,7 +64,7 @@ func (q *Queue) advance(l *lane) {
 func (q *Queue) reopen(l *lane) {
 	q.mu.Lock()
 	defer q.unlock()
-	if l.out--; q.aside.lanes.Get(l.key) == l {
+	if l.out--; q.parked.lanes.Get(l.key) == l {
 		q.advance(l)
 	}
 }
@@ -81,7 +81,7 @@ func (q *Queue) holdFirst() {
 	}
 	first := q.cut(1)
 	q.schedule(&held{Span: first.detach(), lane: q.laneOf(&first, first.From)})
-	first.batch.release()
+	first.block.release()
 }
 
 // hold sets the first message of s aside until due, behind the earlier ones of its lane l.
@@ -90,7 +90,7 @@ func (q *Queue) hold(s *Span, l *lane, due time.Time) {
 	case l == nil:
 		q.schedule(&held{Span: s.detach(), due: due})
 	case l.failure != nil:
-		q.buryFollower(s, l)
+		q.failFollower(s, l)
 	default:
 		q.file(&held{Span: s.detach(), due: due, lane: l}, &l.waiting)
 	}
@@ -98,42 +98,42 @@ func (q *Queue) hold(s *Span, l *lane, due time.Time) {
 
 // schedule files a message that waits for nothing but its time.
 func (q *Queue) schedule(h *held) {
-	if a := q.setAside(); h.due.IsZero() {
+	if a := q.ensureParked(); h.due.IsZero() {
 		q.file(h, &a.ready)
 	} else {
 		q.file(h, &a.timers)
 	}
 }
 
-func (q *Queue) file(h *held, p *pile) {
-	h.pile = p
+func (q *Queue) file(h *held, p *messageHeap) {
+	h.heap = p
 	p.add(h)
 	if q.cfg.Overflow == DropOldest {
-		q.aside.eldersOf(h.batch.delayed).add(h)
+		q.parked.byAgeOf(h.block.delayed).add(h)
 	}
 }
 
 func (q *Queue) unfile(h *held) {
-	h.pile.remove(h)
+	h.heap.remove(h)
 	if q.cfg.Overflow == DropOldest {
-		q.aside.eldersOf(h.batch.delayed).remove(h)
+		q.parked.byAgeOf(h.block.delayed).remove(h)
 	}
 }
 
 // unhold takes a held message out of the queue, and lets its key go on.
 func (q *Queue) unhold(h *held) {
 	q.unfile(h)
-	if l := h.lane; l != nil && h.pile != &l.waiting {
+	if l := h.lane; l != nil && h.heap != &l.waiting {
 		l.out--
 		q.advance(l)
 	}
 }
 
-// piles returns every pile that holds messages, the lanes' first.
-func (a *aside) piles() []*pile {
-	var piles []*pile
+// heaps returns every heap that holds messages, the lanes' first.
+func (a *parked) heaps() []*messageHeap {
+	var heaps []*messageHeap
 	for l := range a.lanes.Values() {
-		piles = append(piles, &l.waiting)
+		heaps = append(heaps, &l.waiting)
 	}
-	return append(piles, &a.ready, &a.due, &a.timers, &a.late)
+	return append(heaps, &a.ready, &a.due, &a.timers, &a.late)
 }

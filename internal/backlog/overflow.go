@@ -14,7 +14,7 @@ func (q *Queue) overflow(rest Span, due time.Time) {
 		s := rest.split(1)
 		fits := func() bool { return q.state == accepting && q.hasRoomFor(&s) }
 		for again := q.cfg.Overflow == DropOldest; again && !fits(); {
-			again = q.dropOldest(s.batch.delayed)
+			again = q.dropOldest(s.block.delayed)
 		}
 		if fits() {
 			q.accept(s, due)
@@ -30,8 +30,8 @@ func (q *Queue) overflow(rest Span, due time.Time) {
 func (q *Queue) dropOldest(delayed bool) bool {
 	for {
 		var oldest *held
-		if q.aside != nil && q.aside.eldersOf(delayed).Len() > 0 {
-			oldest = q.aside.eldersOf(delayed).top()
+		if q.parked != nil && q.parked.byAgeOf(delayed).Len() > 0 {
+			oldest = q.parked.byAgeOf(delayed).top()
 		}
 		switch {
 		case oldest != nil && (q.fifo.n == 0 || oldest.seq < q.fifo.at(0).seq):
@@ -39,7 +39,7 @@ func (q *Queue) dropOldest(delayed bool) bool {
 			q.drop(oldest.Span)
 		case q.fifo.n == 0:
 			return false
-		case q.fifo.at(0).batch.delayed == delayed:
+		case q.fifo.at(0).block.delayed == delayed:
 			q.drop(q.cut(1))
 		default:
 			q.holdFirst() // out of the way, in its order
@@ -53,7 +53,7 @@ func (q *Queue) dropOldest(delayed bool) bool {
 func (q *Queue) drop(s Span) {
 	q.refund(&s)
 	q.counts.Dropped++
-	q.notify(Notice{Kind: Dropped, Item: s.item()})
+	q.notify(Notice{Kind: Dropped, Entry: s.entry()})
 }
 
 // Evicted reports whether the queue has overflowed under Evict. It may know before the notice comes.

@@ -14,7 +14,7 @@ type Overflow uint8
 
 // The overflow policies.
 const (
-	Block Overflow = iota
+	Wait Overflow = iota
 	DropOldest
 	DropNewest
 	Evict
@@ -22,34 +22,34 @@ const (
 
 // Config fixes a queue's behaviour.
 type Config struct {
-	Messages     int
-	Bytes        int64
-	Overflow     Overflow
-	Strict       bool // all messages share one lane
-	FailKey      bool // a dead letter takes the later messages of its key with it
-	KeepNoLetter bool
-	LetterLimit  int // if positive, so many letters are kept, the newest, and outside the capacity
-	Limit        int // if positive, the queue retires once it has taken so many new messages
+	Messages       int
+	Bytes          int64
+	Overflow       Overflow
+	Strict         bool // all messages share one lane
+	FailKey        bool // a dead letter takes the later messages of its key with it
+	DiscardLetters bool
+	LetterLimit    int // if positive, so many letters are kept, the newest, and outside the capacity
+	Limit          int // if positive, the queue retires once it has taken so many new messages
 }
 
 // Owner is the code that a queue works for.
 type Owner interface {
 	// Stored and Removed track the dead letters that the queue keeps. The queue is locked, so
 	// they must not call it, block, or run users' code.
-	Stored(*Letter)
-	Removed(*Letter)
+	Stored(*DeadLetter)
+	Removed(*DeadLetter)
 	// Releasing reports, on the same terms, whether stored letters are about to be released.
 	Releasing() bool
-	// Notify reports what has happened. No lock is held, and the hub does not count as idle.
+	// Notify reports what has happened. No lock is held, and the scheduler does not count as idle.
 	Notify(Notice)
 }
 
 // A Notice tells an owner of something that it did not do itself.
 type Notice struct {
 	Kind   NoticeKind
-	Item   Item    // of Dropped
-	Letter *Letter // of Buried
-	Count  int     // messages of Emptied, and percent of Filling
+	Entry  Entry       // of Dropped
+	Letter *DeadLetter // of DeadLettered
+	Count  int         // messages of Emptied, and percent of Filling
 
 	// These are the engine's own, and do not reach the owner.
 	done func() // of a consumer
@@ -61,13 +61,13 @@ type NoticeKind uint8
 
 // The kinds of notice.
 const (
-	Dropped   NoticeKind = iota
-	Buried               // a message became a dead letter
-	Evicted              // the queue overflowed and was dropped
-	Emptied              // messages were dropped because the queue was
-	Filling              // stored letters have come to fill a share of the capacity
-	Spent                // the queue has reached its limit, and is retired
-	QueueDone            // the queue is empty and takes no more
+	Dropped      NoticeKind = iota
+	DeadLettered            // a message became a dead letter
+	Evicted                 // the queue overflowed and was dropped
+	Emptied                 // messages were dropped because the queue was
+	Filling                 // stored letters have come to fill a share of the capacity
+	LimitReached            // the queue has reached its limit, and is retired
+	QueueDone               // the queue is empty and takes no more
 )
 
 type queueState uint8
@@ -83,34 +83,34 @@ const (
 type Queue struct {
 	Owner Owner
 
-	id  uint64
-	hub *Hub
-	cfg *Config
+	id        uint64
+	scheduler *Scheduler
+	cfg       *Config
 
-	older, newer *Queue // under hub.mu
-	nextInLine   *Queue // under the crew's lock
+	older, newer *Queue // under scheduler.mu
+	nextToRun    *Queue // under the pool's lock
 
-	tail     atomic.Pointer[Batch] // the last span's batch, while that may still grow
+	tail     atomic.Pointer[Block] // the last span's batch, while that may still grow
 	forecast atomic.Int32
 	evicted  atomic.Bool
 
 	mu        sync.Mutex
 	state     queueState
-	busy      bool // counted in hub.busy
+	busy      bool // counted in scheduler.busy
 	seeking   bool // a worker is on its way to look for a claim
 	permit    bool // a shuffler allows one claim
 	lastRoute uint32
 	lastLen   int32
 	nextSeq   uint64
 	budget    budget // of undelayed messages
-	fresh     room   // the load of the FIFO
+	fresh     amount // the load of the FIFO
 	fifo      deque
-	aside     *aside // nil until a message has had to wait
+	parked    *parked // nil until a message has had to wait
 
 	consumers []*Consumer
 	free      ring  // unpaused consumers whose handlers could start a call now
 	takers    ring  // unpaused consumers that wait in Take
-	pinned    int32 // about how many bytes the loans keep alive
+	pinned    int32 // about how many bytes the leases keep alive
 	pushers   int32 // unpaused consumers with handlers
 	pullers   int32 // unpaused consumers without
 	workers   int32
@@ -121,16 +121,16 @@ type Queue struct {
 	counts  Counts
 }
 
-// aside is the part of a queue that holds messages outside its FIFO.
-type aside struct {
+// parked is the part of a queue that holds messages outside its FIFO.
+type parked struct {
 	lanes  elastic.Map[string, *lane]
-	stride int    // the most keys to check for one run
-	takes  uint64 // numbers the batches, so that a lane knows the one being built
-	ready  pile   // messages that could start, other than retries, oldest first
-	due    pile   // retries that could start, by their round and then oldest first
-	timers pile
-	late   pile    // delayed messages that came during a shutdown, to be handed back
-	elders [2]pile // under DropOldest, every held message of each budget
+	stride int         // the most keys to check for one run
+	takes  uint64      // numbers the batches, so that a lane knows the one being built
+	ready  messageHeap // messages that could start, other than retries, oldest first
+	due    messageHeap // retries that could start, by their round and then oldest first
+	timers messageHeap
+	late   messageHeap    // delayed messages that came during a shutdown, to be handed back
+	byAge  [2]messageHeap // under DropOldest, every held message of each budget
 
 	round   uint64 // of the retry that was taken last
 	newTurn bool   // a retry was taken last, so a new message goes next
@@ -144,31 +144,33 @@ type aside struct {
 	gatherUntil time.Time // when a short batch stops waiting for more
 	gathered    bool      // that time has come
 	withdrawn   uint64    // messages before this seq are not tried again
-	demand      *demand
+	prefetch    *prefetch
 
-	patience  time.Duration // if positive, how long the pullers may stay away; see Abandon
-	abandonAt time.Time     // zero while one is there
+	maxAbsence time.Duration // if positive, how long the pullers may stay away; see Abandon
+	abandonAt  time.Time     // zero while one is there
 }
 
-func (q *Queue) setAside() *aside {
-	if q.aside == nil {
-		q.aside = &aside{due: pile{order: byRound}, timers: pile{order: byDue}, elders: [2]pile{{order: byAge}, {order: byAge}}}
+func (q *Queue) ensureParked() *parked {
+	if q.parked == nil {
+		q.parked = &parked{due: messageHeap{order: byRound}, timers: messageHeap{order: byDue}, byAge: [2]messageHeap{{order: byAge}, {order: byAge}}}
 	}
-	return q.aside
+	return q.parked
 }
 
-func (a *aside) eldersOf(delayed bool) *pile {
+func (a *parked) byAgeOf(delayed bool) *messageHeap {
 	if delayed {
-		return &a.elders[1]
+		return &a.byAge[1]
 	}
-	return &a.elders[0]
+	return &a.byAge[0]
 }
 
-// Compare orders queues as Join and Offer need them.
+// Compare orders queues as Join and Admit need them.
 func Compare(a, b *Queue) int { return int(int64(a.id - b.id)) }
 
 // hasReady reports whether a held message could start.
-func (q *Queue) hasReady() bool { return q.aside != nil && q.aside.ready.Len()+q.aside.due.Len() > 0 }
+func (q *Queue) hasReady() bool {
+	return q.parked != nil && q.parked.ready.Len()+q.parked.due.Len() > 0
+}
 
 // hasWork reports whether a consumer might find a message to start.
 func (q *Queue) hasWork() bool {
@@ -204,7 +206,7 @@ func (q *Queue) closeTail() {
 	q.tail.Store(nil)
 	first := b.seal()
 	s := q.fifo.at(q.fifo.n - 1)
-	joined := room{len(b.ends) - s.To, b.size(s.To, len(b.ends))}
+	joined := amount{len(b.ends) - s.To, b.size(s.To, len(b.ends))}
 	s.To, q.lastLen = len(b.ends), int32(len(b.ends))
 	q.nextSeq += uint64(joined.count)
 	q.fresh, q.budget.used = q.fresh.plus(joined), q.budget.used.plus(joined)
@@ -240,11 +242,11 @@ func (q *Queue) release() []Notice {
 		q.trim() // a run frees its room only as it ends
 	}
 	q.dispatch()
-	if q.aside != nil {
+	if q.parked != nil {
 		q.watchPullers()
 		q.armTimer()
-		if q.aside.demand != nil {
-			q.answerDemand()
+		if q.parked.prefetch != nil {
+			q.answerPrefetch()
 		}
 	}
 	for l := range q.lines {
@@ -256,14 +258,14 @@ func (q *Queue) release() []Notice {
 	notices := q.notices
 	if notices != nil {
 		q.notices = nil
-		q.hub.busy.Add(1)
+		q.scheduler.busy.Add(1)
 	}
 	if busy := q.isBusy(); busy != q.busy {
 		q.busy = busy
 		if busy {
-			q.hub.busy.Add(1)
+			q.scheduler.busy.Add(1)
 		} else {
-			q.hub.rest()
+			q.scheduler.doneBusy()
 		}
 	}
 	q.mu.Unlock()
@@ -274,12 +276,12 @@ func (q *Queue) release() []Notice {
 // no worker does, whose goroutine would count instead.
 func (q *Queue) isBusy() bool {
 	switch {
-	case q.workers > 0 || q.unsettled() == 0 || q.stepped() || q.aside != nil && q.aside.patience > 0:
+	case q.workers > 0 || q.unsettled() == 0 || q.shuffled() || q.parked != nil && q.parked.maxAbsence > 0:
 		return false
-	case q.hub.phase.Load() == running:
+	case q.scheduler.phase.Load() == running:
 		return q.claims != nil || q.pushers+q.pullers > 0
 	default:
-		return q.pushers > 0 && q.aside != nil && !q.aside.armedFor.IsZero()
+		return q.pushers > 0 && q.parked != nil && !q.parked.armedFor.IsZero()
 	}
 }
 
@@ -290,9 +292,9 @@ func (q *Queue) report(notices []Notice) {
 			go q.report(notices)
 			return
 		}
-		q.hub.rest()
+		q.scheduler.doneBusy()
 	}()
-	stackmark.Run(q.hub.mark, func() {
+	stackmark.Run(q.scheduler.mark, func() {
 		for len(notices) > 0 {
 			n := notices[0]
 			notices = notices[1:]

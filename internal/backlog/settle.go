@@ -11,7 +11,7 @@ const (
 	Retry          // comes again after Delay, and has used an attempt
 	Defer          // comes again after Delay, and has used none
 	Return         // comes again as soon as its key allows, as if never taken
-	Bury           // becomes a dead letter
+	Dead           // becomes a dead letter
 )
 
 // A Verdict settles one message.
@@ -26,11 +26,11 @@ type Verdict struct {
 func (q *Queue) settle(c *Claim) {
 	if q.run == c {
 		q.trim()
-		if a := q.aside; a != nil {
-			a.stride = min(2*a.stride+1, MaxBatch)
+		if a := q.parked; a != nil {
+			a.stride = min(2*a.stride+1, MaxBlock)
 		}
 		if len(c.verdicts) > 0 { // the keys beyond a failure were checked in vain
-			q.setAside().stride = c.Index() - c.first.From + 1
+			q.ensureParked().stride = c.Index() - c.first.From + 1
 		}
 	}
 	if !c.abandoned {
@@ -65,7 +65,7 @@ func (q *Queue) applyAll(c *Claim) {
 
 func (c *Claim) releaseSpans() {
 	for i := range c.spans {
-		c.spans[i].batch.release()
+		c.spans[i].block.release()
 	}
 }
 
@@ -77,16 +77,16 @@ func (q *Queue) acknowledge(s *Span) {
 // apply settles the one message of s.
 func (q *Queue) apply(s Span, v *Verdict, now *time.Time) {
 	l := q.laneOf(&s, s.From)
-	if v.Outcome == Retry || v.Outcome == Bury {
+	if v.Outcome == Retry || v.Outcome == Dead {
 		s.past = &history{attempts: s.Attempts() + 1, err: v.Err}
 	}
 	switch {
 	case v.Outcome == Ack:
 		q.acknowledge(&s)
-	case q.aside != nil && s.seq < q.aside.withdrawn:
+	case q.parked != nil && s.seq < q.parked.withdrawn:
 		q.handBack(&s)
-	case v.Outcome == Bury:
-		if q.buryLeader(&s, l, v.Reason); l != nil {
+	case v.Outcome == Dead:
+		if q.failLeader(&s, l, v.Reason); l != nil {
 			q.notify(Notice{lane: l})
 			return
 		}
@@ -99,8 +99,8 @@ func (q *Queue) apply(s Span, v *Verdict, now *time.Time) {
 		delay := v.Delay
 		if v.Outcome == Retry {
 			q.counts.Retried++
-		} else if q.counts.Deferred++; q.stepped() {
-			delay = max(delay, minSteppedDefer)
+		} else if q.counts.Deferred++; q.shuffled() {
+			delay = max(delay, minShuffledDefer)
 		}
 		if now.IsZero() {
 			*now = q.now()
@@ -112,4 +112,25 @@ func (q *Queue) apply(s Span, v *Verdict, now *time.Time) {
 		l.out--
 		q.advance(l)
 	}
+}
+
+// LaneOf returns what orders one of the claim's messages among the others, or "" if nothing does.
+func (c *Claim) LaneOf(at Ref) string { return c.q.keyOf(&c.spans[at.Span], int(at.Index)) }
+
+// JudgeInOrder is Judge for a batch. It first changes the verdicts so that nothing is settled for good
+// ahead of an earlier message of its key. Only a message that the handler was given counts as failed.
+func (c *Claim) JudgeInOrder(verdicts []Verdict, given func(position int) bool) {
+	failed, comesAgain := make(map[string]bool), make(map[string]bool)
+	for at := range c.Refs {
+		key, v := c.LaneOf(at), &verdicts[at.Position]
+		if key == "" {
+			continue
+		}
+		if v.Outcome == Ack && failed[key] || v.Outcome == Dead && comesAgain[key] {
+			*v = Verdict{Outcome: Return}
+		}
+		failed[key] = failed[key] || v.Outcome != Ack && given(int(at.Position))
+		comesAgain[key] = comesAgain[key] || v.Outcome != Ack && v.Outcome != Dead
+	}
+	c.Judge(verdicts...)
 }

@@ -11,9 +11,9 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// minSteppedDefer moves a shuffler's clock on while a message is deferred again and again, so that
+// minShuffledDefer moves a shuffler's clock on while a message is deferred again and again, so that
 // what it may be waiting for falls due.
-const minSteppedDefer = time.Millisecond
+const minShuffledDefer = time.Millisecond
 
 // A shuffler stands in for the scheduler and the timers, so that a seed decides the order of calls.
 type shuffler struct {
@@ -32,7 +32,7 @@ type shuffler struct {
 
 // Shuffle makes handlers run only within Wait, one call at a time, in an order that the seed
 // decides and that respects nothing but keys and due times. Pulled queues go on as before.
-func (h *Hub) Shuffle(seed uint64, fakeTime bool) {
+func (h *Scheduler) Shuffle(seed uint64, fakeTime bool) {
 	h.shuffler.Store(&shuffler{
 		turn: semaphore.NewWeighted(1), random: rand.New(rand.NewPCG(seed, 0)), seed: seed, fakeTime: fakeTime, logical: time.Now(),
 	})
@@ -40,20 +40,20 @@ func (h *Hub) Shuffle(seed uint64, fakeTime bool) {
 	for _, q := range queues {
 		q.mu.Lock()
 		q.sync()
-		if q.aside != nil {
-			q.aside.ready.reorder(0) // forgets an earlier seed
+		if q.parked != nil {
+			q.parked.ready.reorder(0) // forgets an earlier seed
 		}
 		q.unlock()
 	}
 }
 
-// stepped reports whether the queue moves only when a shuffler says so.
-func (q *Queue) stepped() bool { return q.hub.shuffler.Load() != nil && q.pullers == 0 }
+// shuffled reports whether the queue moves only when a shuffler says so.
+func (q *Queue) shuffled() bool { return q.scheduler.shuffler.Load() != nil && q.pullers == 0 }
 
 // now returns the time from which the queue counts a delay.
 func (q *Queue) now() time.Time {
-	s := q.hub.shuffler.Load()
-	if s == nil || !q.stepped() || s.fakeTime {
+	s := q.scheduler.shuffler.Load()
+	if s == nil || !q.shuffled() || s.fakeTime {
 		return time.Now()
 	}
 	s.mu.Lock()
@@ -78,8 +78,8 @@ func (s *shuffler) advance(to time.Time) {
 }
 
 // Jitter returns a random number that depends only on the seed and on which call is in progress. It
-// reports false unless the hub is shuffled.
-func (h *Hub) Jitter() (uint64, bool) {
+// reports false unless the scheduler is shuffled.
+func (h *Scheduler) Jitter() (uint64, bool) {
 	s := h.shuffler.Load()
 	if s == nil {
 		return 0, false
@@ -88,7 +88,7 @@ func (h *Hub) Jitter() (uint64, bool) {
 }
 
 // run is Wait under a shuffler. Once nothing else is left, the timed messages that are due first come back.
-func (s *shuffler) run(ctx context.Context, h *Hub) error {
+func (s *shuffler) run(ctx context.Context, h *Scheduler) error {
 	for {
 		due, err := s.runReady(ctx, h)
 		if err != nil || due.IsZero() {
@@ -110,7 +110,7 @@ func (s *shuffler) run(ctx context.Context, h *Hub) error {
 
 // runReady permits one call after another while any message can start. It returns when the next
 // timed message is due, or zero if there is none.
-func (s *shuffler) runReady(ctx context.Context, h *Hub) (time.Time, error) {
+func (s *shuffler) runReady(ctx context.Context, h *Scheduler) (time.Time, error) {
 	if err := s.turn.Acquire(ctx, 1); err != nil {
 		return time.Time{}, err
 	}
@@ -142,12 +142,12 @@ func (s *shuffler) runReady(ctx context.Context, h *Hub) (time.Time, error) {
 func (q *Queue) step(f func()) {
 	q.mu.Lock()
 	defer q.unlock()
-	if q.stepped() && q.pushers > 0 {
+	if q.shuffled() && q.pushers > 0 {
 		f()
 	}
 }
 
-// survey returns the queue with the lowest lot among all ready messages. If there is none, it
+// survey returns the queue with the lowest rank among all ready messages. If there is none, it
 // returns when the first timed message is due. If it has changed a queue, it may have made dead
 // letters, whose observers may have published to one that it had passed.
 func (s *shuffler) survey(queues []*Queue) (next *Queue, due time.Time, changed bool) {
@@ -155,9 +155,9 @@ func (s *shuffler) survey(queues []*Queue) (next *Queue, due time.Time, changed 
 	for _, q := range queues {
 		q.step(func() {
 			changed = changed || q.fifo.n > 0
-			a := q.drawLots(s.random)
-			if a.ready.Len() > 0 && (next == nil || a.ready.lot(a.ready.top()) < lowest) {
-				next, lowest = q, a.ready.lot(a.ready.top())
+			a := q.rankAll(s.random)
+			if a.ready.Len() > 0 && (next == nil || a.ready.rank(a.ready.top()) < lowest) {
+				next, lowest = q, a.ready.rank(a.ready.top())
 			}
 		})
 	}
@@ -166,7 +166,7 @@ func (s *shuffler) survey(queues []*Queue) (next *Queue, due time.Time, changed 
 	}
 	for _, q := range queues {
 		q.step(func() {
-			if timers := &q.setAside().timers; timers.Len() > 0 {
+			if timers := &q.ensureParked().timers; timers.Len() > 0 {
 				due = earlier(due, timers.top().due)
 			}
 		})
@@ -174,8 +174,8 @@ func (s *shuffler) survey(queues []*Queue) (next *Queue, due time.Time, changed 
 	return nil, due, changed
 }
 
-// nextIdle returns a channel that is closed when the hub next comes to rest, or closes.
-func (h *Hub) nextIdle() <-chan struct{} {
+// nextIdle returns a channel that is closed when the scheduler next comes to rest, or closes.
+func (h *Scheduler) nextIdle() <-chan struct{} {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.idle == nil {
@@ -185,10 +185,10 @@ func (h *Hub) nextIdle() <-chan struct{} {
 	return h.idle
 }
 
-// drawLots makes every message that could start now a ready one, in the order of their lots.
-func (q *Queue) drawLots(random *rand.Rand) *aside {
-	a := q.setAside()
-	if a.ready.salt == 0 {
+// rankAll makes every message that could start now a ready one, in the order of their ranks.
+func (q *Queue) rankAll(random *rand.Rand) *parked {
+	a := q.ensureParked()
+	if a.ready.seed == 0 {
 		a.ready.reorder(random.Uint64() | 1)
 	}
 	for a.due.Len() > 0 {

@@ -71,7 +71,7 @@ func (q *Queue) Stats() Stats {
 			s.Calls++
 		}
 	}
-	if a := q.aside; a != nil {
+	if a := q.parked; a != nil {
 		s.Timed = a.timers.Len() + a.late.Len()
 		s.Bytes += a.delays.used.bytes + a.letters.keptBytes
 		s.Letters += a.delays.dead.count + a.letters.kept.Len()
@@ -88,7 +88,7 @@ func (q *Queue) HasTaken() bool {
 
 // Pending is a message that is not settled. Its Due is that of its retry or delay, if it waits for one.
 type Pending struct {
-	Item
+	Entry
 	Claimed bool
 }
 
@@ -101,7 +101,7 @@ func (q *Queue) Pending(limit int) []Pending {
 	add := func(s Span, claimed bool, due time.Time) {
 		if len(all) < limit {
 			own := s.detach()
-			p := Pending{own.item(), claimed}
+			p := Pending{own.entry(), claimed}
 			p.Due = due
 			all = append(all, p)
 		}
@@ -111,18 +111,18 @@ func (q *Queue) Pending(limit int) []Pending {
 			add(s, true, time.Time{})
 		}
 	}
-	addPile := func(p *pile) {
+	addHeap := func(p *messageHeap) {
 		for _, h := range p.items[:min(p.Len(), limit-len(all))] {
 			add(h.Span, false, h.due)
 		}
 	}
-	if a := q.aside; a != nil {
-		addPile(&a.timers)
-		addPile(&a.late)
-		addPile(&a.due)
-		addPile(&a.ready)
+	if a := q.parked; a != nil {
+		addHeap(&a.timers)
+		addHeap(&a.late)
+		addHeap(&a.due)
+		addHeap(&a.ready)
 		for l := range a.lanes.Values() {
-			addPile(&l.waiting)
+			addHeap(&l.waiting)
 			if len(all) == limit {
 				break
 			}

@@ -16,22 +16,22 @@ func (q *Queue) Retire() {
 }
 
 // Abandon says that the queue's pullers may never come back. Nothing waits for it from then on, and
-// it is dropped once they have neither been in Take nor held a loan for so long.
-func (q *Queue) Abandon(patience time.Duration) {
+// it is dropped once they have neither been in Take nor held a lease for so long.
+func (q *Queue) Abandon(maxAbsence time.Duration) {
 	q.mu.Lock()
 	defer q.unlock()
-	q.setAside().patience = patience
+	q.ensureParked().maxAbsence = maxAbsence
 }
 
 // watchPullers runs the clock of Abandon.
 func (q *Queue) watchPullers() {
-	switch a := q.aside; {
-	case a.patience == 0:
+	switch a := q.parked; {
+	case a.maxAbsence == 0:
 	case q.claims != nil || slices.ContainsFunc(q.consumers, (*Consumer).isWaiting),
 		q.state >= dropped || q.state == retired && q.unsettled() == 0:
 		a.abandonAt = time.Time{}
 	case a.abandonAt.IsZero():
-		a.abandonAt = time.Now().Add(a.patience)
+		a.abandonAt = time.Now().Add(a.maxAbsence)
 	}
 }
 
@@ -45,11 +45,11 @@ func (q *Queue) Drop() {
 func (q *Queue) refuseMore(state queueState) {
 	q.closeTail()
 	q.state = max(q.state, state)
-	q.summonAll()
+	q.wakeAll()
 }
 
 func (q *Queue) dropAll() {
-	left := q.evacuate(false)
+	left := q.empty(false)
 	for _, s := range left {
 		for i := s.From; i < s.To; i++ {
 			q.drop(s.one(i))
@@ -64,7 +64,7 @@ func (q *Queue) dropAll() {
 func (q *Queue) abort() []Span {
 	q.mu.Lock()
 	defer q.unlock()
-	left := q.evacuate(true)
+	left := q.empty(true)
 	for i := range left {
 		q.handBack(&left[i])
 	}
@@ -76,15 +76,15 @@ func (q *Queue) handBack(s *Span) {
 	q.counts.HandedBack += uint64(s.len())
 }
 
-// evacuate dismisses the consumers and empties the queue. It returns the messages in the order
+// empty dismisses the consumers and empties the queue. It returns the messages in the order
 // in which they would have been delivered, and keeps their batches from being recycled.
-func (q *Queue) evacuate(calls bool) []Span {
+func (q *Queue) empty(calls bool) []Span {
 	q.refuseMore(dropped)
 	q.trim()
-	all, delayed := q.evacuateWaiting(q.abandonClaims(calls))
+	all, delayed := q.emptyWaiting(q.abandonClaims(calls))
 	slices.SortFunc(all, compareSeq)
-	if q.aside != nil {
-		q.aside.lanes = elastic.Map[string, *lane]{}
+	if q.parked != nil {
+		q.parked.lanes = elastic.Map[string, *lane]{}
 	}
 	q.dismissConsumers()
 	return append(all, delayed...)
@@ -92,15 +92,15 @@ func (q *Queue) evacuate(calls bool) []Span {
 
 func compareSeq(a, b Span) int { return cmp.Compare(a.seq, b.seq) }
 
-// abandonClaims takes back the loans, and with calls the claims of handlers too.
+// abandonClaims takes back the leases, and with calls the claims of handlers too.
 func (q *Queue) abandonClaims(calls bool) (all []Span) {
 	for c, next := q.claims, (*Claim)(nil); c != nil; c = next {
 		next = c.next
-		if pulled := c.loan != nil; pulled || calls {
+		if pulled := c.lease != nil; pulled || calls {
 			all = c.appendUnsettled(all)
 			c.abandoned = true
 			if pulled {
-				c.loan.end()
+				c.lease.end()
 			}
 		}
 	}
@@ -112,7 +112,7 @@ func (c *Claim) appendUnsettled(all []Span) []Span {
 	position := 0
 	for _, s := range c.spans {
 		for i := s.From; i < s.To && !c.abandoned; i, position = i+1, position+1 {
-			if c.loan == nil || c.loan.leases[position]&settled == 0 {
+			if c.lease == nil || c.lease.states[position]&settled == 0 {
 				all = append(all, s.one(i))
 			}
 		}
@@ -120,17 +120,17 @@ func (c *Claim) appendUnsettled(all []Span) []Span {
 	return all
 }
 
-// evacuateWaiting appends every unclaimed message to all, but returns delayed ones apart, soonest first.
-func (q *Queue) evacuateWaiting(all []Span) (_, delayed []Span) {
+// emptyWaiting appends every unclaimed message to all, but returns delayed ones apart, soonest first.
+func (q *Queue) emptyWaiting(all []Span) (_, delayed []Span) {
 	for q.fifo.n > 0 {
 		all = append(all, q.cut(q.fifo.at(0).len()))
 	}
-	a := q.aside
+	a := q.parked
 	if a == nil {
 		return all, nil
 	}
 	a.gatherUntil = time.Time{}
-	for _, p := range a.piles() {
+	for _, p := range a.heaps() {
 		for p.Len() > 0 {
 			h := p.top()
 			q.unhold(h)

@@ -6,22 +6,22 @@ import (
 	"time"
 )
 
-// maxPinned bounds what a queue's loans keep alive together. One unsettled message keeps all the
-// batches of its loan, so past this each message is copied out and lent by itself.
-const maxPinned = 4 * MaxBatchBytes
+// maxPinned bounds what a queue's leases keep alive together. One unsettled message keeps all the
+// batches of its lease, so past this each message is copied out and leased by itself.
+const maxPinned = 4 * MaxBlockBytes
 
 // Take waits for messages and claims up to limit of them, one per key at most. It appends their
-// loans, oldest first. During a shutdown it serves only handlers.
-func (c *Consumer) Take(ctx context.Context, limit int, loans []*Loan) ([]*Loan, error) {
-	h := c.q.hub
+// leases, oldest first. During a shutdown it serves only handlers.
+func (c *Consumer) Take(ctx context.Context, limit int, leases []*Lease) ([]*Lease, error) {
+	h := c.q.scheduler
 	stopping := h.stopping // nil once the caller is known to be a handler
 	for waited := false; ; {
-		taken, err := c.tryTake(limit, loans, waited, stopping == nil)
+		taken, err := c.tryTake(limit, leases, waited, stopping == nil)
 		switch waited = err == nil; {
 		case errors.Is(err, ErrClosed) && !h.Refuses(ctx):
 			stopping = nil
 			continue
-		case len(taken) > len(loans) || err != nil:
+		case len(taken) > len(leases) || err != nil:
 			return taken, err
 		}
 		select {
@@ -41,8 +41,8 @@ func (c *Consumer) addWaiting(n int) {
 	c.requeue()
 }
 
-// tryTake returns no new loan and no error if the caller is to wait, and has then counted it.
-func (c *Consumer) tryTake(limit int, loans []*Loan, waited, byHandler bool) ([]*Loan, error) {
+// tryTake returns no new lease and no error if the caller is to wait, and has then counted it.
+func (c *Consumer) tryTake(limit int, leases []*Lease, waited, byHandler bool) ([]*Lease, error) {
 	q := c.q
 	q.mu.Lock()
 	defer q.unlock()
@@ -52,7 +52,7 @@ func (c *Consumer) tryTake(limit int, loans []*Loan, waited, byHandler bool) ([]
 	if c.left {
 		c.signal() // for the next one that waits
 	}
-	switch phase := q.hub.phase.Load(); {
+	switch phase := q.scheduler.phase.Load(); {
 	case phase == closed || phase == draining && !byHandler:
 		return nil, ErrClosed
 	case c.left:
@@ -60,43 +60,43 @@ func (c *Consumer) tryTake(limit int, loans []*Loan, waited, byHandler bool) ([]
 	}
 	c.puller.lastLimit = min(limit, q.cfg.Messages)
 	if !c.paused && q.hasWork() {
-		if l := q.newLoan(time.Now()); q.take(&l.Claim, c, room{limit, unlimited}) {
-			return q.lend(l, loans), nil
+		if l := q.newLease(time.Now()); q.take(&l.Claim, c, amount{limit, unlimited}) {
+			return q.open(l, leases), nil
 		}
 	}
 	c.addWaiting(1)
-	return loans, nil
+	return leases, nil
 }
 
-func (q *Queue) newLoan(start time.Time) *Loan {
-	l := &Loan{Start: start}
-	l.q, l.loan, l.spans = q, l, l.fewSpans[:0]
+func (q *Queue) newLease(start time.Time) *Lease {
+	l := &Lease{Start: start}
+	l.q, l.lease, l.spans = q, l, l.fewSpans[:0]
 	return l
 }
 
-// lend opens the leases of a loan, or of one for each of its messages, and appends those.
-func (q *Queue) lend(l *Loan, loans []*Loan) []*Loan {
+// open opens the leases of a lease, or of one for each of its messages, and appends those.
+func (q *Queue) open(l *Lease, leases []*Lease) []*Lease {
 	var pins int64
-	if l.open > 1 || cap(l.spans[0].batch.ends) > 1 {
+	if l.open > 1 || cap(l.spans[0].block.ends) > 1 {
 		for i := range l.spans {
-			pins += l.spans[i].batch.Footprint()
+			pins += l.spans[i].block.Footprint()
 		}
 	}
 	if int64(q.pinned)+pins <= maxPinned {
 		l.pins, q.pinned = int32(pins), q.pinned+int32(pins)
-		l.leases = append(l.fewLeases[:0], make([]lease, l.open)...)
-		return append(loans, l)
+		l.states = append(l.fewStates[:0], make([]leaseState, l.open)...)
+		return append(leases, l)
 	}
 	for _, s := range l.spans {
 		for ; s.len() > 0; s.skip(1) {
-			own := q.newLoan(l.Start)
-			own.consumer, own.leases = l.consumer, own.fewLeases[:1]
+			own := q.newLease(l.Start)
+			own.consumer, own.states = l.consumer, own.fewStates[:1]
 			own.add(s.detach())
 			q.enter(&own.Claim)
-			loans = append(loans, own)
+			leases = append(leases, own)
 		}
 	}
 	l.releaseSpans()
 	l.end()
-	return loans
+	return leases
 }

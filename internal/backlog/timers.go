@@ -12,12 +12,12 @@ func earlier(a, b time.Time) time.Time {
 
 // armTimer keeps the queue's one timer set for the next thing due, and stopped if there is none.
 func (q *Queue) armTimer() {
-	a := q.aside
+	a := q.parked
 	next := a.gatherUntil
 	if a.timers.Len() > 0 {
 		next = earlier(next, a.timers.top().due)
 	}
-	if !next.IsZero() && (q.hub.closesBefore(next) || q.stepped()) {
+	if !next.IsZero() && (q.scheduler.closesBefore(next) || q.shuffled()) {
 		next = time.Time{}
 	}
 	next = earlier(next, a.abandonAt)
@@ -37,7 +37,7 @@ func (q *Queue) armTimer() {
 func (q *Queue) wake() {
 	q.mu.Lock()
 	defer q.unlock()
-	a, now := q.aside, time.Now()
+	a, now := q.parked, time.Now()
 	a.armedFor = time.Time{}
 	if !a.abandonAt.IsZero() && !a.abandonAt.After(now) {
 		q.dropAll()
@@ -47,7 +47,7 @@ func (q *Queue) wake() {
 
 func (q *Queue) releaseDue(now time.Time) {
 	q.sync() // so that a retry need not wait for the rest of the run
-	a := q.setAside()
+	a := q.ensureParked()
 	if !a.gatherUntil.IsZero() && !a.gatherUntil.After(now) {
 		a.gatherUntil, a.gathered = time.Time{}, true
 	}

@@ -20,7 +20,7 @@ const (
 const maxOvertakes = 16
 
 // A waiter is a publisher that waits for room. Its plain fields change only while all the queues of
-// its offer are locked.
+// its admission are locked.
 //
 // At first it stands in one line at a time, so that a queue which is stuck holds up no other. Once
 // it is short again in a queue that had made room for it, it keeps a place in every line that it needs.
@@ -45,17 +45,17 @@ type place struct {
 	*waiter
 	q      *Queue
 	budget *budget
-	need   room
+	need   amount
 	fits   bool // beside all the places ahead of it
 }
 
 // A line is the places for one budget, in the order of their turns.
 type line struct {
 	places    []*place
-	need      [2]room // of the places in each class and in those ahead of it
-	fitting   int     // leading places that fit
-	reserved  room    // for those
-	overtakes int     // of the first outside publisher
+	need      [2]amount // of the places in each class and in those ahead of it
+	fitting   int       // leading places that fit
+	reserved  amount    // for those
+	overtakes int       // of the first outside publisher
 }
 
 func compareTurns(a, b *waiter) int {
@@ -69,7 +69,7 @@ func (l *line) index(w *waiter) int {
 }
 
 // join gives w a place in a line, unless it has one.
-func (w *waiter) join(q *Queue, b *budget, need room) {
+func (w *waiter) join(q *Queue, b *budget, need amount) {
 	if w.places[q] != nil {
 		return
 	}
@@ -110,7 +110,7 @@ func (w *waiter) moveOn(short []shortage) {
 	w.holding = slices.ContainsFunc(short, func(s shortage) bool { return w.left[s.q] })
 	for q, p := range w.places { // there is one at most
 		if w.holding {
-			p.budget.line.wake(p.budget.line.index(w) + 1)
+			p.budget.line.wakeAt(p.budget.line.index(w) + 1)
 			continue
 		}
 		if w.left == nil {
@@ -149,28 +149,28 @@ func (p *place) leave() {
 	if len(l.places) == 0 {
 		p.budget.line = nil
 	}
-	l.wake(i)
+	l.wakeAt(i)
 }
 
 // countShort adds a place that does not fit to the books, or with sign -1 takes it out.
 func (p *place) countShort(sign int) {
 	p.short.Add(int32(sign))
 	if p.caller != nil {
-		p.q.hub.waits.add(p.caller, p.q, int64(sign))
+		p.q.scheduler.waits.add(p.caller, p.q, int64(sign))
 	}
 }
 
-func (w *waiter) summon() {
+func (w *waiter) wake() {
 	select {
 	case w.call <- struct{}{}:
 	default:
 	}
 }
 
-// wake summons the waiter at i if it has all its room, and the one before it is not about to go in.
-func (l *line) wake(i int) {
+// wakeAt wakes the waiter at i if it has all its room, and the one before it is not about to go in.
+func (l *line) wakeAt(i int) {
 	if i < l.fitting && l.places[i].short.Load() == 0 && (i == 0 || l.places[i-1].holding) {
-		l.places[i].summon()
+		l.places[i].wake()
 	}
 }
 
@@ -181,16 +181,16 @@ func (l *line) retreat() {
 	p.fits, l.reserved = false, l.reserved.minus(p.need)
 	p.countShort(1)
 	if p.holding && p.caller != nil { // its new wait may close a cycle
-		p.summon()
+		p.wake()
 	}
 }
 
 // hasRoom reports whether place i fits beside ahead. A handler may use room that is held for waiters
 // elsewhere if no message is left to free any other, since they may be waiting for it.
-func (l *line) hasRoom(i int, ahead room) bool {
+func (l *line) hasRoom(i int, ahead amount) bool {
 	p := l.places[i]
 	if p.class == handlers && i > 0 && l.places[i-1].holding && p.budget.unsettled() == 0 {
-		ahead = room{}
+		ahead = amount{}
 	}
 	return p.q.fits(p.budget, p.class, p.need, ahead)
 }
@@ -203,14 +203,14 @@ func (l *line) review() {
 	for l.fitting < len(l.places) {
 		p := l.places[l.fitting]
 		if !l.hasRoom(l.fitting, l.reserved) {
-			if p.q.hopeless(p.budget, p.class, p.need) != nil {
-				p.summon()
+			if p.q.cannotFit(p.budget, p.class, p.need) != nil {
+				p.wake()
 			}
 			return
 		}
 		p.fits, l.fitting, l.reserved = true, l.fitting+1, l.reserved.plus(p.need)
 		p.countShort(-1)
-		l.wake(l.fitting - 1)
+		l.wakeAt(l.fitting - 1)
 	}
 }
 
@@ -222,13 +222,13 @@ func (l *line) overtake() {
 	}
 	if l.overtakes++; l.overtakes%maxOvertakes == 0 {
 		l.places[first].overtaken.Store(true)
-		l.places[first].summon()
+		l.places[first].wake()
 	}
 }
 
 // admits reports whether need fits now, for the publisher w, which is nil if it has not waited.
 // Out of turn, it fits only beside all that wait: that starves nobody and forms no convoy.
-func (q *Queue) admits(b *budget, c class, need room, w *waiter) bool {
+func (q *Queue) admits(b *budget, c class, need amount, w *waiter) bool {
 	switch l := b.line; {
 	case l == nil:
 	case w != nil && w.places[q] != nil:
@@ -237,7 +237,7 @@ func (q *Queue) admits(b *budget, c class, need room, w *waiter) bool {
 	case w == nil || l.index(w) > 0:
 		return q.fits(b, c, need, l.need[c])
 	}
-	return q.fits(b, c, need, room{})
+	return q.fits(b, c, need, amount{})
 }
 
 // isAwaited reports whether a publisher of undelayed messages lacks room.
@@ -255,15 +255,15 @@ func (q *Queue) lines(yield func(*line) bool) {
 	if l := q.budget.line; l != nil && !yield(l) {
 		return
 	}
-	if a := q.aside; a != nil && a.delays.line != nil {
+	if a := q.parked; a != nil && a.delays.line != nil {
 		yield(a.delays.line)
 	}
 }
 
-func (q *Queue) summonAll() {
+func (q *Queue) wakeAll() {
 	for l := range q.lines {
 		for _, p := range l.places {
-			p.summon()
+			p.wake()
 		}
 	}
 }

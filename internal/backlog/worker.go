@@ -17,9 +17,9 @@ type worker struct {
 	settledFor *Consumer
 	seeker     bool // it is the worker that Queue.seeking stands for
 
-	hub          *Hub
+	scheduler    *Scheduler
 	mark         uint64  // on its stack
-	older, newer *worker // in the crew
+	older, newer *worker // in the pool
 	start, loop  func()  // bound once, so that starting allocates nothing
 }
 
@@ -34,10 +34,10 @@ func (w *worker) live() {
 	stackmark.Run(w.mark, w.loop)
 	returned = true
 
-	h := w.hub
-	w.hub = nil
+	h := w.scheduler
+	w.scheduler = nil
 	idleWorkers.Put(w)
-	h.rest()
+	h.doneBusy()
 }
 
 // growStack makes the runtime enlarge a new goroutine's stack while there is one frame to move. It
@@ -59,7 +59,7 @@ func (w *worker) work() {
 }
 
 func (w *worker) arrive() bool {
-	w.serving = w.hub.assign(w)
+	w.serving = w.scheduler.assign(w)
 	w.seeker = w.serving
 	return w.serving
 }
@@ -95,7 +95,7 @@ func (w *worker) serve() {
 // shouldStepBack reports whether a queue that has had a turn should go to the end of the line. That
 // is when all it has left is an open batch, which meanwhile goes on filling for all its queues.
 func (q *Queue) shouldStepBack() bool {
-	return q.fifo.n == 1 && q.tail.Load() != nil && q.hub.crew.late.Load() && q.notices == nil && !q.hasReady()
+	return q.fifo.n == 1 && q.tail.Load() != nil && q.scheduler.pool.late.Load() && q.notices == nil && !q.hasReady()
 }
 
 // seek looks for a claim. It may unlock the queue meanwhile.
@@ -123,7 +123,7 @@ func (w *worker) seek() bool {
 				w.yield()
 				continue
 			}
-			q.setAside().stride = 1
+			q.ensureParked().stride = 1
 		}
 		if q.take(&w.Claim, c, q.mostFor(c)) {
 			return true
@@ -166,13 +166,13 @@ func (c *Claim) advancing() bool {
 }
 
 // mostFor returns how much c may claim at once.
-func (q *Queue) mostFor(c *Consumer) room {
+func (q *Queue) mostFor(c *Consumer) amount {
 	switch {
 	case c.Batching != nil:
-		return room{c.Batching.Count, c.Batching.Bytes}
+		return amount{c.Batching.Count, c.Batching.Bytes}
 	case q.isAwaited():
-		return room{1, unlimited} // a longer run would be trimmed at once
+		return amount{1, unlimited} // a longer run would be trimmed at once
 	default:
-		return room{math.MaxInt32, unlimited}
+		return amount{math.MaxInt32, unlimited}
 	}
 }

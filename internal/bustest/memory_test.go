@@ -146,9 +146,10 @@ func TestAnOversizeValueIsRefusedUncopied(t *testing.T) {
 	}
 }
 
+// It runs on real time, since a bubble keeps a random share of its stopped timers until they are due.
 func TestAnUnsettledDeliveryKeepsNoOtherAlive(t *testing.T) {
 	for _, size := range []int{1 << 10, 64 << 10} {
-		inBubble(t, strconv.Itoa(size), func(t *testing.T) {
+		t.Run(strconv.Itoa(size), func(t *testing.T) {
 			const jobs mq.Topic[[]byte] = "jobs"
 			m, body := newBus(t), make([]byte, size)
 			p, err := jobs.Pull(m.MQ)

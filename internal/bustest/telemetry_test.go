@@ -13,41 +13,43 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mq/mq"
-	"github.com/mq/mq/internal/backdoor"
+	"github.com/mq/mq/internal/backlog"
+	"github.com/mq/mq/internal/bus"
+	"github.com/mq/mq/internal/message"
 	"github.com/mq/mq/internal/recorder"
 )
 
 // probe writes down the end of each operation that its bus reports.
 type probe struct {
 	recorder.List[string]
-	backlogs iter.Seq2[backdoor.Subscription, mq.Figures]
+	backlogs iter.Seq2[bus.Identity, backlog.Stats]
 }
 
-func (p *probe) option() mq.Option { return backdoor.WithTelemetry(p).(mq.Option) }
+func (p *probe) option() mq.Option { return bus.WithTelemetry(p) }
 
 func (p *probe) end(format string, args ...any) func(error) {
 	return func(err error) { p.Add(fmt.Sprintf(format+": %v", append(args, err)...)) }
 }
 
-func (p *probe) Watch(backlogs iter.Seq2[backdoor.Subscription, mq.Figures]) func() {
+func (p *probe) Watch(backlogs iter.Seq2[bus.Identity, backlog.Stats]) func() {
 	p.backlogs = backlogs
 	return func() { p.Add("stop") }
 }
 
-func (p *probe) Send(ctx context.Context, _ mq.Meta, count int, _ time.Time) (context.Context, []backdoor.Header, func(error)) {
-	return ctx, []backdoor.Header{{Name: "trace", Value: "t"}}, p.end("send %d", count)
+func (p *probe) Send(ctx context.Context, _ message.Meta, count int, _ time.Time) (context.Context, []bus.Header, func(error)) {
+	return ctx, []bus.Header{{Name: "trace", Value: "t"}}, p.end("send %d", count)
 }
 
-func (p *probe) Process(ctx context.Context, s backdoor.Subscription, msg mq.Meta) (context.Context, func(error)) {
+func (p *probe) Process(ctx context.Context, s bus.Identity, msg message.Meta) (context.Context, func(error)) {
 	return ctx, p.end("process %s in %s", s.Name, msg.Header("trace"))
 }
 
-func (p *probe) ProcessBatch(ctx context.Context, s backdoor.Subscription, msgs []mq.Meta) (context.Context, func(error)) {
+func (p *probe) ProcessBatch(ctx context.Context, s bus.Identity, msgs []message.Meta) (context.Context, func(error)) {
 	return ctx, p.end("batch of %d for %s", len(msgs), s.Name)
 }
 
-func (p *probe) Pulled(backdoor.Subscription, mq.Meta, time.Time, error) { panic("a bad exporter") }
-func (p *probe) Observe(backdoor.Subscription, mq.Event)                 {}
+func (p *probe) Pulled(bus.Identity, message.Meta, time.Time, error) { panic("a bad exporter") }
+func (p *probe) Observe(bus.Identity, bus.Event)                     {}
 
 func TestTelemetry(t *testing.T) {
 	inBubble(t, "each operation ends once, and only the last telemetry given hears of it", func(t *testing.T) {
@@ -101,8 +103,8 @@ func TestTelemetry(t *testing.T) {
 		m.publish("n", 1)
 		backlogs := maps.Collect(p.backlogs)
 		assert.Len(t, backlogs, 3)
-		for name, kind := range map[string]backdoor.Naming{"a": backdoor.ByName, "g": backdoor.ByGroup, "*": backdoor.ByPattern} {
-			assert.Equal(t, 1, backlogs[backdoor.Subscription{Name: name, Kind: kind}].Backlog, name)
+		for name, kind := range map[string]bus.Naming{"a": bus.ByName, "g": bus.ByGroup, "*": bus.ByPattern} {
+			assert.Equal(t, 1, backlogs[bus.Identity{Name: name, Kind: kind}].Unsettled, name)
 		}
 	})
 }

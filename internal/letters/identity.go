@@ -10,9 +10,9 @@ import (
 type Identity struct{ Subscription, ID string }
 
 // Finder returns a function that finds stored letters, oldest first and each only once, or gives nil.
-func (s *Store[L]) Finder() func(Identity) *backlog.Letter {
+func (s *Store) Finder() func(Identity) *backlog.DeadLetter {
 	var last map[Identity]*list.Element
-	return func(id Identity) *backlog.Letter {
+	return func(id Identity) *backlog.DeadLetter {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if s.byIdentity == nil && s.all.Len() > 0 {
@@ -36,28 +36,28 @@ func (s *Store[L]) Finder() func(Identity) *backlog.Letter {
 			last = make(map[Identity]*list.Element)
 		}
 		last[id] = e
-		return e.Value.(*record[L]).Letter
+		return e.Value.(*record).DeadLetter
 	}
 }
 
-func (s *Store[L]) addIdentity(r *record[L]) {
+func (s *Store) addIdentity(r *record) {
 	if s.byIdentity == nil {
 		return
 	}
-	id := s.Identify(r.Letter)
+	id := ownerOf(r.Queue).Identify(r.DeadLetter)
 	if s.byIdentity[id] == nil {
 		s.byIdentity[id] = list.New()
 	}
 	r.inIdentity = s.byIdentity[id].PushBack(r)
 }
 
-func (s *Store[L]) removeIdentity(r *record[L]) {
+func (s *Store) removeIdentity(r *record) {
 	switch {
 	case s.byIdentity == nil:
 	case s.all.Len() == 0:
 		s.byIdentity = nil
 	default:
-		id := s.Identify(r.Letter)
+		id := ownerOf(r.Queue).Identify(r.DeadLetter)
 		if s.byIdentity[id].Remove(r.inIdentity); s.byIdentity[id].Len() == 0 {
 			delete(s.byIdentity, id)
 		}

@@ -1,4 +1,3 @@
-// Package letters indexes the dead letters that a bus's queues keep, and moves them into channels.
 package letters
 
 import (
@@ -9,22 +8,33 @@ import (
 	"github.com/mq/mq/internal/elastic"
 )
 
-// A Store shows letters as values of type L. Queues call it while they are locked, so it never calls
-// them while it is. Their owners must implement [Owner].
-type Store[L any] struct {
-	Show     func(*backlog.Letter) L        // called with no lock held
-	Identify func(*backlog.Letter) Identity // called with the store locked
-
+// A Store is the index of one bus's dead letters in memory, in the order in which they came, and the
+// channels that they move into. The letters themselves, and their room, belong to their queues.
+//
+// One lock covers it all. Queues call the store while they are locked, so it never calls them while it is.
+type Store struct {
 	mu         sync.Mutex
 	all        list.List // of *record, oldest first
-	index      elastic.Map[*backlog.Letter, *record[L]]
+	index      elastic.Map[*backlog.DeadLetter, *record]
 	byIdentity map[Identity]*list.List // of *record, oldest first; nil until it is needed
 	orphans    Load                    // of queues that have ended, and so bound them no longer
-	main       contents[L]
-	outlets    map[*outlet[L]]struct{} // those that are open
+	shared     queueState              // has the channel for all queues that have none of their own
+	channels   map[*channel]struct{}   // those that are open
 	closed     bool
-	pumps      sync.WaitGroup
+	senders    sync.WaitGroup // the goroutines that wait for room in a channel
 }
+
+// An Owner is what the owner of each queue has to be for a store.
+type Owner interface {
+	// LetterState returns the store's part of the owner.
+	LetterState() *QueueState
+	// Open returns a user's copy of a letter. No lock is held, and it may run users' code.
+	Open(*backlog.DeadLetter) Letter
+	// Identify is called with the store locked.
+	Identify(*backlog.DeadLetter) Identity
+}
+
+func ownerOf(q *backlog.Queue) Owner { return q.Owner.(Owner) }
 
 // A Load is an amount of letters.
 type Load struct {
@@ -34,72 +44,69 @@ type Load struct {
 
 func (l *Load) add(o Load) { l.Count, l.Bytes = l.Count+o.Count, l.Bytes+o.Bytes }
 
-// A Shelf is where a store keeps what it knows of one queue. It takes one word until that is anything.
-type Shelf[L any] struct{ contents *contents[L] }
+// QueueState is what a store knows of one queue. It takes one word until that is anything.
+type QueueState struct{ state *queueState }
 
-type contents[L any] struct {
-	load   Load
-	outlet *outlet[L] // nil until its channel is asked for
-	ended  bool
+type queueState struct {
+	load    Load
+	channel *channel // nil until it is asked for
+	ended   bool
 }
 
-// An Owner has the shelf of its queue.
-type Owner[L any] interface{ Shelf() *Shelf[L] }
-
-func shelfOf[L any](q *backlog.Queue) *Shelf[L] { return q.Owner.(Owner[L]).Shelf() }
-
-func (s *Shelf[L]) open() *contents[L] {
-	if s.contents == nil {
-		s.contents = new(contents[L])
+func stateOf(q *backlog.Queue) *queueState {
+	own := ownerOf(q).LetterState()
+	if own.state == nil {
+		own.state = new(queueState)
 	}
-	return s.contents
+	return own.state
 }
 
-type record[L any] struct {
-	*backlog.Letter
+// A record is a letter's place in the store's lists.
+type record struct {
+	*backlog.DeadLetter
 	inAll      *list.Element
-	outlet     *outlet[L] // in whose line it stands, if any
-	inOutlet   *list.Element
+	channel    *channel // the one that it waits to go into, if any
+	inChannel  *list.Element
 	inIdentity *list.Element
-	shown      bool // a channel has had it
+	sent       bool // a channel has had it
 }
 
-// lineUp moves the record to the end of o's line, or with nil out of any.
-func (r *record[L]) lineUp(o *outlet[L]) {
-	if old := r.outlet; old != nil {
-		if old.line.Front() == r.inOutlet {
-			old.nudge()
+// waitFor makes the record the last to wait for c, or with nil lets it wait for no channel.
+func (r *record) waitFor(c *channel) {
+	if old := r.channel; old != nil {
+		if old.waiting.Front() == r.inChannel {
+			old.interrupt()
 		}
-		old.line.Remove(r.inOutlet)
+		old.waiting.Remove(r.inChannel)
 	}
-	r.outlet = o
-	if o != nil {
-		r.inOutlet = o.line.PushBack(r)
+	r.channel = c
+	if c != nil {
+		r.inChannel = c.waiting.PushBack(r)
 	}
 }
 
 // Add indexes a letter that its queue has stored.
-func (s *Store[L]) Add(l *backlog.Letter) {
+func (s *Store) Add(l *backlog.DeadLetter) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := &record[L]{Letter: l}
+	r := &record{DeadLetter: l}
 	r.inAll = s.all.PushBack(r)
 	s.index.Set(l, r)
 	s.addIdentity(r)
 	s.charge(l.Queue, Load{1, l.Size})
-	r.lineUp(s.outletOf(l.Queue))
+	r.waitFor(s.channelOf(l.Queue))
 }
 
 // Remove undoes Add.
-func (s *Store[L]) Remove(l *backlog.Letter) {
+func (s *Store) Remove(l *backlog.DeadLetter) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.forget(l)
+	s.remove(l)
 }
 
-func (s *Store[L]) forget(l *backlog.Letter) {
+func (s *Store) remove(l *backlog.DeadLetter) {
 	if r := s.index.Get(l); r != nil {
-		r.lineUp(nil)
+		r.waitFor(nil)
 		s.all.Remove(r.inAll)
 		s.index.Delete(l)
 		s.removeIdentity(r)
@@ -107,50 +114,50 @@ func (s *Store[L]) forget(l *backlog.Letter) {
 	}
 }
 
-// charge books letters to their queue, or once that has ended to the bus.
-func (s *Store[L]) charge(q *backlog.Queue, load Load) {
-	if c := shelfOf[L](q).open(); c.ended {
+// charge counts letters for their queue, or once that has ended for the bus.
+func (s *Store) charge(q *backlog.Queue, load Load) {
+	if state := stateOf(q); state.ended {
 		s.orphans.add(load)
 	} else {
-		c.load.add(load)
+		state.load.add(load)
 	}
 }
 
 // End notes that q will have no more letters.
-func (s *Store[L]) End(q *backlog.Queue) {
+func (s *Store) End(q *backlog.Queue) {
 	s.mu.Lock()
-	c := shelfOf[L](q).open()
-	s.orphans.add(c.load)
-	c.ended = true
-	if c.outlet != nil {
-		c.outlet.last = true
+	state := stateOf(q)
+	s.orphans.add(state.load)
+	state.ended = true
+	if state.channel != nil {
+		state.channel.last = true
 	}
-	s.serveAndUnlock(c.outlet)
+	s.serveAndUnlock(state.channel)
 }
 
 // Orphans returns the letters of the queues that have ended.
-func (s *Store[L]) Orphans() Load {
+func (s *Store) Orphans() Load {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.orphans
 }
 
 // Len returns the number of letters.
-func (s *Store[L]) Len() int {
+func (s *Store) Len() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.all.Len()
 }
 
 // All yields the letters, oldest first. The store is locked meanwhile.
-func (s *Store[L]) All(yield func(*backlog.Letter) bool) {
+func (s *Store) All(yield func(*backlog.DeadLetter) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.records(func(r *record[L]) bool { return yield(r.Letter) })
+	s.records(func(r *record) bool { return yield(r.DeadLetter) })
 }
 
-func (s *Store[L]) records(yield func(*record[L]) bool) {
-	for e := s.all.Front(); e != nil && yield(e.Value.(*record[L])); {
+func (s *Store) records(yield func(*record) bool) {
+	for e := s.all.Front(); e != nil && yield(e.Value.(*record)); {
 		e = e.Next()
 	}
 }

@@ -1,0 +1,53 @@
+package mq
+
+import (
+	"time"
+
+	"github.com/mq/mq/internal/bus"
+	"github.com/mq/mq/internal/sealed"
+)
+
+// EventKind says what has happened to a message.
+type EventKind string
+
+// The kinds of event. Each accepted publish is either published or unrouted.
+const (
+	EventPublished    EventKind = "published"
+	EventUnrouted     EventKind = "unrouted"
+	EventStarted      EventKind = "started"
+	EventAcknowledged EventKind = "acknowledged"
+	EventRetried      EventKind = "retried"
+	EventDeferred     EventKind = "deferred"
+	EventDeadLettered EventKind = "dead-lettered"
+	EventDropped      EventKind = "dropped"
+)
+
+// Event is one step in the life of a message.
+type Event struct {
+	Meta
+	Kind         EventKind
+	Subscription string        // "" for a publish
+	Err          error         // of a failed attempt, or of the last one before a drop
+	Reason       Reason        // of a dead letter
+	Duration     time.Duration // of the attempt that has just been acknowledged, retried or deferred
+	Delay        time.Duration // until the next attempt
+
+	source
+}
+
+type source = sealed.Field[bus.EventSource]
+
+func publicEvent(e *bus.Event) Event {
+	return Event{publicMeta(&e.Meta), EventKind(e.Kind), e.Subscription, publicError(e.Err), Reason(e.Reason), e.Duration, e.Delay, sealed.New(e.Source)}
+}
+
+// DeadLetter returns a new copy of the letter of an [EventDeadLettered], or else nil.
+func (e Event) DeadLetter() *DeadLetter {
+	if open := sealed.Get(&e.source).Letter; open != nil {
+		return publicLetter(open())
+	}
+	return nil
+}
+
+// Value returns a new copy of the message's value.
+func (e Event) Value() any { return sealed.Get(&e.source).Value(new(e.internal())) }

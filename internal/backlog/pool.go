@@ -1,0 +1,154 @@
+package backlog
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// The pool is a scheduler's goroutines. Queues that want a worker stand in one line, and one spare
+// goroutine is always on its way to it. A worker that takes a queue and leaves others behind starts
+// the next spare. So quick handlers share a goroutine, while one that blocks holds nobody up.
+type workerPool struct {
+	mu          sync.Mutex
+	first, last *Queue // linked by nextToRun
+	starting    *worker
+	working     *worker            // all that are alive
+	byMark      map[uint64]*worker // the same; nil until it is needed, and again once there are none
+
+	late       atomic.Bool  // there is a spare, which has not reached the line yet
+	bytesAhead atomic.Int64 // bytes admitted meanwhile
+}
+
+// Publishers run only so far ahead of a consumer that is short of a processor. Within that lead,
+// messages are still in the processor's cache when they are handled.
+const (
+	maxBytesAhead = 2 * MaxBlockBytes
+	// What a message and a batch take of the cache, roughly, beside the size of their values.
+	messageFootprint, blockFootprint = 128, 256
+)
+
+// request has a worker come to q, which is locked.
+func (h *Scheduler) request(q *Queue) {
+	c := &h.pool
+	c.mu.Lock()
+	if c.last == nil {
+		c.first = q
+	} else {
+		c.last.nextToRun = q
+	}
+	c.last = q
+	if c.starting == nil {
+		h.startWorker()
+	}
+	c.mu.Unlock()
+}
+
+var idleWorkers sync.Pool
+
+func (h *Scheduler) startWorker() {
+	w, _ := idleWorkers.Get().(*worker)
+	if w == nil {
+		w = &worker{mark: marks.Add(1)}
+		w.start, w.loop = w.live, w.work
+	}
+	c := &h.pool
+	w.scheduler, w.older = h, c.working
+	if w.older != nil {
+		w.older.newer = w
+	}
+	c.working = w
+	if c.byMark != nil {
+		c.byMark[w.mark] = w
+	}
+	c.setStarting(w)
+	h.busy.Add(1)
+	go w.start()
+}
+
+func (c *workerPool) setStarting(w *worker) {
+	c.starting = w
+	c.late.Store(w != nil)
+}
+
+// assign gives w the next queue in line, or strikes it off the pool and reports false. A worker
+// that has just been busy first lets others run once, since more is often about to come.
+func (h *Scheduler) assign(w *worker) bool {
+	c := &h.pool
+	c.mu.Lock()
+	if w.q != nil && c.first == nil && c.starting == nil && yields.allows(1) {
+		w.q = nil
+		c.setStarting(w)
+		c.mu.Unlock()
+		yields.yield()
+		c.mu.Lock()
+	}
+	if c.starting == w {
+		c.setStarting(nil)
+	}
+	q := c.nextQueue()
+	w.q = q
+	switch {
+	case q == nil:
+		c.remove(w)
+	case c.first != nil && c.starting == nil:
+		h.startWorker()
+	}
+	c.mu.Unlock()
+	return q != nil
+}
+
+// nextQueue takes the first queue out of the line, or returns nil.
+func (c *workerPool) nextQueue() *Queue {
+	q := c.first
+	if q == nil {
+		return nil
+	}
+	c.first, q.nextToRun = q.nextToRun, nil
+	if c.first == nil {
+		c.last = nil
+	}
+	return q
+}
+
+func (c *workerPool) remove(w *worker) {
+	if w.newer != nil {
+		w.newer.older = w.older
+	} else {
+		c.working = w.older
+	}
+	if w.older != nil {
+		w.older.newer = w.newer
+	}
+	w.older, w.newer = nil, nil
+	if delete(c.byMark, w.mark); c.working == nil {
+		c.byMark = nil
+	}
+}
+
+// queueOf returns the queue that the worker with this mark is serving, or nil.
+func (c *workerPool) queueOf(mark uint64) *Queue {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byMark == nil && c.working != nil {
+		c.byMark = make(map[uint64]*worker)
+		for w := c.working; w != nil; w = w.older {
+			c.byMark[w.mark] = w
+		}
+	}
+	if w := c.byMark[mark]; w != nil {
+		return w.q
+	}
+	return nil
+}
+
+// pace is called by a publisher that has made room for a batch of that load, and holds no lock.
+// Nothing shows whether a puller is short of a processor, so one always counts as being.
+func (c *workerPool) pace(load amount, pulled bool) {
+	footprint := blockFootprint + int64(load.count)*messageFootprint + load.bytes
+	if (pulled || c.late.Load()) && c.bytesAhead.Add(footprint) > maxBytesAhead {
+		c.bytesAhead.Store(0)
+		if yields.allows(MaxBlock) {
+			yields.yield()
+		}
+	}
+}

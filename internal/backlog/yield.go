@@ -1,0 +1,49 @@
+package backlog
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+// yields decides whether a goroutine should yield its processor when it need not. That pays while
+// the goroutines that run instead soon block. Beside one that computes, it costs a whole time
+// slice. So some yields are timed, and after a slow one there are none for a while.
+//
+// There is one for the process, whose processors these are.
+var yields yieldLimiter
+
+type yieldLimiter struct {
+	yields  atomic.Uint32
+	penalty atomic.Int64 // the last pause, until a yield is quick again
+	pause   atomic.Int64 // messages to go until the next yield
+}
+
+const (
+	timeEvery = 8
+	slowYield = 5 * time.Millisecond // half the runtime's time slice
+	minPause  = 1 << 16
+	maxPause  = 1 << 24
+)
+
+// allows reports whether to yield, after so many messages.
+func (y *yieldLimiter) allows(messages int64) bool {
+	return y.pause.Load() <= 0 || y.pause.Add(-messages) <= 0
+}
+
+func (y *yieldLimiter) yield() {
+	penalty := y.penalty.Load()
+	if penalty == 0 && y.yields.Add(1)%timeEvery != 0 {
+		runtime.Gosched()
+		return
+	}
+	start := time.Now()
+	runtime.Gosched()
+	if time.Since(start) < slowYield {
+		y.penalty.Store(0)
+		return
+	}
+	penalty = min(max(4*penalty, minPause), maxPause)
+	y.penalty.Store(penalty)
+	y.pause.Store(penalty)
+}
