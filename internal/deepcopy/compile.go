@@ -35,21 +35,20 @@ type node struct {
 	steps   []part    // all else that needs work; a node with an op is its own only step
 
 	elem, key *node
-	native    nativeMap // of a map, if it has one
+	native    nativeMap // of a map of a common type
+	cloner    cloner    // of a slice of a common type
 	length    int       // of an array
 	fields    []part    // of a struct
 	anchors   []part    // parts of a type that points to its own kind, which pointers may lead into
 
 	flat          bool // no step changes anything
 	resets        bool // some part is an opReset
-	pointerFree   bool
 	pointerShaped bool
 	anchored      bool // anchors is complete
 
 	typ                   reflect.Type
 	kind                  reflect.Kind
 	typeWord, pointerWord unsafe.Pointer // of the type, and of a pointer to it
-	small                 cloner         // nil unless the type has a stand-in
 	scratch               sync.Pool      // of *mapEntry, for a map
 }
 
@@ -106,7 +105,6 @@ func newNode(t reflect.Type) *node {
 		size:          int(t.Size()),
 		flat:          true,
 		pointerShaped: isPointerShaped(t),
-		small:         smallCloner(t),
 		typ:           t,
 		kind:          t.Kind(),
 		typeWord:      typeWord(t),
@@ -136,11 +134,7 @@ func (c *compiler) node(t reflect.Type) *node {
 // is inside itself, so build only ever meets finished nodes.
 func (c *compiler) build(t reflect.Type) *node {
 	n := newNode(t)
-	if n.size == 0 {
-		n.pointerFree = true
-		return n
-	}
-	if IsHandle(t) {
+	if n.size == 0 || IsHandle(t) {
 		return n
 	}
 	if isProtobufValue(t) {
@@ -167,17 +161,14 @@ func (c *compiler) build(t reflect.Type) *node {
 		if !n.elem.idle() {
 			n.does(opArray)
 		}
-		n.flat, n.resets, n.pointerFree = n.elem.flat, n.elem.resets, n.elem.pointerFree
+		n.flat, n.resets = n.elem.flat, n.elem.resets
 	case reflect.Struct:
 		c.buildStruct(n)
-	default:
-		n.pointerFree = true
 	}
 	return n
 }
 
 func (c *compiler) buildStruct(n *node) {
-	n.pointerFree = true
 	for f := range n.typ.Fields() {
 		if f.Type.Size() == 0 {
 			continue
@@ -204,7 +195,6 @@ func (n *node) addField(offset uintptr, field *node) {
 	}
 	n.steps = appendShifted(n.steps, field.steps, offset)
 	n.flat = n.flat && field.flat
-	n.pointerFree = n.pointerFree && field.pointerFree
 	n.resets = n.resets || field.resets
 }
 
@@ -232,7 +222,9 @@ func (c *compiler) link() {
 		n.elem = c.node(n.typ.Elem())
 		if n.op == opMap {
 			n.key = c.node(n.typ.Key())
-			n.native = nativeMapOf(n.key, n.elem)
+			n.native = nativeMaps[[2]reflect.Type{n.key.typ, n.elem.typ}]
+		} else if n.op == opSlice {
+			n.cloner = cloners[n.elem.typ]
 		}
 	}
 	for _, n := range linked {

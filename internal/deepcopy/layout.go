@@ -5,9 +5,9 @@ import (
 	"unsafe"
 )
 
-// This file has what the package assumes of how Go lays out values. Memory that may hold
-// pointers is only ever allocated and written as a type that says so, which keeps the garbage
-// collector informed.
+// This file has what the package assumes of how Go lays out values. Every copy is allocated as its own type.
+
+const wordSize = unsafe.Sizeof(uintptr(0))
 
 // interfaceWords is the layout of an interface. Data points to the value, in a box that never
 // changes, or is the value itself if that is pointer-shaped.
@@ -63,12 +63,6 @@ func (n *node) index(p unsafe.Pointer, i int) unsafe.Pointer { return unsafe.Add
 
 // clone returns a new variable that is assigned the one at src.
 func (n *node) clone(src unsafe.Pointer) unsafe.Pointer {
-	switch {
-	case n.small != nil && !n.resets:
-		return n.small(src)
-	case n.pointerFree:
-		return cloneArray[byte](src, n.size)
-	}
 	dst := reflect.New(n.typ).UnsafePointer()
 	n.assign(dst, src)
 	return dst
@@ -76,15 +70,8 @@ func (n *node) clone(src unsafe.Pointer) unsafe.Pointer {
 
 // cloneElements returns a new array that is assigned the first elements of a slice of n's type.
 func (n *node) cloneElements(src unsafe.Pointer, length int) unsafe.Pointer {
-	switch elem := n.elem; {
-	case elem.pointerFree:
-		return cloneArray[byte](src, length*elem.size)
-	case elem.kind == reflect.String:
-		return cloneArray[string](src, length)
-	case elem.op == opPointer, elem.op == opMap:
-		return cloneArray[unsafe.Pointer](src, length)
-	case elem.op == opAny:
-		return cloneArray[any](src, length)
+	if n.cloner != nil {
+		return n.cloner(src, length)
 	}
 	var dst sliceWords
 	slice := n.at(unsafe.Pointer(&dst))
@@ -98,8 +85,18 @@ func (n *node) cloneElements(src unsafe.Pointer, length int) unsafe.Pointer {
 	return dst.data
 }
 
-// cloneArray also serves, with bytes, for any type without pointers: the allocator aligns a
-// block as strictly as its size allows.
+// A cloner is cloneElements for one common type of element, without reflection.
+type cloner func(src unsafe.Pointer, length int) unsafe.Pointer
+
+var cloners = map[reflect.Type]cloner{
+	reflect.TypeFor[byte]():    cloneArray[byte],
+	reflect.TypeFor[int]():     cloneArray[int],
+	reflect.TypeFor[int64]():   cloneArray[int64],
+	reflect.TypeFor[float64](): cloneArray[float64],
+	reflect.TypeFor[string]():  cloneArray[string],
+	reflect.TypeFor[any]():     cloneArray[any],
+}
+
 func cloneArray[E any](p unsafe.Pointer, length int) unsafe.Pointer {
 	src := unsafe.Slice((*E)(p), length)
 	dst := make([]E, len(src))

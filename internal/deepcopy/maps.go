@@ -51,43 +51,26 @@ func (c *copier) fillMap(n *node, dst, src unsafe.Pointer) {
 	}
 }
 
-// A nativeMap handles a common kind of map without reflection, as a map type that hashes and
-// stores its entries in the same way.
+// A nativeMap handles a common type of map without reflection.
 type nativeMap interface {
 	clone(src unsafe.Pointer) unsafe.Pointer
 	// fill takes and returns the copier, since a pointer to it would escape to the heap.
 	fill(c copier, n *node, dst, src unsafe.Pointer) copier
 }
 
-// nativeMapOf returns nil for a map that is not of a common kind.
-func nativeMapOf(key, elem *node) nativeMap {
-	switch key.kind {
-	case reflect.String:
-		return keyedBy[string](elem)
-	case reflect.Int:
-		return keyedBy[int](elem)
-	case reflect.Int64, reflect.Uint64:
-		return keyedBy[int64](elem)
-	}
-	return nil
+// nativeMaps goes by the types of key and element, so it serves declared types such as http.Header too.
+var nativeMaps = map[[2]reflect.Type]nativeMap{
+	typesOf[string, string]():   mapOf[string, string]{},
+	typesOf[string, []string](): mapOf[string, []string]{},
+	typesOf[string, any]():      mapOf[string, any]{},
+	typesOf[string, bool]():     mapOf[string, bool]{},
+	typesOf[string, int]():      mapOf[string, int]{},
+	typesOf[string, int64]():    mapOf[string, int64]{},
+	typesOf[string, float64]():  mapOf[string, float64]{},
 }
 
-func keyedBy[K comparable](elem *node) nativeMap {
-	switch {
-	case elem.kind == reflect.String:
-		return mapOf[K, string]{}
-	case elem.op == opAny:
-		return mapOf[K, any]{}
-	case elem.op == opSlice:
-		return mapOf[K, sliceWords]{}
-	case elem.op == opPointer, elem.op == opMap:
-		return mapOf[K, unsafe.Pointer]{}
-	case elem.pointerFree && elem.size == 8 && elem.typ.Align() == 8:
-		return mapOf[K, uint64]{}
-	case elem.kind == reflect.Bool:
-		return mapOf[K, bool]{}
-	}
-	return nil
+func typesOf[K, E any]() [2]reflect.Type {
+	return [2]reflect.Type{reflect.TypeFor[K](), reflect.TypeFor[E]()}
 }
 
 type mapOf[K comparable, E any] struct{}
