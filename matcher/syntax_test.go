@@ -9,7 +9,7 @@ import (
 	"github.com/mq/mq/matcher"
 )
 
-func TestSenselessSyntaxIsRefused(t *testing.T) {
+func TestInvalidSyntaxIsRefused(t *testing.T) {
 	for cause, syntax := range map[string]matcher.Syntax{
 		"Delimiter is empty":       {One: "*", Some: "#"},
 		"One is empty":             {Delimiter: "/"},

@@ -23,7 +23,7 @@ func Dedupe(window int) mq.Middleware {
 	if window <= 0 {
 		return invalid("Dedupe: the window must be positive")
 	}
-	l := &ledger{window: window, states: make(map[entry]state)}
+	l := &seenIDs{window: window, states: make(map[entry]state)}
 	return func(next mq.Handler) mq.Handler {
 		return func(ctx context.Context, msg mq.Message[any]) error {
 			e := entry{mq.SubscriptionName(ctx), msg.ID()}
@@ -55,8 +55,8 @@ const (
 	handled
 )
 
-// A ledger knows the entries that are running, and the latest that were handled.
-type ledger struct {
+// seenIDs knows the entries that are running, and the latest that were handled.
+type seenIDs struct {
 	window int
 
 	mu     sync.Mutex
@@ -65,7 +65,7 @@ type ledger struct {
 }
 
 // begin returns the state of e. If that is unseen, e is now running, and the caller must end it.
-func (l *ledger) begin(e entry) state {
+func (l *seenIDs) begin(e entry) state {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := l.states[e]
@@ -75,7 +75,7 @@ func (l *ledger) begin(e entry) state {
 	return s
 }
 
-func (l *ledger) end(e entry, succeeded bool) {
+func (l *seenIDs) end(e entry, succeeded bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !succeeded {

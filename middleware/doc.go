@@ -4,7 +4,7 @@
 //	m := mq.NewMQ(mq.WithMiddleware(middleware.Audit(slog.Default()), middleware.Dedupe(100_000)))
 //
 // Given to a bus, it wraps every handler of single messages; given to Subscribe, that one alone.
-// A senseless argument makes Subscribe fail with an error that names it.
+// An invalid argument makes Subscribe fail with an error that names it.
 package middleware
 
 import "github.com/mq/mq"

@@ -50,7 +50,7 @@ func bubble(t *testing.T, name string, test func(*testing.T)) {
 	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
 }
 
-func TestASenselessArgumentFailsSubscribe(t *testing.T) {
+func TestAnInvalidArgumentFailsSubscribe(t *testing.T) {
 	for problem, mw := range map[string]mq.Middleware{
 		"Audit: the logger is nil":            middleware.Audit(nil),
 		"AuditTo: the function is nil":        middleware.AuditTo(nil),

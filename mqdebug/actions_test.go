@@ -21,14 +21,14 @@ import (
 	"github.com/mq/mq"
 )
 
-// patient rejects all until it is mended.
-type patient struct {
-	mended  atomic.Bool
+// flaky rejects all until it is fixed.
+type flaky struct {
+	fixed   atomic.Bool
 	handled []string
 }
 
-func (p *patient) handle(job string) error {
-	if !p.mended.Load() {
+func (p *flaky) handle(job string) error {
+	if !p.fixed.Load() {
 		return reject(job)
 	}
 	p.handled = append(p.handled, job)
@@ -37,13 +37,13 @@ func (p *patient) handle(job string) error {
 
 func TestActionsTellLettersOfOneIDApart(t *testing.T) {
 	everywhere(t, func(t *testing.T, f *fixture) {
-		var p patient
+		var p flaky
 		f.subscribe("worker", "jobs", p.handle)
 		for _, job := range []string{"a", "b", "c", "d"} {
 			f.publish("jobs", job, mq.WithID("same"))
 		}
 		letters := f.letters("")
-		p.mended.Store(true)
+		p.fixed.Store(true)
 
 		assert.Equal(t, 2, f.act("action=redrive&letter="+letters[3].Ref+"&letter="+letters[1].Ref))
 		assert.Equal(t, 1, f.act("action=discard&letter="+letters[2].Ref))
@@ -56,13 +56,13 @@ func TestActionsTellLettersOfOneIDApart(t *testing.T) {
 
 func TestRedriveResumesAFailedKeyInOrder(t *testing.T) {
 	inMemory(t, func(t *testing.T, f *fixture) {
-		var p patient
+		var p flaky
 		f.subscribe("worker", "jobs", p.handle, mq.WithFailKey())
 		f.publish("jobs", "a", mq.WithKey("ana"))
 		f.publish("jobs", "b", mq.WithKey("ana"))
 		second := f.letters("")[1]
 		assert.True(t, second.KeyFailed)
-		p.mended.Store(true)
+		p.fixed.Store(true)
 
 		f.act("action=redrive&letter=" + second.Ref)
 		synctest.Wait()
@@ -86,7 +86,7 @@ func TestAFailedRedriveSaysWhyAndKeepsTheLetter(t *testing.T) {
 
 func TestARedriveSkipsTheLettersOfAnEndedSubscription(t *testing.T) {
 	everywhere(t, func(t *testing.T, f *fixture) {
-		var p patient
+		var p flaky
 		f.subscribe("worker", "jobs", p.handle)
 		f.subscribe("ended", "old", reject)
 		f.publish("jobs", "a")
@@ -99,7 +99,7 @@ func TestARedriveSkipsTheLettersOfAnEndedSubscription(t *testing.T) {
 			query += "&letter=" + l.Ref
 		}
 		require.NoError(t, f.DeleteGroup(t.Context(), "ended"))
-		p.mended.Store(true)
+		p.fixed.Store(true)
 
 		assert.Regexp(t, `redrove 2 and skipped 1: .*ended`, f.request(http.MethodPost, query).Body.String())
 		assert.Equal(t, []string{`"stuck"`}, values(f.letters("")))

@@ -115,7 +115,7 @@ func (h *handler) view(ctx context.Context, query url.Values) (any, error) {
 	case "letters":
 		return h.letters(ctx, h.chosen(query))
 	case "takers":
-		return h.takers(query.Get("topic"))
+		return h.matches(query.Get("topic"))
 	default:
 		return nil, refuse(http.StatusBadRequest, "there is no view %.40q; use subscriptions, retries, letters or takers", view)
 	}

@@ -156,26 +156,26 @@ func patternLabels(patterns []string) []string {
 
 func first[T any](all []T, n int) []T { return all[:min(len(all), n)] }
 
-type takersView struct {
-	Count  int     `json:"count"`
-	Takers []taker `json:"takers"`
+type matchesView struct {
+	Count   int     `json:"count"`
+	Matches []match `json:"takers"`
 }
 
-type taker struct {
+type match struct {
 	Subscription string   `json:"subscription"`
 	Patterns     []string `json:"patterns"`
 	Type         string   `json:"type"`
 	Filtered     bool     `json:"filtered"`
 }
 
-func (h *handler) takers(topic string) (*takersView, error) {
-	takers, count, err := h.core.Matches(topic, pageSize)
+func (h *handler) matches(topic string) (*matchesView, error) {
+	matches, count, err := h.core.Matches(topic, pageSize)
 	if err != nil {
 		return nil, refusal{http.StatusBadRequest, err}
 	}
-	view := &takersView{Count: count, Takers: []taker{}}
-	for _, t := range takers {
-		view.Takers = append(view.Takers, taker{label(t.Subscription), patternLabels(t.Patterns), label(t.Type), t.Filtered})
+	view := &matchesView{Count: count, Matches: []match{}}
+	for _, t := range matches {
+		view.Matches = append(view.Matches, match{label(t.Subscription), patternLabels(t.Patterns), label(t.Type), t.Filtered})
 	}
 	return view, nil
 }

@@ -88,22 +88,22 @@ func TestSortFilterAndPages(t *testing.T) {
 	})
 }
 
-func TestTakers(t *testing.T) {
+func TestMatchingSubscriptions(t *testing.T) {
 	everywhere(t, func(t *testing.T, f *fixture) {
 		f.subscribe("paid", "orders.*.paid", func(time.Time) {})
 		f.subscribe("users", "users.#", acknowledge)
 		f.subscribe("picky", "orders.#", func(int) {}, mq.WithFilter(func(mq.Meta) bool { return false }))
-		assert.Equal(t, takersView{2, []taker{
+		assert.Equal(t, matchesView{2, []match{
 			{"paid", []string{"orders.*.paid"}, "time.Time", false},
 			{"picky", []string{"orders.#"}, "int", true},
-		}}, get[takersView](f, "json=takers&topic=orders.eu.paid"))
+		}}, get[matchesView](f, "json=takers&topic=orders.eu.paid"))
 		assert.JSONEq(t, `{"count": 0, "takers": []}`, f.request(http.MethodGet, "json=takers&topic=other").Body.String())
 
 		for i := range 30 {
 			f.subscribe(fmt.Sprint(i), "#", acknowledge)
 		}
-		view := get[takersView](f, "json=takers&topic=other")
-		assert.Equal(t, []int{30, pageSize}, []int{view.Count, len(view.Takers)})
+		view := get[matchesView](f, "json=takers&topic=other")
+		assert.Equal(t, []int{30, pageSize}, []int{view.Count, len(view.Matches)})
 	})
 }
 

@@ -19,9 +19,9 @@ import (
 func journey(t *testing.T, b *backend, publisher, worker *mq.MQ) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	subscribe(t, worker, paid, func(ctx context.Context, order int) error {
-		if !mended.Load() {
+		if !fixed.Load() {
 			return errDeclined
 		}
 		return shipped.Publish(ctx, worker, order)
@@ -36,7 +36,7 @@ func journey(t *testing.T, b *backend, publisher, worker *mq.MQ) {
 	letters := worker.DeadLetters()
 	b.within(ctx, "checkout", func(ctx context.Context) error { return paid.Publish(ctx, publisher, 7) })
 	letter := receive(ctx, t, letters)
-	mended.Store(true)
+	fixed.Store(true)
 	// Through JSON, as after a restart: nothing but the headers can carry the trace.
 	saved, err := letter.MarshalJSON()
 	require.NoError(t, err)

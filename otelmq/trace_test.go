@@ -196,7 +196,7 @@ func TestBatches(t *testing.T) {
 }
 
 func TestPullers(t *testing.T) {
-	inBubble(t, "each loan is a span, from Receive until it is settled or lost", func(t *testing.T) {
+	inBubble(t, "each lease is a span, from Receive until it is settled or lost", func(t *testing.T) {
 		b := newBackend(t)
 		m := b.newBus()
 		puller, err := paid.Pull(m, mq.WithName("p"), mq.WithLease(time.Minute))

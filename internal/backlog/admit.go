@@ -53,7 +53,7 @@ type Admission struct {
 	waiter     *waiter
 }
 
-// A Part is a batch and the queues that it is for, which are sorted by Compare.
+// A Part is a block and the queues that it is for, which are sorted by Compare.
 type Part struct {
 	Block *Block
 	To    []*Queue
@@ -78,7 +78,7 @@ func Combine(parts []Part) (a Admission) {
 }
 
 // Admit admits the messages to all of the queues or to none. It waits for room, and reports whether
-// any queue was still there to take them. The batches are the engine's from then on.
+// any queue was still there to take them. The blocks are the engine's from then on.
 func (h *Scheduler) Admit(ctx context.Context, a *Admission) (bool, error) {
 	to := a.To
 	var timeout *time.Timer
@@ -127,7 +127,7 @@ func (h *Scheduler) Admit(ctx context.Context, a *Admission) (bool, error) {
 			lapse = time.After(max(2*time.Since(began), minHold))
 		}
 		select {
-		case <-a.waiter.call:
+		case <-a.waiter.woken:
 		case <-lapse:
 			lapse = nil
 			lockAll(to)
@@ -141,7 +141,7 @@ func (h *Scheduler) Admit(ctx context.Context, a *Admission) (bool, error) {
 	}
 }
 
-// shrink gives back the room that a waiting message's batch has for others.
+// shrink gives back the room that a waiting message's block has for others.
 func (a *Admission) shrink() {
 	if b := a.Block; b != nil && len(b.ends) == 1 && cap(b.ends) > 1 {
 		a.Block = b.Data.Detach(0, b.bytes)
@@ -174,11 +174,11 @@ type shortage struct {
 
 // need returns what the admission takes of the budget of queue i.
 func (a *Admission) need(i int) (need amount) {
-	batches := []*Block{a.Block}
+	blocks := []*Block{a.Block}
 	if a.selections != nil {
-		batches = a.selections[i]
+		blocks = a.selections[i]
 	}
-	for _, b := range batches {
+	for _, b := range blocks {
 		n := len(b.ends)
 		if a.Total > 0 {
 			n = min(n, a.To[i].allowed()-need.count)
@@ -246,7 +246,7 @@ func (a *Admission) lineUp(h *Scheduler, short []shortage, expired error) error 
 	}
 	w := a.waiter
 	if w == nil {
-		w = &waiter{class: a.class, ticket: h.tickets.Add(1), caller: a.caller, places: make(map[*Queue]*place), call: make(chan struct{}, 1)}
+		w = &waiter{class: a.class, ticket: h.tickets.Add(1), caller: a.caller, places: make(map[*Queue]*place), woken: make(chan struct{}, 1)}
 		a.waiter, w.since = w, w.ticket
 	}
 	if !w.holding && w.places[short[0].q] == nil {

@@ -9,31 +9,35 @@ import (
 )
 
 const (
-	// MaxBlock is the most messages that an open batch grows to.
+	// MaxBlock is the most messages that an open block grows to.
 	MaxBlock = 1024
-	// MaxBlockBytes bounds an open batch, and with it what a slow reader pins beyond its backlog.
+	// MaxBlockBytes bounds an open block, and with it what a slow reader pins beyond its backlog.
 	MaxBlockBytes = 256 << 10
-	// WideSlot is the size past which a data's unused room is too much to overlook.
+	// WideSlot is the size of a slot past which a block's unused room is too much to overlook.
 	WideSlot = MaxBlockBytes / MaxBlock
 )
 
-// BlockData holds the messages of one batch.
+// BlockData holds the messages of one block.
 type BlockData interface {
 	// Key returns the key of message i, or "" if it has none.
 	Key(i int) string
-	// Detach returns a new batch that holds only message i, with the given size.
+	// Detach returns a new block that holds only message i, with the given size.
 	Detach(i int, size int64) *Block
-	// Recycle is called once no queue refers to the batch any more.
+	// Recycle is called once no queue refers to the block any more.
 	Recycle()
 }
 
-// A Block is the engine's record of a sequence of messages. Once sealed it never changes.
+// A Block is the engine's record of a sequence of messages, which all the queues that take them share. It
+// counts their references, so that the data can be reused.
+//
+// While it is open, publishers append to it under mu, and its queues learn of that only as they seal it.
+// Once sealed it never changes, and is read with no lock.
 type Block struct {
 	Data BlockData
 
 	ends  []int64 // ends[i] is the size of messages 0 to i together
 	bytes int64
-	slot  int // what the data takes for each message that it has room for
+	slot  int // the bytes that Data takes for each message that it has room for
 	keyed bool
 	// delayed says that its messages count against the budget for delays.
 	delayed bool
@@ -43,15 +47,15 @@ type Block struct {
 	refs atomic.Int32
 
 	mu        sync.Mutex
-	open      bool // implies that it is the last batch of every queue in to, with room in all
+	open      bool // implies that it is the last block of every queue in to, with room in all
 	to        []*Queue
 	limit     int
 	byteLimit int64
 
-	single [1]int64 // backs ends in a batch of one
+	single [1]int64 // backs ends in a block of one
 }
 
-// Init ties a new batch to its data, which has room for capacity messages of slot bytes.
+// Init ties a new block to its data, which has room for capacity messages of slot bytes.
 func (b *Block) Init(data BlockData, capacity, slot int) {
 	b.Data, b.ends, b.slot = data, b.single[:0], slot
 	if capacity > 1 {
@@ -66,7 +70,7 @@ func (b *Block) Add(size int64, keyed bool) {
 	b.keyed = b.keyed || keyed
 }
 
-// Join returns the open batch of exactly these queues, locked, if it has room for a message of the
+// Join returns the open block of exactly these queues, locked, if it has room for a message of the
 // given size. The caller may then add one, which is thereby accepted, and must call Leave.
 func Join(to []*Queue, size int64) *Block {
 	b := to[0].tail.Load()
@@ -85,8 +89,8 @@ func Join(to []*Queue, size int64) *Block {
 // Leave ends a Join.
 func (b *Block) Leave() { b.mu.Unlock() }
 
-// Forecast guesses how many messages of the given size a new batch for these queues will collect.
-// For many queues it guesses high, since room in a batch costs less than locking them all again.
+// Forecast guesses how many messages of the given size a new block for these queues will collect.
+// For many queues it guesses high, since room in a block costs less than locking them all again.
 func Forecast(to []*Queue, size int64) int {
 	n := int64(max(int(to[0].forecast.Load()), min(len(to)/16, MaxBlock)))
 	if n*size > MaxBlockBytes {
@@ -103,7 +107,7 @@ func (b *Block) openTo(to []*Queue, r amount) {
 	b.mu.Unlock()
 }
 
-// seal ends the batch's growth, and reports whether this call did so.
+// seal ends the block's growth, and reports whether this call did so.
 func (b *Block) seal() bool {
 	b.mu.Lock()
 	wasOpen := b.open
@@ -120,13 +124,13 @@ func (b *Block) release() {
 	}
 }
 
-// Discard recycles a batch that no queue has taken.
+// Discard recycles a block that no queue has taken.
 func (b *Block) Discard() {
 	b.refs.Add(1)
 	b.release()
 }
 
-// Footprint returns about how much memory a batch that is not open keeps alive.
+// Footprint returns about how much memory a block that is not open keeps alive.
 func (b *Block) Footprint() int64 { return b.bytes + int64(cap(b.ends)*b.slot) }
 
 // Size returns the bytes of message i.
@@ -143,7 +147,7 @@ func (b *Block) size(from, to int) int64 {
 	return b.ends[to-1] - b.ends[from-1]
 }
 
-// A Span is messages From to To of a batch, the last excluded. It owns one reference to the batch.
+// A Span is messages From to To of a block, the last excluded. It owns one reference to the block.
 type Span struct {
 	From, To int
 
@@ -227,7 +231,7 @@ func (s *Span) detach() Span {
 	return own
 }
 
-// An Entry is a message that has left its queue. Its batch is never recycled.
+// An Entry is a message that has left its queue. Its block is never recycled.
 type Entry struct {
 	Data     BlockData
 	Index    int

@@ -12,7 +12,7 @@ func (r amount) plus(o amount) amount  { return amount{r.count + o.count, r.byte
 func (r amount) minus(o amount) amount { return amount{r.count - o.count, r.bytes - o.bytes} }
 func (r amount) holds(o amount) bool   { return o.count <= r.count && o.bytes <= r.bytes }
 
-// A budget is the books of one limit of a queue, under the queue's lock. A queue has one for delayed
+// A budget counts what is used of one limit of a queue, under the queue's lock. A queue has one for delayed
 // messages and one for the rest, so that neither kind waits for the other. A message stays on its
 // budget until it leaves the queue, and so does its dead letter.
 type budget struct {

@@ -13,7 +13,8 @@ const (
 	trimmed = 1 << 62
 )
 
-// A Claim is the messages that a consumer has taken and not yet settled.
+// A Claim is the messages that a consumer has taken and not yet settled. It is under the queue's lock,
+// except for first, cursor and verdicts, which let a handler work through it without that.
 //
 // A consumer with Batching, or with a Lease, reads them from Spans. Any other gets a run: it
 // starts at First, and calls Next after each message that it acknowledges.
@@ -125,7 +126,7 @@ func (q *Queue) take(c *Claim, by *Consumer, most amount) bool {
 	return true
 }
 
-// enter puts a claim on the queue's books.
+// enter adds a claim to the queue's list.
 func (q *Queue) enter(c *Claim) {
 	if c.next = q.claims; c.next != nil {
 		c.next.prev = c
@@ -296,7 +297,7 @@ func (q *Queue) park() {
 	s.block.release()
 }
 
-// dismiss takes a claim off the queue's books. Its consumer goes on counting it until addClaims.
+// dismiss takes a claim off the queue's list. Its consumer goes on counting it until addClaims.
 func (q *Queue) dismiss(c *Claim) {
 	if c.prev != nil {
 		c.prev.next = c.next

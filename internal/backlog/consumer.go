@@ -27,7 +27,7 @@ type Consumer struct {
 	// The rest, and Limit from then on, is under the lock of q.
 	claimed    int32
 	q          *Queue
-	prev, next *Consumer // in the queue's ring of free handlers, or of takers
+	prev, next *Consumer // in the queue's ring of free handlers, or of receivers
 	puller     *puller   // nil if it has a handler
 	untracked  int32     // claims from before tracked was set
 	tracked    bool
@@ -80,13 +80,13 @@ func (q *Queue) Attach(c *Consumer) bool {
 		c.puller = &puller{arrival: make(chan struct{}, 1)}
 	}
 	q.consumers = append(q.consumers, c)
-	c.enlist(1)
+	c.count(1)
 	c.requeue()
 	return true
 }
 
-// enlist adds the consumer to the queue's tallies, or with sign -1 takes it out.
-func (c *Consumer) enlist(sign int32) {
+// count adds the consumer to the queue's counts, or with sign -1 takes it out.
+func (c *Consumer) count(sign int32) {
 	switch {
 	case c.paused || c.left:
 	case c.Handler == nil:
@@ -100,7 +100,7 @@ func (c *Consumer) enlist(sign int32) {
 func (c *Consumer) requeue() {
 	r, able := &c.q.free, c.claimed < c.Concurrency
 	if c.Handler == nil {
-		r, able = &c.q.takers, c.isWaiting()
+		r, able = &c.q.receivers, c.isWaiting()
 	}
 	if c.next != nil {
 		r.remove(c)
@@ -149,9 +149,9 @@ func (c *Consumer) SetPaused(paused bool) {
 	c.q.mu.Lock()
 	defer c.q.unlock()
 	c.q.trim()
-	c.enlist(-1)
+	c.count(-1)
 	c.paused = paused
-	c.enlist(1)
+	c.count(1)
 	c.requeue()
 }
 
@@ -171,7 +171,7 @@ func (c *Consumer) leave() {
 }
 
 func (c *Consumer) depart() {
-	c.enlist(-1)
+	c.count(-1)
 	c.left = true
 	c.addClaims(0)
 	c.signal()
@@ -193,7 +193,7 @@ func (q *Queue) dispatch() {
 	if !q.hasWork() {
 		return
 	}
-	if c := q.takers.first; c != nil { // whose Take passes the word on to the next
+	if c := q.receivers.first; c != nil { // Its Take signals the next.
 		c.signal()
 	}
 	if !q.seeking && q.nextConsumer() != nil {

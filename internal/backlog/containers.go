@@ -14,11 +14,11 @@ const keptSlots = 16
 type deque struct {
 	ring    []Span
 	head, n int
-	slots   int // that the spans' batches have
+	slots   int // that the spans' blocks have
 	single  *[1]Span
 }
 
-// A short burst borrows its ring.
+// A short burst takes its ring from a pool.
 type shortRing = [16]Span
 
 var shortRings = sync.Pool{New: func() any { return new(shortRing) }}
@@ -75,7 +75,7 @@ func (d *deque) grow() {
 	d.ring, d.head = ring, 0
 }
 
-// A held message waits outside the FIFO, in exactly one heap.
+// A held message waits outside the FIFO, in exactly one heap, and has a block to itself.
 type held struct {
 	Span
 	due     time.Time // zero unless it still has to pass through the timers

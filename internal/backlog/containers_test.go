@@ -50,7 +50,7 @@ func TestDequeActsAsASlice(t *testing.T) {
 			}
 			require.Equal(t, len(model), d.n)
 			for i := range d.ring {
-				var want Span // a free slot pins no batch
+				var want Span // a free slot pins no block
 				if i < len(model) {
 					want = model[i]
 				}

@@ -23,11 +23,11 @@ type DeadLetter struct {
 	span    Span
 	stored  bool
 	failure *failure
-	kept    *list.Element // in letterBooks.kept
+	kept    *list.Element // in letterState.kept
 }
 
-// letterBooks is what a queue knows of its stored letters, beside its budgets.
-type letterBooks struct {
+// letterState is what a queue knows of its stored letters, beside its budgets.
+type letterState struct {
 	kept      list.List // of *DeadLetter, oldest first, under a LetterLimit
 	keptBytes int64
 	reported  [2]int // how full each budget has last been said to be, in percent
@@ -81,9 +81,9 @@ func (q *Queue) deadLetter(s *Span, reason string, f *failure) {
 func (q *Queue) store(l *DeadLetter) {
 	l.stored = true
 	q.Owner.Stored(l)
-	if books := &q.ensureParked().letters; q.cfg.LetterLimit > 0 {
+	if letters := &q.ensureParked().letters; q.cfg.LetterLimit > 0 {
 		q.refund(&l.span)
-		l.kept, books.keptBytes = books.kept.PushBack(l), books.keptBytes+l.Size
+		l.kept, letters.keptBytes = letters.kept.PushBack(l), letters.keptBytes+l.Size
 		q.evictLetters()
 	} else {
 		b := q.budgetFor(l.span.block.delayed)
@@ -122,9 +122,9 @@ func (q *Queue) watchLetters(b *budget) {
 
 func (q *Queue) unstore(l *DeadLetter) {
 	l.stored = false
-	if books := &q.parked.letters; l.kept != nil {
-		books.kept.Remove(l.kept)
-		l.kept, books.keptBytes = nil, books.keptBytes-l.Size
+	if letters := &q.parked.letters; l.kept != nil {
+		letters.kept.Remove(l.kept)
+		l.kept, letters.keptBytes = nil, letters.keptBytes-l.Size
 	} else {
 		b := q.budgetFor(l.span.block.delayed)
 		b.dead = b.dead.minus(l.span.cost())

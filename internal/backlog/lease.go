@@ -11,7 +11,7 @@ import (
 // ErrGone says that a queue has been retired, or that a consumer has left it.
 var ErrGone = errors.New("gone")
 
-// ErrLeaseLost is wrapped by the errors about a message that is no longer its owner's.
+// ErrLeaseLost is wrapped by the errors about a message that is no longer its receiver's.
 var ErrLeaseLost = errors.New("mq: lease lost")
 
 var (
@@ -28,7 +28,9 @@ type LeaseOwner interface {
 	Expired(*Lease, Ref)
 }
 
-// A Lease is a claim whose messages are settled one by one, each before its lease ends.
+// A Lease is a puller's claim, whose messages are settled one by one, each before its time runs out. It has
+// one timer for all of them. A message is closed first and settled afterwards, so that its verdict can be
+// worked out, by users' code, with no lock held and no race against the timer.
 type Lease struct {
 	Claim
 	Owner LeaseOwner // set by Watch
@@ -65,18 +67,18 @@ type Ref struct {
 // Plus returns the place n messages further on in the same span.
 func (r Ref) Plus(n int) Ref { return Ref{r.Span, r.Index + int32(n), r.Position + int32(n)} }
 
-// Watch has the open leases end at term, counted from Start.
-func (l *Lease) Watch(b LeaseOwner, term time.Duration) {
+// Watch starts the clock: messages that are not settled at term, counted from Start, expire.
+func (l *Lease) Watch(owner LeaseOwner, term time.Duration) {
 	l.q.mu.Lock()
 	defer l.q.mu.Unlock()
-	l.Owner, l.term, l.firesAt = b, term, term
+	l.Owner, l.term, l.firesAt = owner, term, term
 	if l.open > 0 && !l.abandoned {
 		l.timer = time.AfterFunc(term-time.Since(l.Start), l.expire)
 	}
 }
 
-// end takes the lease off its queue's books. A delivery or the stopped timer may outlive it, so it also
-// lets go of its batches, unless its owner is still reading one.
+// end takes the lease off its queue's list. A delivery or the stopped timer may outlive it, so it also
+// lets go of its blocks, unless its owner is still reading one.
 func (l *Lease) end() {
 	if l.timer != nil {
 		l.timer.Stop()

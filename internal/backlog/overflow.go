@@ -3,7 +3,7 @@ package backlog
 import "time"
 
 // overflow admits messages one by one, dropping as the policy says. The span's reference is never
-// released, since notices refer to its batch.
+// released, since notices refer to its block.
 func (q *Queue) overflow(rest Span, due time.Time) {
 	if q.cfg.Overflow == Evict && q.state == accepting {
 		q.evicted.Store(true)

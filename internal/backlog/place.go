@@ -7,18 +7,18 @@ import (
 
 // This file puts messages into queues that have room for them, or a policy in its place.
 
-// commit places the admission in every queue, and leaves its batch open if it can. It also returns
+// commit places the admission in every queue, and leaves its block open if it can. It also returns
 // the load that this may come to.
 func (a *Admission) commit(h *Scheduler) (taken bool, load amount) {
 	to := a.To
 	load = a.need(0)
-	spare := amount{MaxBlock, MaxBlockBytes}
+	room := amount{MaxBlock, MaxBlockBytes}
 	var route uint32 // a hash of to
 	sparse := false
 	for i, q := range to {
 		route = route*31 + uint32(q.id)
 		if q.state != accepting {
-			spare.count = 0
+			room.count = 0
 			continue
 		}
 		if !taken {
@@ -30,22 +30,22 @@ func (a *Admission) commit(h *Scheduler) (taken bool, load amount) {
 				a.place(q, b)
 			}
 		} else if sparse = sparse || q.isSparse(a.Block.slot); !a.place(q, a.Block) {
-			spare.count = 0
+			room.count = 0
 		}
 		if a.caller != nil {
 			a.noteOverfill(h, q)
 		}
-		free := q.spare()
-		spare = amount{min(spare.count, free.count), min(spare.bytes, free.bytes)}
+		free := q.freeRoom()
+		room = amount{min(room.count, free.count), min(room.bytes, free.bytes)}
 	}
 	if a.selections == nil && a.Delay == 0 {
 		to[0].learn(route, len(a.Block.ends), sparse)
-		if b := a.Block; spare.count > 0 && len(b.ends) < cap(b.ends) {
+		if b := a.Block; room.count > 0 && len(b.ends) < cap(b.ends) {
 			for _, q := range to {
 				q.tail.Store(b)
 			}
 			load = amount{cap(b.ends), load.bytes * int64(cap(b.ends)/load.count)}
-			b.openTo(to, spare)
+			b.openTo(to, room)
 		}
 	}
 	return taken, load
@@ -62,7 +62,7 @@ func (a *Admission) noteOverfill(h *Scheduler, q *Queue) {
 	}
 }
 
-// learn forecasts the next batch from the last one. Only a route that repeats while its messages
+// learn forecasts the next block from the last one. Only a route that repeats while its messages
 // queue up earns room for more.
 func (q *Queue) learn(route uint32, n int, sparse bool) {
 	forecast := int32(1)
@@ -75,13 +75,13 @@ func (q *Queue) learn(route uint32, n int, sparse bool) {
 	q.lastRoute, q.lastLen = route, int32(n)
 }
 
-// isSparse reports whether the FIFO's batches have too many unused slots of this size.
+// isSparse reports whether the FIFO's blocks have too many unused slots of this size.
 func (q *Queue) isSparse(slot int) bool {
 	return slot > WideSlot && q.fifo.slots-q.fresh.count*5/4 > 2*MaxBlockBytes/slot
 }
 
-// spare returns the room that later messages may fill without the queue hearing of each.
-func (q *Queue) spare() amount {
+// freeRoom returns the room that later messages may fill without the queue hearing of each.
+func (q *Queue) freeRoom() amount {
 	if q.cfg.Limit > 0 || q.parked != nil && !q.parked.gatherUntil.IsZero() {
 		return amount{}
 	}
@@ -101,7 +101,7 @@ func (q *Queue) allowed() int {
 	return q.cfg.Limit - q.ensureParked().admitted
 }
 
-// spanOf returns as much of a batch of new messages as the queue takes. If that reaches its limit,
+// spanOf returns as much of a block of new messages as the queue takes. If that reaches its limit,
 // the caller has to retireAtLimit.
 func (q *Queue) spanOf(b *Block) Span {
 	s := Span{To: min(len(b.ends), q.allowed()), block: b}
@@ -121,7 +121,7 @@ func (q *Queue) retireAtLimit() {
 	}
 }
 
-// place adds a batch to a queue, or applies the overflow policy and reports false.
+// place adds a block to a queue, or applies the overflow policy and reports false.
 func (a *Admission) place(q *Queue, b *Block) (whole bool) {
 	s := Span{To: len(b.ends), block: b}
 	if a.Total > 0 { // a redriven message has been counted before

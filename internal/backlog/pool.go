@@ -5,9 +5,10 @@ import (
 	"sync/atomic"
 )
 
-// The pool is a scheduler's goroutines. Queues that want a worker stand in one line, and one spare
-// goroutine is always on its way to it. A worker that takes a queue and leaves others behind starts
-// the next spare. So quick handlers share a goroutine, while one that blocks holds nobody up.
+// A workerPool is a scheduler's goroutines, and the run queue of the queues that want one, all under mu.
+//
+// While that is not empty, one worker is always starting. A worker that takes a queue and leaves others
+// behind starts the next. So quick handlers share a goroutine, while one that blocks holds nobody up.
 type workerPool struct {
 	mu          sync.Mutex
 	first, last *Queue // linked by nextToRun
@@ -15,15 +16,15 @@ type workerPool struct {
 	working     *worker            // all that are alive
 	byMark      map[uint64]*worker // the same; nil until it is needed, and again once there are none
 
-	late       atomic.Bool  // there is a spare, which has not reached the line yet
+	late       atomic.Bool  // a worker is starting, and has not reached the run queue yet
 	bytesAhead atomic.Int64 // bytes admitted meanwhile
 }
 
-// Publishers run only so far ahead of a consumer that is short of a processor. Within that lead,
+// Publishers run only so far ahead of a consumer that is short of a processor. Within that distance,
 // messages are still in the processor's cache when they are handled.
 const (
 	maxBytesAhead = 2 * MaxBlockBytes
-	// What a message and a batch take of the cache, roughly, beside the size of their values.
+	// What a message and a block take of the cache, roughly, beside the size of their values.
 	messageFootprint, blockFootprint = 128, 256
 )
 
@@ -49,7 +50,7 @@ func (h *Scheduler) startWorker() {
 	w, _ := idleWorkers.Get().(*worker)
 	if w == nil {
 		w = &worker{mark: marks.Add(1)}
-		w.start, w.loop = w.live, w.work
+		w.start, w.loop = w.main, w.work
 	}
 	c := &h.pool
 	w.scheduler, w.older = h, c.working
@@ -70,7 +71,7 @@ func (c *workerPool) setStarting(w *worker) {
 	c.late.Store(w != nil)
 }
 
-// assign gives w the next queue in line, or strikes it off the pool and reports false. A worker
+// assign gives w the next of the run queue, or takes it out of the pool and reports false. A worker
 // that has just been busy first lets others run once, since more is often about to come.
 func (h *Scheduler) assign(w *worker) bool {
 	c := &h.pool
@@ -97,7 +98,7 @@ func (h *Scheduler) assign(w *worker) bool {
 	return q != nil
 }
 
-// nextQueue takes the first queue out of the line, or returns nil.
+// nextQueue takes the first out of the run queue, or returns nil.
 func (c *workerPool) nextQueue() *Queue {
 	q := c.first
 	if q == nil {
@@ -141,7 +142,7 @@ func (c *workerPool) queueOf(mark uint64) *Queue {
 	return nil
 }
 
-// pace is called by a publisher that has made room for a batch of that load, and holds no lock.
+// pace is called by a publisher that has made room for a block of that load, and holds no lock.
 // Nothing shows whether a puller is short of a processor, so one always counts as being.
 func (c *workerPool) pace(load amount, pulled bool) {
 	footprint := blockFootprint + int64(load.count)*messageFootprint + load.bytes

@@ -79,7 +79,12 @@ const (
 	finished
 )
 
-// A Queue is one bounded backlog, served by any number of consumers.
+// A Queue is one bounded backlog, served by any number of consumers. Each of its messages is in exactly one
+// place: the FIFO, a claim, a heap of parked, or its stored letters.
+//
+// Everything from mu down is under mu. Every change ends in unlock, which starts what has become possible and
+// reports to the owner after letting go. An idle queue has no goroutine, no timer and no buffer, since a
+// program may have a million of them.
 type Queue struct {
 	Owner Owner
 
@@ -90,45 +95,46 @@ type Queue struct {
 	older, newer *Queue // under scheduler.mu
 	nextToRun    *Queue // under the pool's lock
 
-	tail     atomic.Pointer[Block] // the last span's batch, while that may still grow
-	forecast atomic.Int32
+	tail     atomic.Pointer[Block] // the last span's block, while that may still grow
+	forecast atomic.Int32          // how many messages its next block should have room for
 	evicted  atomic.Bool
 
 	mu        sync.Mutex
 	state     queueState
-	busy      bool // counted in scheduler.busy
-	seeking   bool // a worker is on its way to look for a claim
-	permit    bool // a shuffler allows one claim
-	lastRoute uint32
-	lastLen   int32
-	nextSeq   uint64
-	budget    budget // of undelayed messages
-	fresh     amount // the load of the FIFO
-	fifo      deque
+	busy      bool    // counted in scheduler.busy
+	seeking   bool    // a worker is on its way to look for a claim
+	permit    bool    // a shuffler allows one claim
+	lastRoute uint32  // a hash of the queues that its last block went to
+	lastLen   int32   // the messages in that block
+	nextSeq   uint64  // orders its messages by age
+	budget    budget  // of undelayed messages
+	fresh     amount  // the load of the FIFO
+	fifo      deque   // the messages that nobody has looked at yet
 	parked    *parked // nil until a message has had to wait
 
 	consumers []*Consumer
-	free      ring  // unpaused consumers whose handlers could start a call now
-	takers    ring  // unpaused consumers that wait in Take
-	pinned    int32 // about how many bytes the leases keep alive
-	pushers   int32 // unpaused consumers with handlers
-	pullers   int32 // unpaused consumers without
-	workers   int32
+	free      ring   // unpaused consumers whose handlers could start a call now
+	receivers ring   // unpaused consumers that wait in Take
+	pinned    int32  // about how many bytes the leases keep alive
+	pushers   int32  // unpaused consumers with handlers
+	pullers   int32  // unpaused consumers without
+	workers   int32  // goroutines that serve it, or are on their way
 	claims    *Claim // all that are unsettled
 	run       *Claim // the one claim whose keys have no lanes
 
-	notices []Notice
+	notices []Notice // to be reported at the next unlock
 	counts  Counts
 }
 
-// parked is the part of a queue that holds messages outside its FIFO.
+// parked is the part of a queue that holds messages outside its FIFO, under the same lock. Most queues never
+// need it.
 type parked struct {
 	lanes  elastic.Map[string, *lane]
-	stride int         // the most keys to check for one run
-	takes  uint64      // numbers the batches, so that a lane knows the one being built
-	ready  messageHeap // messages that could start, other than retries, oldest first
-	due    messageHeap // retries that could start, by their round and then oldest first
-	timers messageHeap
+	stride int            // the most keys to check for one run
+	takes  uint64         // numbers the batches, so that a lane knows the one being built
+	ready  messageHeap    // messages that could start, other than retries, oldest first
+	due    messageHeap    // retries that could start, by their round and then oldest first
+	timers messageHeap    // retries and delayed messages that are not due yet
 	late   messageHeap    // delayed messages that came during a shutdown, to be handed back
 	byAge  [2]messageHeap // under DropOldest, every held message of each budget
 
@@ -136,15 +142,15 @@ type parked struct {
 	newTurn bool   // a retry was taken last, so a new message goes next
 
 	delays   budget
-	letters  letterBooks
+	letters  letterState
 	admitted int // new messages, under Config.Limit
 
-	timer       *time.Timer
-	armedFor    time.Time
-	gatherUntil time.Time // when a short batch stops waiting for more
-	gathered    bool      // that time has come
-	withdrawn   uint64    // messages before this seq are not tried again
-	prefetch    *prefetch
+	timer       *time.Timer // its only one
+	armedFor    time.Time   // zero while that is stopped
+	gatherUntil time.Time   // when a short batch stops waiting for more
+	gathered    bool        // that time has come
+	withdrawn   uint64      // messages before this seq are not tried again
+	prefetch    *prefetch   // nil unless a feeder waits
 
 	maxAbsence time.Duration // if positive, how long the pullers may stay away; see Abandon
 	abandonAt  time.Time     // zero while one is there
@@ -197,7 +203,7 @@ func (q *Queue) cut(n int) Span {
 	return s
 }
 
-// closeTail seals the open batch, and accounts for the messages that joined it.
+// closeTail seals the open block, and accounts for the messages that joined it.
 func (q *Queue) closeTail() {
 	b := q.tail.Load()
 	if b == nil {
@@ -216,7 +222,7 @@ func (q *Queue) closeTail() {
 	}
 }
 
-// sync brings the queue's books up to date with what happens outside its lock.
+// sync brings the queue's counts up to date with what happens outside its lock.
 func (q *Queue) sync() {
 	q.closeTail()
 	q.trim()

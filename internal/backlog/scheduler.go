@@ -17,7 +17,8 @@ const (
 	closed
 )
 
-// A Scheduler is the queues of one bus. The zero value is ready to use.
+// A Scheduler is the queues of one bus, the workers that serve them, and the phase of its shutdown. It knows
+// when all are idle by one counter, so that Wait need not visit them. The zero value is ready to use.
 type Scheduler struct {
 	phase    atomic.Int32
 	halted   atomic.Bool               // the shutdown lets no further claim be taken
@@ -34,8 +35,8 @@ type Scheduler struct {
 	waits     graph // how many handlers are waiting for room there
 	overfills graph // the last ticket as of which one has used its extra room there
 
-	mu       sync.Mutex
-	mark     uint64 // on the stack during a report
+	mu       sync.Mutex // guards the rest, and the links between queues
+	mark     uint64     // on the stack during a report
 	lastID   uint64
 	newest   *Queue
 	past     Counts // of the queues that were forgotten

@@ -120,7 +120,7 @@ func (s *shuffler) runReady(ctx context.Context, h *Scheduler) (time.Time, error
 			return time.Time{}, err
 		}
 		queues, _ := h.Queues()
-		switch next, due, changed := s.survey(queues); {
+		switch next, due, changed := s.pickNext(queues); {
 		case next != nil:
 			s.calls.Add(1)
 			next.step(func() { next.permit = true })
@@ -147,10 +147,10 @@ func (q *Queue) step(f func()) {
 	}
 }
 
-// survey returns the queue with the lowest rank among all ready messages. If there is none, it
+// pickNext returns the queue with the lowest rank among all ready messages. If there is none, it
 // returns when the first timed message is due. If it has changed a queue, it may have made dead
 // letters, whose observers may have published to one that it had passed.
-func (s *shuffler) survey(queues []*Queue) (next *Queue, due time.Time, changed bool) {
+func (s *shuffler) pickNext(queues []*Queue) (next *Queue, due time.Time, changed bool) {
 	var lowest uint64
 	for _, q := range queues {
 		q.step(func() {

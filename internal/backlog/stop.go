@@ -77,7 +77,7 @@ func (q *Queue) handBack(s *Span) {
 }
 
 // empty dismisses the consumers and empties the queue. It returns the messages in the order
-// in which they would have been delivered, and keeps their batches from being recycled.
+// in which they would have been delivered, and keeps their blocks from being recycled.
 func (q *Queue) empty(calls bool) []Span {
 	q.refuseMore(dropped)
 	q.trim()

@@ -7,7 +7,7 @@ import (
 )
 
 // maxPinned bounds what a queue's leases keep alive together. One unsettled message keeps all the
-// batches of its lease, so past this each message is copied out and leased by itself.
+// blocks of its lease, so past this each message is copied out and leased by itself.
 const maxPinned = 4 * MaxBlockBytes
 
 // Take waits for messages and claims up to limit of them, one per key at most. It appends their
@@ -74,7 +74,7 @@ func (q *Queue) newLease(start time.Time) *Lease {
 	return l
 }
 
-// open opens the leases of a lease, or of one for each of its messages, and appends those.
+// open appends a new lease or, if that would keep too much alive, one for each of its messages.
 func (q *Queue) open(l *Lease, leases []*Lease) []*Lease {
 	var pins int64
 	if l.open > 1 || cap(l.spans[0].block.ends) > 1 {

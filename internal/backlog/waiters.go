@@ -34,10 +34,10 @@ type waiter struct {
 	places  map[*Queue]*place
 	left    map[*Queue]bool // those in whose lines it has stood
 	since   uint64          // the ticket after which it last looked for a cycle
-	call    chan struct{}
+	woken   chan struct{}
 
 	short     atomic.Int32 // places that do not fit
-	overtaken atomic.Bool  // maxOvertakes times
+	overtaken atomic.Bool  // handlers have gone ahead of it maxOvertakes times
 }
 
 // A place is a waiter in the line of one budget. It is guarded by the lock of q.
@@ -79,7 +79,7 @@ func (w *waiter) join(q *Queue, b *budget, need amount) {
 	l, p := b.line, &place{waiter: w, q: q, budget: b, need: need}
 	i := l.index(w)
 	for l.fitting > i {
-		l.retreat()
+		l.unreserve()
 	}
 	w.places[q], l.places = p, slices.Insert(l.places, i, p)
 	for c := w.class; c <= outsiders; c++ {
@@ -152,7 +152,7 @@ func (p *place) leave() {
 	l.wakeAt(i)
 }
 
-// countShort adds a place that does not fit to the books, or with sign -1 takes it out.
+// countShort adds a place that does not fit to the counts, or with sign -1 takes it out.
 func (p *place) countShort(sign int) {
 	p.short.Add(int32(sign))
 	if p.caller != nil {
@@ -162,7 +162,7 @@ func (p *place) countShort(sign int) {
 
 func (w *waiter) wake() {
 	select {
-	case w.call <- struct{}{}:
+	case w.woken <- struct{}{}:
 	default:
 	}
 }
@@ -174,8 +174,8 @@ func (l *line) wakeAt(i int) {
 	}
 }
 
-// retreat takes back the room of the last place that fits.
-func (l *line) retreat() {
+// unreserve takes back the room of the last place that fits.
+func (l *line) unreserve() {
 	l.fitting--
 	p := l.places[l.fitting]
 	p.fits, l.reserved = false, l.reserved.minus(p.need)
@@ -198,7 +198,7 @@ func (l *line) hasRoom(i int, ahead amount) bool {
 // review works out which places fit now, and wakes the waiters that have something to learn.
 func (l *line) review() {
 	for l.fitting > 0 && !l.hasRoom(l.fitting-1, l.reserved.minus(l.places[l.fitting-1].need)) {
-		l.retreat()
+		l.unreserve()
 	}
 	for l.fitting < len(l.places) {
 		p := l.places[l.fitting]

@@ -23,10 +23,10 @@ type worker struct {
 	start, loop  func()  // bound once, so that starting allocates nothing
 }
 
-func (w *worker) live() {
+func (w *worker) main() {
 	returned := false
 	defer func() {
-		if !returned { // Goexit: a new goroutine goes on where this one stopped
+		if !returned { // After Goexit, a new goroutine goes on where this one stopped.
 			go w.start()
 		}
 	}()
@@ -92,8 +92,8 @@ func (w *worker) serve() {
 	}
 }
 
-// shouldStepBack reports whether a queue that has had a turn should go to the end of the line. That
-// is when all it has left is an open batch, which meanwhile goes on filling for all its queues.
+// shouldStepBack reports whether a queue that has had a turn should go to the end of the run queue. That
+// is when all it has left is an open block, which meanwhile goes on filling for all its queues.
 func (q *Queue) shouldStepBack() bool {
 	return q.fifo.n == 1 && q.tail.Load() != nil && q.scheduler.pool.late.Load() && q.notices == nil && !q.hasReady()
 }

@@ -31,15 +31,15 @@ func relayed[T any](t *testing.T, v T, opts ...mq.Option) T {
 }
 
 func TestNobodySeesWhatAnotherDoesToItsValue(t *testing.T) {
-	doors := map[string]func(*testBus, basket) error{
+	apis := map[string]func(*testBus, basket) error{
 		"value":   func(m *testBus, b basket) error { return m.Publish("basket", b) },
 		"pointer": func(m *testBus, b basket) error { return m.Publish("basket", &b) },
 		"typed":   func(m *testBus, b basket) error { return baskets.Publish(context.Background(), m.MQ, b) },
 		"batch":   func(m *testBus, b basket) error { return baskets.PublishBatch(context.Background(), m.MQ, []basket{b}) },
 	}
-	for door, publish := range doors {
+	for api, publish := range apis {
 		for _, kind := range []string{"plain", "observed", "middleware", "codec"} {
-			inBubble(t, door+" "+kind, func(t *testing.T) {
+			inBubble(t, api+" "+kind, func(t *testing.T) {
 				m := newBus(t, append([]mq.Option{mq.WithMaxAttempts(2), mq.WithTypes(basket{})}, busKinds[kind]...)...)
 				spoil := func(b basket) error {
 					assert.Equal(t, fullBasket(), b)

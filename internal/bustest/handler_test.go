@@ -19,7 +19,7 @@ type (
 	declaredMessageHandler[T any] func(context.Context, mq.Message[T]) error
 )
 
-// checkShapes sends v through both doors to a handler of T of each shape.
+// checkShapes sends v through both APIs to a handler of T of each shape.
 func checkShapes[T any](t *testing.T, v T) {
 	var seen *recorder.List[T]
 	note := func(v T) error { seen.Add(v); return errBoom }
@@ -96,13 +96,13 @@ func TestABadHandlerIsShownTheRightForms(t *testing.T) {
 	}
 }
 
-func TestTheTypedDoorRefusesANilHandler(t *testing.T) {
+func TestTheTypedAPIRefusesANilHandler(t *testing.T) {
 	m := newBus(t)
 	assert.ErrorIs(t, errorOf(numbers.Subscribe(m.MQ, nil)), mq.ErrBadSubscription)
 	assert.ErrorIs(t, errorOf(numbers.SubscribeBatch(m.MQ, nil)), mq.ErrBadSubscription)
 }
 
-func TestBothDoorsKeepOneOrder(t *testing.T) {
+func TestBothAPIsKeepOneOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t)
 		reflected := listen[int](m, "#")

@@ -51,7 +51,7 @@ func bytesPer(runs int, f func()) float64 {
 	return float64(after.TotalAlloc-before.TotalAlloc) / float64(runs)
 }
 
-func TestTheTypedDoorAllocatesOnlyForOptionsThatAMessageKeeps(t *testing.T) {
+func TestTheTypedAPIAllocatesOnlyForOptionsThatAMessageKeeps(t *testing.T) {
 	type tick struct {
 		Symbol string
 		Price  float64

@@ -21,7 +21,7 @@ func panicOf(f func()) (text string) {
 	return
 }
 
-func TestASenselessOptionIsNamed(t *testing.T) {
+func TestAnInvalidOptionIsNamed(t *testing.T) {
 	var noContext context.Context
 	for _, c := range []struct {
 		name   string
@@ -80,7 +80,7 @@ func TestASenselessOptionIsNamed(t *testing.T) {
 	}
 }
 
-func TestASenselessPublishOptionIsNamed(t *testing.T) {
+func TestAnInvalidPublishOptionIsNamed(t *testing.T) {
 	onEachBus(t, func(t *testing.T, m *testBus) {
 		l := listen[int](m, "n")
 		for name, opt := range map[string]mq.PublishOption{

@@ -170,16 +170,16 @@ func TestKeysKeepTheirOrderUnderContention(t *testing.T) {
 	assert.EqualValues(t, len(next)*keys*each, m.Stats().Acknowledged)
 }
 
-// failingKeys is a subscription that rejects the number 1 until it is mended.
+// failingKeys is a subscription that rejects the number 1 until it is fixed.
 type failingKeys struct {
 	listener[int]
-	mended atomic.Bool
+	fixed atomic.Bool
 }
 
 func newFailingKeys(m *testBus, opts ...mq.SubscribeOption) *failingKeys {
 	f := &failingKeys{listener: listener[int]{m: m}}
 	f.Subscription = m.subscribe("n", func(n int) error {
-		if n == 1 && !f.mended.Load() {
+		if n == 1 && !f.fixed.Load() {
 			return mq.Reject(errBoom)
 		}
 		f.Add(n)
@@ -219,7 +219,7 @@ func TestAFailedKeyWaitsToBeResumed(t *testing.T) {
 		require.NoError(t, f.ResumeKey(t.Context(), "k"))
 		assert.Equal(t, []int{1, 2, 3, 4}, numbersIn(m.letters()), "it has failed again")
 
-		f.mended.Store(true)
+		f.fixed.Store(true)
 		f.Pause()
 		m.publish("n", 5, mq.WithKey("k"))
 		require.NoError(t, f.ResumeKey(t.Context(), "k"))
@@ -250,7 +250,7 @@ func TestWhatFailKeyStopsWithoutKeys(t *testing.T) {
 		assert.Equal(t, []int{0, 2, 3}, loose.got())
 		assert.Equal(t, []int{0}, strict.got())
 
-		strict.mended.Store(true)
+		strict.fixed.Store(true)
 		require.NoError(t, strict.ResumeKey(t.Context(), ""))
 		assert.Equal(t, upTo(4), strict.got())
 	})

@@ -25,10 +25,10 @@ func TestRedriveGoesToItsOwnSubscriptionWithAttemptsReset(t *testing.T) {
 		inBubble(t, name, func(t *testing.T) {
 			m := newBus(t, mq.WithMaxAttempts(2), mq.WithCapacity(1, plenty))
 			var calls recorder.List[string]
-			var mended atomic.Bool
+			var fixed atomic.Bool
 			m.subscribe("n", func(msg mq.Message[int]) error {
 				calls.Add(fmt.Sprint(msg.ID(), msg.Key, msg.Header("h"), msg.Attempt))
-				if mended.Load() {
+				if fixed.Load() {
 					return nil
 				}
 				return errBoom
@@ -37,7 +37,7 @@ func TestRedriveGoesToItsOwnSubscriptionWithAttemptsReset(t *testing.T) {
 			m.publish("n", 7, mq.WithID("i"), mq.WithKey("k"), mq.WithHeader("h", "v"), mq.WithDelay(time.Hour))
 			letter := fetch(m)
 
-			mended.Store(true)
+			fixed.Store(true)
 			require.NoError(t, m.Redrive(t.Context(), letter))
 			assert.Zero(t, elapsed(m.settle), "its delay is over")
 			assert.Equal(t, []string{"ikv1", "ikv2", "ikv1"}, calls.All())
@@ -47,7 +47,7 @@ func TestRedriveGoesToItsOwnSubscriptionWithAttemptsReset(t *testing.T) {
 	}
 }
 
-func TestALetterIsRedrivenOnceAndMayBeMended(t *testing.T) {
+func TestALetterIsRedrivenOnceAndMayBeChanged(t *testing.T) {
 	onEachBus(t, func(t *testing.T, m *testBus) {
 		l := listen[int8](m, "n")
 		m.publish("n", 300)
@@ -99,7 +99,7 @@ func TestALetterMayBePublishedAndItsCopyRedriven(t *testing.T) {
 		m.publish("failed", m.onlyLetter())
 		assert.Equal(t, "v", inspector.only().Header("h"))
 
-		f.mended.Store(true)
+		f.fixed.Store(true)
 		require.NoError(t, m.Redrive(t.Context(), inspector.only()))
 		assert.Equal(t, []int{1}, f.got())
 		assert.Empty(t, m.letters())

@@ -32,16 +32,16 @@ func TestTopicsRouteAsRecordedFromRabbitMQ(t *testing.T) {
 
 	synctest.Test(t, func(t *testing.T) {
 		m := newBus(t)
-		takers := make([]recorder.List[int], len(recorded.Cases))
+		got := make([]recorder.List[int], len(recorded.Cases))
 		for i, pattern := range recorded.Patterns {
-			m.subscribe(pattern, func(c int) { takers[c].Add(i) })
+			m.subscribe(pattern, func(c int) { got[c].Add(i) })
 		}
 		for c := range recorded.Cases {
 			m.publish(recorded.Cases[c].Topic, c)
 		}
 		m.settle()
 		for c, want := range recorded.Cases {
-			assert.ElementsMatch(t, want.Matches, takers[c].All(), "topic %q", want.Topic)
+			assert.ElementsMatch(t, want.Matches, got[c].All(), "topic %q", want.Topic)
 		}
 	})
 }

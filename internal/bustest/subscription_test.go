@@ -58,7 +58,7 @@ func TestUnsubscribeFreesAWaitingPublisher(t *testing.T) {
 	})
 }
 
-func TestAMandatoryPublishFailsIfItsOnlyTakerLeavesMeanwhile(t *testing.T) {
+func TestAMandatoryPublishFailsIfItsOnlySubscriptionLeavesMeanwhile(t *testing.T) {
 	onEachBus(t, func(t *testing.T, m *testBus) {
 		stuck := newTurnstile(m, "n", roomFor(1))
 		m.publish("n", 0)

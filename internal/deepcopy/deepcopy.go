@@ -3,7 +3,7 @@
 // A copy starts as an assignment. A plan, compiled once per type, then finds each pointer, slice,
 // map and interface in it, unexported ones too, and replaces what that refers to with a copy.
 // The original is only read, and none of its methods is called. What is not data, such as a
-// channel or an open file, is passed as it is: handles.go has the rules.
+// channel or an open file, is passed as it is: live.go has the rules.
 //
 // If a type is recursive, or holds an interface or a map keyed by pointers, what a value refers
 // to twice is copied once, so cycles and aliasing survive. In other types each reference gets a

@@ -77,32 +77,32 @@ func (c *conn) Publish(ctx context.Context, msgs []driver.Message) error {
 }
 
 func (b *Broker) store(msgs []driver.Message) error {
-	takers := make([][]*queue, len(msgs))
+	queues := make([][]*queue, len(msgs))
 	for i := range msgs {
 		msg := &msgs[i]
 		if b.cfg.MaxBody > 0 && len(msg.Body) > b.cfg.MaxBody {
 			return fmt.Errorf("%w of %d bytes", driver.ErrTooLarge, b.cfg.MaxBody)
 		}
-		if takers[i] = b.route(msg); takers[i] == nil && (msg.Mandatory || msg.Queue != "") {
+		if queues[i] = b.route(msg); queues[i] == nil && (msg.Mandatory || msg.Queue != "") {
 			return driver.ErrNoQueue
 		}
 	}
 	for i, msg := range msgs {
 		b.serial++
-		for _, q := range takers[i] {
+		for _, q := range queues[i] {
 			q.add(driver.Delivery{Message: clone(msg), Receipt: b.serial, Routed: !b.cfg.Sloppy})
 		}
 	}
 	return nil
 }
 
-func (b *Broker) route(msg *driver.Message) (takers []*queue) {
+func (b *Broker) route(msg *driver.Message) (queues []*queue) {
 	for name, q := range b.queues {
 		if msg.Queue == name || msg.Queue == "" && (b.cfg.Sloppy || q.matches(msg.Topic)) {
-			takers = append(takers, q)
+			queues = append(queues, q)
 		}
 	}
-	return takers
+	return queues
 }
 
 func (c *conn) Open(ctx context.Context, spec driver.Queue) (opened driver.Consumer, err error) {

@@ -57,7 +57,7 @@ func (d *drawer) crowd() *scenario {
 
 // job returns a publish whose message takes time, and with the given odds is first deferred.
 func (d *drawer) job(topic string, work time.Duration, deferring int) *publish {
-	p := &publish{door: oneOf(d, typedDoor, untypedDoor), topic: topic}
+	p := &publish{via: oneOf(d, typedAPI, untypedAPI), topic: topic}
 	m := d.message(p)
 	m.script = nil
 	for odds := deferring; len(m.script) < 12 && d.chance(odds); odds = 80 {

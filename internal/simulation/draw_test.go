@@ -20,7 +20,7 @@ type drawer struct {
 	*scenario
 
 	topics, keys []string
-	doors        []door
+	apis         []api
 	outcomes     []outcome
 
 	// In percent:
@@ -72,7 +72,7 @@ func someOf[T any](d *drawer, choices ...T) []T {
 
 func (d *drawer) climate() {
 	d.topics = someOf(d, topics...)
-	d.doors = someOf(d, typedDoor, typedDoor, untypedDoor, pointerDoor, batchDoor)
+	d.apis = someOf(d, typedAPI, typedAPI, untypedAPI, pointerAPI, batchAPI)
 	d.outcomes = someOf(d, fail, retryLater, postpone, reject, panics, exits, overruns)
 	for i := range oneOf(d, 1, 2, 5, 40) {
 		d.keys = append(d.keys, fmt.Sprint("k", i))
@@ -217,12 +217,12 @@ func (d *drawer) interleave(lives [][]step) (steps []step) {
 func (d *drawer) publisher() (steps []step) {
 	for range 1 + d.IntN(6) {
 		steps = append(steps, d.sleep(6))
-		topic, door, length := oneOf(d, d.topics...), oneOf(d, d.doors...), 1+d.IntN(oneOf(d, 3, 10, 10, 40))
-		if door != batchDoor && d.chance(3) {
+		topic, via, length := oneOf(d, d.topics...), oneOf(d, d.apis...), 1+d.IntN(oneOf(d, 3, 10, 10, 40))
+		if via != batchAPI && d.chance(3) {
 			length = 300 + d.IntN(400)
 		}
 		for range length {
-			steps = append(steps, d.publish(topic, door))
+			steps = append(steps, d.publish(topic, via))
 		}
 	}
 	return steps
@@ -230,15 +230,15 @@ func (d *drawer) publisher() (steps []step) {
 
 // flood returns more rejected messages than a channel of dead letters buffers.
 func (d *drawer) flood() []step {
-	p := &publish{door: batchDoor, topic: d.topics[0]}
+	p := &publish{via: batchAPI, topic: d.topics[0]}
 	for range 1100 {
 		d.message(p).script = []response{{outcome: reject}}
 	}
 	return []step{p}
 }
 
-func (d *drawer) publish(topic string, door door) *publish {
-	p := &publish{door: door, topic: topic, mandatory: d.chance(3)}
+func (d *drawer) publish(topic string, via api) *publish {
+	p := &publish{via: via, topic: topic, mandatory: d.chance(3)}
 	if d.chance(d.delayed) {
 		p.delay = beat + d.beats(10)
 	}
@@ -246,7 +246,7 @@ func (d *drawer) publish(topic string, door door) *publish {
 		p.patience = beat + d.beats(2)
 	}
 	d.message(p)
-	for door == batchDoor && d.chance(70) {
+	for via == batchAPI && d.chance(70) {
 		d.message(p)
 	}
 	return p
@@ -282,7 +282,7 @@ func (d *drawer) reaction() step {
 	case d.chance(d.churning / 10):
 		return unsubscribe{}
 	}
-	p := d.publish(oneOf(d, d.topics...), oneOf(d, d.doors...))
+	p := d.publish(oneOf(d, d.topics...), oneOf(d, d.apis...))
 	p.byHandler, p.hidden, d.bus.handlersPublish = true, d.chance(40), true
 	return p
 }

@@ -178,12 +178,12 @@ func (p *publish) send(ctx context.Context, m *mq.MQ) error {
 	for i, msg := range p.messages {
 		values[i] = value{msg.id, msg.key}
 	}
-	switch v := values[0]; p.door {
-	case typedDoor:
+	switch v := values[0]; p.via {
+	case typedAPI:
 		return mq.Topic[value](p.topic).Publish(ctx, m, v, opts...)
-	case untypedDoor:
+	case untypedAPI:
 		return m.PublishContext(ctx, p.topic, value{ID: v.ID}, append(opts, mq.WithKey(v.Key))...)
-	case pointerDoor:
+	case pointerAPI:
 		return m.PublishContext(ctx, p.topic, &v, opts...)
 	default:
 		return mq.Topic[value](p.topic).PublishBatch(ctx, m, values, opts...)

@@ -86,18 +86,18 @@ type consumer struct {
 	extends bool
 }
 
-type door int
+type api int
 
 const (
-	typedDoor door = iota
-	untypedDoor
-	pointerDoor
-	batchDoor
+	typedAPI api = iota
+	untypedAPI
+	pointerAPI
+	batchAPI
 )
 
-// A publish is one call of the bus. Only the batch door takes more than one message.
+// A publish is one call of the bus. Only PublishBatch takes more than one message.
 type publish struct {
-	door      door
+	via       api
 	topic     string
 	messages  []*message
 	delay     time.Duration

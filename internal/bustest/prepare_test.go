@@ -16,8 +16,8 @@ import (
 	"github.com/mq/mq/internal/recorder"
 )
 
-// A taker is a subscription with some mix of what tailors a publish, and what it should get.
-type taker struct {
+// A subscriber has some mix of the options that have a publish prepared for each, and what it should get.
+type subscriber struct {
 	*listener[[]int]
 	shares        bool
 	skips, panics int // its filter does for the multiples of these, unless they are 0
@@ -26,8 +26,8 @@ type taker struct {
 
 func multiple(n, of int) bool { return of > 0 && n%of == 0 }
 
-func newTaker(m *testBus, random *rand.Rand) *taker {
-	k := &taker{shares: random.IntN(3) == 0, skips: random.IntN(4), panics: 5 * random.IntN(2)}
+func newSubscriber(m *testBus, random *rand.Rand) *subscriber {
+	k := &subscriber{shares: random.IntN(3) == 0, skips: random.IntN(4), panics: 5 * random.IntN(2)}
 	var opts []mq.SubscribeOption
 	if k.shares {
 		opts = append(opts, mq.WithSharedValues())
@@ -46,7 +46,7 @@ func newTaker(m *testBus, random *rand.Rand) *taker {
 }
 
 // expect notes a value with the header n, and reports whether the subscription takes it.
-func (k *taker) expect(n, value int) bool {
+func (k *subscriber) expect(n, value int) bool {
 	switch {
 	case multiple(n, k.panics):
 		k.refused = append(k.refused, value)
@@ -81,23 +81,23 @@ func TestAnyMixOfFiltersSharingAndCodecGivesEachItsOwn(t *testing.T) {
 				opts = append(opts, mq.WithPublishMiddleware(func(next mq.Handler) mq.Handler { return next }))
 			}
 			m := newBus(t, opts...)
-			takers := make([]*taker, 1+random.IntN(4))
-			for i := range takers {
-				takers[i] = newTaker(m, random)
+			subscribers := make([]*subscriber, 1+random.IntN(4))
+			for i := range subscribers {
+				subscribers[i] = newSubscriber(m, random)
 			}
 
 			var sent [][]int
 			var routed []bool
 			for n := range 20 {
-				first, door := len(sent), random.IntN(3)
-				for range 1 + door/2*random.IntN(3) {
+				first, api := len(sent), random.IntN(3)
+				for range 1 + api/2*random.IntN(3) {
 					taken := false
-					for _, k := range takers {
+					for _, k := range subscribers {
 						taken = k.expect(n, len(sent)) || taken
 					}
 					sent, routed = append(sent, []int{len(sent)}), append(routed, taken)
 				}
-				switch header := mq.WithHeader("n", strconv.Itoa(n)); door {
+				switch header := mq.WithHeader("n", strconv.Itoa(n)); api {
 				case 0:
 					m.publish("n", sent[first], header)
 				case 1:
@@ -107,7 +107,7 @@ func TestAnyMixOfFiltersSharingAndCodecGivesEachItsOwn(t *testing.T) {
 				}
 			}
 
-			for _, k := range takers {
+			for _, k := range subscribers {
 				var got, refused []int
 				for _, v := range k.got() {
 					got = append(got, v[0])

@@ -184,17 +184,17 @@ func TestARenamedTypeIsWarnedOfOnce(t *testing.T) {
 	})
 }
 
-func TestASkipIsWarnedOfWithTheMendThatFits(t *testing.T) {
-	for mend, c := range map[string]struct{ handler, value any }{
+func TestASkipIsWarnedOfWithTheHintThatFits(t *testing.T) {
+	for hint, c := range map[string]struct{ handler, value any }{
 		"never parsed":            {func(userCreated) {}, []byte(`{"Name":"ann"}`)},
 		"the Value of a Message":  {func(userCreated) {}, mq.Message[userCreated]{}},
 		"the interface's methods": {func(fmt.Stringer) {}, userCreated{}},
 	} {
-		inBubble(t, mend, func(t *testing.T) {
+		inBubble(t, hint, func(t *testing.T) {
 			m := newBus(t)
 			m.subscribe("a", c.handler)
 			m.publish("a", c.value)
-			assert.Len(t, m.logged(mend), 1)
+			assert.Len(t, m.logged(hint), 1)
 		})
 	}
 }
