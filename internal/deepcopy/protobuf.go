@@ -8,7 +8,7 @@ import (
 
 // Protobuf keeps extensions and the fields of dynamic messages in a protoreflect.Value, which hides
 // what it holds behind unsafe pointers. This package cannot import protobuf, so it knows the layout,
-// which the tests in internal/payloads hold against the library.
+// which the tests in integration/payloads hold against the library.
 
 const (
 	protobufImpl    = "google.golang.org/protobuf/internal/impl"
