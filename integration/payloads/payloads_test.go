@@ -12,6 +12,7 @@ import (
 	"github.com/shopspring/decimal"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/vmihailenco/msgpack/v5"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -76,6 +77,14 @@ func TestBareValues(t *testing.T) {
 
 func sendImmutable[T any](t *testing.T, v T) {
 	sendEveryWay(t, func() T { return v }, func(T) {}, func(t *testing.T, want, got T) { assert.Equal(t, want, got) })
+}
+
+func TestTheBareLibraryRefusesTextThatItCannotRead(t *testing.T) {
+	for _, v := range []any{new(newInvoice().UUID), new(decimal.New(999, -2)), new(decimal.New(1999, -2))} {
+		data, err := mq.Msgpack.Marshal(v)
+		require.NoError(t, err)
+		assert.Error(t, msgpack.Unmarshal(data, v), "%q", data)
+	}
 }
 
 func TestProtobuf(t *testing.T) {
@@ -202,6 +211,14 @@ func TestOneofMembersAreFields(t *testing.T) {
 	data, err = mq.Msgpack.Marshal(map[string]any{"bool_value": true, "string_value": "x"})
 	require.NoError(t, err)
 	assert.ErrorContains(t, mq.Msgpack.Unmarshal(data, new(structpb.Value)), "another member of the oneof is set")
+}
+
+func TestAOneofOfABareLibraryIsNotLost(t *testing.T) {
+	for _, codec := range codecs {
+		data, err := codec.Marshal(map[string]any{"Kind": map[string]any{"BoolValue": true}, "null_value": nil})
+		require.NoError(t, err)
+		assert.ErrorContains(t, codec.Unmarshal(data, new(plainValue)), "plainValue.Kind: cannot put a map into")
+	}
 }
 
 func TestProtobufThatWouldNotSurviveIsRefused(t *testing.T) {

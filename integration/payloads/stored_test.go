@@ -100,8 +100,8 @@ type (
 		Both    int `msgpack:"m" json:"j"`
 		OrderID int `json:"order_id"`
 		Option  int `msgpack:",omitempty" json:"named"`
-		Dash    int `json:"-,"`
-		Odd     int `json:"a'b"`
+		Dash    int `json:"-,"`  //nolint:staticcheck // The name is the point.
+		Odd     int `json:"a'b"` //nolint:staticcheck // As above.
 		Secret  int `json:"-"`
 		Plain   int
 		Base    `json:"base"`

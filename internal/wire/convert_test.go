@@ -6,6 +6,7 @@ import (
 	"math/big"
 	"net/netip"
 	"reflect"
+	"sync"
 	"testing"
 	"time"
 
@@ -42,12 +43,13 @@ func TestConvert(t *testing.T) {
 		Base
 		ID int
 	}
-	addr := netip.MustParseAddr("10.0.0.1")
+	addr, long := netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("2001:db8::1234:5")
 	cases := []struct{ from, want any }{
 		{1, int64(1)}, {new(new(1)), 1.0}, {1, new(new(uint8(1)))},
 		{"a\xff", []byte("a\xff")}, {[]byte("\x01"), "\x01"}, {[]byte(nil), ""}, {[]byte("ab"), [2]byte{'a', 'b'}},
 		{[]int{1}, [1]float32{1}}, {map[int]int{1: 2}, map[int8]uint{1: 2}},
 		{addr, "10.0.0.1"}, {"10.0.0.1", addr}, {big.NewInt(12), "12"},
+		{long, long.String()}, {map[netip.Addr]int{long: 1}, map[string]int{long.String(): 1}},
 		{Base{1}, map[string]int{"ID": 1}}, {map[string]int{"id": 1}, &Base{1}}, {map[string]int(nil), Base{}},
 		{struct{ S fmt.Stringer }{time.Second}, struct{ S time.Duration }{time.Second}},
 		// The target has no place for what could not be encoded.
@@ -73,6 +75,10 @@ func TestConvert(t *testing.T) {
 func TestConvertRefuses(t *testing.T) {
 	encoded, err := wire.MarshalMsgpack(Base{1})
 	require.NoError(t, err)
+	type Locked struct {
+		sync.Mutex
+		N int
+	}
 	type Sparse struct {
 		Note string `json:",omitempty"`
 	}
@@ -85,6 +91,7 @@ func TestConvertRefuses(t *testing.T) {
 		{newJob(), map[string]any{}, "job.secret: an unexported field is set"},
 		{newJob(), struct{ Done chan int }{}, "job.Done: a chan int cannot be encoded"},
 		{newJob(), struct{ Err error }{}, "job.Err: a decoder cannot know"},
+		{map[struct{ L *Locked }]int{{new(Locked)}: 1}, map[struct{ L *Locked }]int8{}, "live object"},
 		{Sparse{}, Base{}, "no field in common"},
 		{base{1}, struct{ n int }{}, "no field in common"},
 		{Base{300}, struct{ ID int8 }{}, "struct.ID: 300 does not fit in int8"},

@@ -3,304 +3,392 @@ package wire
 import (
 	"bytes"
 	"encoding/base64"
-	"fmt"
+	"errors"
 	"reflect"
-	"strings"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/mq/mq/internal/deepcopy"
 )
 
-// A decoder fills zero values. Its methods start with the value's first token in d.token, and read
-// the rest of the value.
+// A token is a scalar, or the start of an array or map.
+type token struct {
+	kind       kind
+	bits       uint64 // of a boolean or a number
+	data       []byte // of a string, bytes or a decimal; for kindOther, what to call it
+	time       time.Time
+	length     int // of an array or map, or -1 if it runs until kindEnd
+	start, end int // in the body
+}
+
+// A decoder walks a body beside the target type, and fills a zero value with what fits. Its methods
+// start with the first token of a value in d.token, and read the rest of that value.
 type decoder struct {
-	*format
-	budget
-	r     reader
+	walk
+	body  []byte
 	token token
-	text  strings.Builder // holds short strings
-	marks []mark          // a stack of how each field was matched, for each open struct
+
+	// One of these gets the tokens from a library's decoder.
+	jsonTokens    *jsonTokens
+	msgpackTokens msgpackTokens
 }
 
-// read runs walk over the one value in data.
-func (f *format) read(data []byte, depth int, walk func(*decoder) error) error {
-	if len(data) > deepcopy.MaxSize {
-		return deepcopy.ErrTooBig
-	}
-	d, ok := f.decoders.Get().(*decoder)
-	if !ok {
-		d = &decoder{format: f, r: f.newReader()}
-	}
-	defer d.release()
-	d.budget = budget{depth: depth, room: maxDecoded, spent: errDecodesTooBig}
-	if err := d.r.reset(data); err != nil {
-		return err
-	}
-	if err := d.advance(); err != nil {
-		return err
-	}
-	if err := walk(d); err != nil {
-		return err
-	}
-	return d.r.end()
-}
+var (
+	decoders        = sync.Pool{New: func() any { return new(decoder) }}
+	errDuplicateKey = errors.New("two keys stand for the same one")
+)
 
-func (d *decoder) release() {
-	d.r.forget()
-	d.text.Reset()
-	d.token, d.marks = token{}, d.marks[:0]
-	d.decoders.Put(d)
-}
-
-// decode reads data into v. A whole value is never a nil pointer.
-func (f *format) decode(data []byte, v reflect.Value, p *plan) error {
-	for p.shape == shapePointer {
-		v.Set(reflect.New(p.elem.typ))
-		v, p = v.Elem(), p.elem
+// read calls do at the first token of body, which stands at the given depth and must hold one value.
+func (f *format) read(body []byte, depth int, root reflect.Type, do func(*decoder)) error {
+	d := decoders.Get().(*decoder)
+	d.start(f, depth, maxDecoded, errDecodesTooBig)
+	if d.body = body; f.json {
+		d.jsonTokens = newJSONTokens(body)
+	} else {
+		d.msgpackTokens.reset(body)
 	}
-	return f.read(data, 0, func(d *decoder) error { return d.value(v, p) })
-}
-
-// check fails unless data is one well-formed value that may stand at the given depth.
-func (f *format) check(data []byte, depth int) error { return f.read(data, depth, (*decoder).skip) }
-
-func (d *decoder) advance() error { return d.r.next(&d.token) }
-
-func (d *decoder) value(v reflect.Value, p *plan) error {
-	t := &d.token
-	switch {
-	case p.unmarshal&viaNative != 0 && (t.kind != tokenNil || !p.nilable()):
-		first := *t
-		if err := d.skip(); err != nil {
-			return err
+	err := d.run(root, func() {
+		if len(body) > deepcopy.MaxSize {
+			must(deepcopy.ErrTooBig)
 		}
-		return d.callUnmarshaler(v, viaNative, d.r.since(&first))
-	case t.kind == tokenNil && p.nilable():
-		return nil
-	case p.unmarshal != 0 && t.kind&(tokenString|tokenBytes) != 0:
-		return d.unmarshaler(v, p)
-	case p.unmarshal != 0 && p.marshal != 0:
-		return t.mismatch(p.typ)
-	}
-	return d.shaped(v, p)
-}
-
-// unmarshaler gives a string or bytes to the unmarshaler that suits it best.
-func (d *decoder) unmarshaler(v reflect.Value, p *plan) error {
-	s := viaText
-	if p.unmarshal&viaText == 0 || p.unmarshal&viaBinary != 0 && d.token.kind == tokenBytes {
-		s = viaBinary
-	}
-	return d.callUnmarshaler(v, s, d.token.data)
-}
-
-func (d *decoder) shaped(v reflect.Value, p *plan) error {
-	t := &d.token
-	text := t.kind&(tokenString|tokenBytes) != 0
-	switch s := p.shape; {
-	case s == shapeString && text:
-		v.SetString(d.keep(t.data))
-		return d.spend(len(t.data), 1)
-	case (s == shapeInt || s == shapeUint || s == shapeFloat) && t.kind&numberToken != 0:
-		return t.setNumber(v, p)
-	case s == shapeBool && t.kind == tokenBool:
-		v.SetBool(t.bits != 0)
-		return nil
-	case s == shapeStruct && t.kind == tokenMap:
-		return d.structure(v, p)
-	case s == shapeMap && t.kind == tokenMap:
-		return d.mapping(v, p)
-	case (s == shapeSlice || s == shapeBytes) && t.kind == tokenArray:
-		return d.slice(v, p)
-	case (s == shapeArray || s == shapeByteArray) && t.kind == tokenArray:
-		return d.array(v, p)
-	case (s == shapeBytes || s == shapeByteArray) && text:
-		return d.bytes(v, p)
-	case s == shapeTime && t.kind&(tokenTime|tokenString) != 0:
-		return d.time(v)
-	case s == shapeDecimal && t.kind == tokenDecimal:
-		v.SetString(string(t.data))
-		return nil
-	case s == shapeWrapper:
-		return d.value(v.Field(0), p.elem)
-	case s == shapePointer:
-		if err := d.spend(1, p.elem.size); err != nil {
-			return err
+		d.next()
+		do(d)
+		rest := body[d.token.end:]
+		if f.json {
+			rest = bytes.TrimLeft(rest, jsonSpace)
 		}
-		v.Set(reflect.New(p.elem.typ))
-		return d.value(v.Elem(), p.elem)
-	case s == shapeAny:
-		x, err := d.dynamic()
-		if err == nil {
-			v.Set(reflect.ValueOf(x))
+		if len(rest) > 0 {
+			failf("%d bytes follow the value", len(rest))
 		}
-		return err
-	}
-	return t.mismatch(p.typ)
-}
-
-// members calls read for each element of the array, or each key of the map, that d.token begins,
-// with the first token of that element or key in its place. After a key, read reads its value too.
-func (d *decoder) members(read func(i int) error) error {
-	if err := d.enter(); err != nil {
-		return err
-	}
-	return d.membersFrom(0, d.token.kind, int(d.token.bits), read)
-}
-
-// membersFrom goes on with an array or map that has been entered, and leaves it.
-func (d *decoder) membersFrom(first int, kind tokenKind, length int, read func(i int) error) error {
-	for i := first; ; i++ {
-		more, err := d.r.member(&d.token, kind, length, i)
-		if !more {
-			d.leave()
-			return err
-		}
-		if err == nil {
-			err = read(i)
-		}
-		if err != nil && kind == tokenArray {
-			return atIndex(err, i)
-		} else if err != nil {
-			return err
-		}
-	}
-}
-
-func (d *decoder) skip() error {
-	switch d.token.kind {
-	case tokenArray:
-		return d.members(func(int) error { return d.skip() })
-	case tokenMap:
-		return d.members(func(int) error { return d.skipEntry() })
-	}
-	return nil
-}
-
-func (d *decoder) skipEntry() error {
-	if err := d.skip(); err != nil {
-		return err
-	}
-	if err := d.advance(); err != nil {
-		return err
-	}
-	return d.skip()
-}
-
-// reserve accounts for the members that the current array or map announces, and returns how many.
-func (d *decoder) reserve(size int) (int, error) {
-	n := int(d.token.bits)
-	return n, d.spend(n, size)
-}
-
-// extend accounts for member i, unless it was among the announced ones.
-func (d *decoder) extend(i, announced, size int) error {
-	if i < announced {
-		return nil
-	}
-	return d.spend(1, size)
-}
-
-func (d *decoder) slice(v reflect.Value, p *plan) error {
-	n, err := d.reserve(p.elem.size)
-	if err != nil {
-		return err
-	}
-	v.Grow(n)
-	v.SetLen(n)
-	err = d.members(func(i int) error {
-		if i >= n {
-			if err := d.spend(1, p.elem.size); err != nil {
-				return err
-			}
-			v.Grow(1)
-			v.SetLen(i + 1)
-		}
-		return d.value(v.Index(i), p.elem)
 	})
-	if v.IsNil() {
-		v.Set(reflect.MakeSlice(p.typ, 0, 0))
+	if len(body) <= maxPooled { // it keeps the body alive until its next use
+		decoders.Put(d)
 	}
 	return err
 }
 
-func (d *decoder) array(v reflect.Value, p *plan) error {
-	n := 0
-	err := d.members(func(i int) error {
-		if n++; i >= v.Len() {
-			return d.skip()
+// decode fills the zero value v from body.
+func (f *format) decode(body []byte, v reflect.Value, t *typeInfo) error {
+	return f.read(body, 0, t.typ, func(d *decoder) { d.value(v, t) })
+}
+
+// validate fails unless body is one well-formed value that may stand at the given depth.
+func (f *format) validate(body []byte, depth int) error {
+	return errors.Unwrap(f.read(body, depth, anyInfo.typ, func(d *decoder) { d.raw() }))
+}
+
+func (d *decoder) next() {
+	if d.json {
+		d.jsonTokens.next(&d.token)
+	} else {
+		d.msgpackTokens.next(&d.token)
+	}
+}
+
+func (d *decoder) value(v reflect.Value, t *typeInfo) {
+	switch k, m := d.token.kind, bestFor(t.unmarshalers, d.token.kind); {
+	case k == kindNil && (t.nilable || t.kind == kindWrapper && t.elem.nilable):
+	case m != nil:
+		d.unmarshaler(v, t, m)
+	case k == kindNil && d.json && len(d.path) > 0: // as in encoding/json
+	case t.kind == kindWrapper:
+		d.value(exposed(v, 0), t.elem)
+	case t.unmarshalers != nil && t.marshalers != nil:
+		d.token.mismatch(t)
+	case t.kind == kindString && k&textKinds != 0:
+		v.SetString(d.string())
+	case t.kind&numberKinds != 0 && k&numberKinds != 0:
+		d.token.setNumber(v, t)
+	case t.kind == kindBool && k == kindBool:
+		v.SetBool(d.token.bits != 0)
+	case t.kind == kindStruct && k == kindMap:
+		d.structure(v, t)
+	case t.kind == kindMap && k == kindMap:
+		d.mapping(v, t)
+	case t.kind&(kindArray|kindBytes) != 0 && k == kindArray:
+		d.array(v, t)
+	case t.kind == kindBytes && k&textKinds != 0:
+		d.bytes(v, t)
+	case t.kind == kindTime && k&(kindTime|kindString) != 0:
+		if k == kindString && d.token.time.UnmarshalText(d.token.data) != nil {
+			failf("%.40q is not an RFC 3339 time", d.token.data)
 		}
-		return d.value(v.Index(i), p.elem)
-	})
-	if err == nil && n != v.Len() {
-		return fmt.Errorf("cannot put %d elements into %s", n, p.typ)
-	}
-	return err
-}
-
-func (d *decoder) string() (string, error) {
-	if d.token.kind&(tokenString|tokenBytes) == 0 {
-		return "", d.token.mismatch(reflect.TypeFor[string]())
-	}
-	return d.keep(d.token.data), d.spend(len(d.token.data), 1)
-}
-
-// textBlock is the most memory that a short string keeps alive, by sharing it with its neighbours.
-const textBlock = 128
-
-// keep returns data as a string. Short ones are allocated together.
-func (d *decoder) keep(data []byte) string {
-	if len(data) > textBlock/4 {
-		return string(data)
-	}
-	if len(data) > d.text.Cap()-d.text.Len() {
-		d.text.Reset()
-		d.text.Grow(min(textBlock, len(data)+d.r.left()))
-	}
-	start := d.text.Len()
-	d.text.Write(data)
-	return d.text.String()[start:]
-}
-
-func (d *decoder) bytes(v reflect.Value, p *plan) (err error) {
-	data := d.token.data
-	switch {
-	case p.shape == shapeByteArray && len(data) != v.Len():
-		return fmt.Errorf("cannot put %d bytes into %s", len(data), p.typ)
-	case p.shape == shapeByteArray:
-		copy(v.Bytes(), data)
-		return nil
-	case d.textual:
-		if data, err = base64.StdEncoding.AppendDecode([]byte{}, data); err != nil {
-			return err
-		}
+		setTime(v, d.token.time.UTC())
+	case t.kind == kindPointer:
+		d.value(d.deref(v), t.elem)
+	case t.kind == kindAny:
+		v.Set(reflect.ValueOf(d.dynamic()))
+	case t.inherited != nil && k == kindString: // a declared method may pass for an inherited one
+		d.unmarshaler(v, t, bestFor(t.inherited, k))
 	default:
-		data = bytes.Clone(data)
+		d.token.mismatch(t)
 	}
-	v.SetBytes(data)
-	return d.spend(len(data), 1)
 }
 
-func (d *decoder) time(v reflect.Value) error {
-	t, err := d.token.time()
-	if err != nil {
-		return err
+func (d *decoder) unmarshaler(v reflect.Value, t *typeInfo, m *method) {
+	for inner := v; t.kind == kindWrapper; { // an inherited method needs its receiver
+		if inner, t = exposed(inner, 0), t.elem; t.kind == kindPointer {
+			inner, t = d.deref(inner), t.elem
+		}
 	}
-	pointer := v.Addr()
-	if v.Type() != timeType {
-		pointer = pointer.Convert(reflect.TypeFor[*time.Time]())
+	if m.kind == allKinds {
+		m.apply(v, d.raw())
+	} else {
+		m.apply(v, d.token.data)
 	}
-	*pointer.Interface().(*time.Time) = t
-	return nil
 }
 
-// time returns the instant in a msgpack timestamp or an RFC 3339 string.
-func (t *token) time() (instant time.Time, err error) {
-	if t.kind == tokenTime {
-		return parseTimestamp(t.data)
+// members calls read for each element of the array, or each key of the map, with its first token in
+// d.token. After a key, read reads its value too. Each member takes the given memory.
+func (d *decoder) members(size int, read func(i int)) {
+	n := d.token.length
+	d.enter()
+	d.spend(max(n, 0), size)
+	for i := 0; i != n; i++ {
+		if d.next(); d.token.kind == kindEnd {
+			break
+		} else if n < 0 {
+			d.spend(1, size)
+		}
+		read(i)
 	}
-	if instant.UnmarshalText(t.data) != nil {
-		return time.Time{}, fmt.Errorf("%.40q is not an RFC 3339 time", t.data)
+	d.leave()
+}
+
+func (d *decoder) skip() {
+	switch d.token.kind {
+	case kindArray:
+		d.members(0, func(int) { d.skip() })
+	case kindMap:
+		d.members(0, func(int) { d.skipEntry() })
 	}
-	return instant.UTC(), nil
+}
+
+func (d *decoder) skipEntry() {
+	d.skip()
+	d.next()
+	d.skip()
+}
+
+// raw returns the value as it is in the body.
+func (d *decoder) raw() []byte {
+	start := d.token.start
+	if d.skip(); d.json && !isUnicode(d.body[start:d.token.end]) {
+		failf("the JSON holds %s", badText)
+	}
+	return d.body[start:d.token.end]
+}
+
+func (d *decoder) string() string {
+	d.spend(len(d.token.data), 1)
+	return string(d.token.data)
+}
+
+func (d *decoder) bytes(v reflect.Value, t *typeInfo) {
+	data := d.token.data
+	switch d.spend(len(data), 1); {
+	case d.json:
+		data, err := base64.StdEncoding.AppendDecode([]byte{}, data)
+		must(err)
+		v.SetBytes(data)
+	case t.nilable:
+		v.SetBytes(bytes.Clone(data))
+	case len(data) == v.Len():
+		copy(v.Bytes(), data)
+	default:
+		failf("cannot put %d bytes into %s", len(data), t.typ)
+	}
+}
+
+func (d *decoder) array(v reflect.Value, t *typeInfo) {
+	announced, n, size := d.token.length, 0, 0
+	if t.nilable {
+		size = t.elem.size
+	}
+	d.members(size, func(i int) {
+		d.at().index = i + 1
+		if n++; t.nilable {
+			v.Grow(max(announced-i, 1))
+			v.SetLen(n)
+		}
+		if n <= v.Len() {
+			d.value(v.Index(i), t.elem)
+		} else {
+			d.skip()
+		}
+	})
+	if n != v.Len() {
+		failf("cannot put %d elements into %s", n, t.typ)
+	} else if n == 0 && t.nilable {
+		v.Set(reflect.MakeSlice(t.typ, 0, 0))
+	}
+}
+
+func (d *decoder) structure(v reflect.Value, t *typeInfo) {
+	matches := make([]match, len(t.fields)+len(t.readOnly))
+	expected, hasOthers := 0, false
+	d.enter()
+	for left := d.token.length; left != 0; left-- {
+		f, m := (*field)(nil), matchNone
+		if d.at().field = nil; !d.json && expected < len(t.fields) && d.msgpackTokens.pass(t.fields[expected].key) {
+			f, m = t.fields[expected], matchExact
+		} else if d.next(); d.token.kind == kindEnd {
+			break
+		} else if d.token.kind&textKinds != 0 {
+			f, m = find(&t.structInfo, d.token.data, expected)
+		}
+		if f == nil || m < matches[f.slot] {
+			hasOthers = true
+			d.skipEntry()
+			continue
+		}
+		if d.at().field = f; m == matches[f.slot] && !d.json { // in JSON the last one counts
+			must(errDuplicateKey)
+		}
+		if matches[f.slot] != matchNone && f.get(v).IsValid() {
+			v.FieldByIndex(f.index).SetZero()
+		}
+		matches[f.slot], expected = m, f.slot+1
+		d.next()
+		d.field(v, f)
+	}
+	if d.leave(); hasOthers && expected == 0 && !t.isEmpty() {
+		failNoFieldInCommon(t)
+	}
+}
+
+// field reads field f of the struct v, and allocates what leads to it. Nil stands for a missing field.
+func (d *decoder) field(v reflect.Value, f *field) {
+	isNil := d.token.kind == kindNil
+	must(f.flaw)
+	for _, i := range f.index {
+		if v.Kind() == reflect.Pointer {
+			v = d.deref(v)
+		}
+		v = v.Field(i)
+	}
+	switch {
+	case isNil && (f.oneof != nil || f.info.reads(allKinds) == nil):
+	case f.oneof != nil:
+		d.value(f.newMember(v), f.info)
+	case f.quoted && d.token.kind == kindString:
+		must(errors.Unwrap(d.read(d.token.data, 1, f.typ, func(d *decoder) { d.value(v, f.info) })))
+	default:
+		d.value(v, f.info)
+	}
+}
+
+func (d *decoder) mapping(v reflect.Value, t *typeInfo) {
+	announced, size := max(d.token.length, 0), t.key.size+t.elem.size
+	var key, elem reflect.Value
+	d.members(size, func(i int) {
+		if i == 0 {
+			v.Set(reflect.MakeMapWithSize(t.typ, announced))
+			key, elem = reflect.New(t.key.typ).Elem(), reflect.New(t.elem.typ).Elem()
+		}
+		key.SetZero()
+		elem.SetZero()
+		d.at().field = keyField
+		d.key(key, t.key)
+		*d.at() = step{key: key}
+		d.next()
+		d.value(elem, t.elem)
+		if v.SetMapIndex(key, elem); v.Len() == i && !d.json {
+			must(errDuplicateKey)
+		}
+	})
+	if d.spendOnMap(size, v.IsNil()); v.IsNil() {
+		v.Set(reflect.MakeMap(t.typ))
+	}
+}
+
+// keyField stands in a path for a key that is being read.
+var keyField = &field{path: "[key]"}
+
+func (d *decoder) key(v reflect.Value, t *typeInfo) {
+	switch named := d.json && d.token.kind == kindString; {
+	case named && t.reads(kindString) != nil:
+		d.unmarshaler(v, t, t.reads(kindString))
+	case named && t.kind == kindString:
+		v.SetString(d.string())
+	case named && t.kind&(kindInt|kindUint) != 0:
+		d.token.kind = kindDecimal
+		d.token.setNumber(v, t)
+	case t.kind == kindAny && d.token.kind == kindBytes:
+		v.Set(reflect.ValueOf(d.string()))
+	default:
+		if d.value(v, t); t.kind != kindString && !v.Comparable() {
+			failf("this %s holds a slice or map, and cannot be a key", t.typ)
+		}
+	}
+}
+
+// dynamic returns the value for an empty interface. Its Go type depends on the kind of value alone.
+func (d *decoder) dynamic() any {
+	switch d.token.kind {
+	case kindNil:
+		return nil
+	case kindBool:
+		return d.token.bits != 0
+	case kindString:
+		return d.string()
+	case kindBytes:
+		d.spend(sliceSize+len(d.token.data), 1)
+		return bytes.Clone(d.token.data)
+	case kindTime:
+		return d.token.time
+	case kindArray:
+		elems, announced := []any{}, d.token.length
+		d.spend(1, sliceSize)
+		d.members(anySize, func(i int) {
+			d.at().index = i + 1
+			elems = append(slices.Grow(elems, max(announced-i, 1)), d.dynamic())
+		})
+		return elems
+	case kindMap:
+		return d.dynamicMap()
+	case kindOther:
+		d.token.mismatch(anyInfo)
+	}
+	return d.token.number()
+}
+
+// dynamicMap returns a map[string]any, or a map[any]any if some key is not a string.
+func (d *decoder) dynamicMap() any {
+	named, others := map[string]any{}, map[any]any(nil)
+	d.members(2*anySize, func(i int) {
+		if d.token.kind&textKinds != 0 {
+			name := d.string()
+			*d.at() = step{name: name}
+			d.next()
+			named[name] = d.dynamic()
+		} else {
+			var key any
+			d.at().field = keyField
+			if d.key(reflect.ValueOf(&key).Elem(), anyInfo); others == nil {
+				others = map[any]any{}
+			}
+			d.next()
+			others[key] = d.dynamic()
+		}
+		if len(named)+len(others) == i && !d.json {
+			must(errDuplicateKey)
+		}
+	})
+	if d.spendOnMap(2*anySize, len(named)+len(others) == 0); others == nil {
+		return named
+	}
+	for name, elem := range named {
+		others[name] = elem
+	}
+	return others
+}
+
+func (t *token) mismatch(into *typeInfo) {
+	failf("cannot put %s into %s", map[kind]string{
+		kindNil: "nil", kindBool: "a boolean", kindInt: "a number", kindUint: "a number", kindFloat: "a number",
+		kindDecimal: "a number", kindString: "a string", kindBytes: "bytes", kindTime: "a time",
+		kindArray: "an array", kindMap: "a map", kindOther: string(t.data),
+	}[t.kind], into.typ)
 }

@@ -1,267 +1,428 @@
 package wire
 
 import (
-	"errors"
-	"fmt"
+	"bytes"
+	"encoding/json"
+	"math"
 	"reflect"
-	"time"
+	"strconv"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/mq/mq/internal/deepcopy"
 )
 
+// An encoder walks a value beside its type, and refuses what would not survive.
+//
+// Its methods take a target with each value: the type that a conversion will decode it into. A nil
+// target means that the value goes on the wire, where all of it is wanted. They return nil, except
+// in the mode buildTree.
+type encoder struct {
+	walk
+	mode    mode
+	library *msgpack.Encoder // writes to out
+	out     bytes.Buffer
+	written int // a lower bound on the size of the body
+	hops    int // the pointers on the path, which use stack without adding a level
+
+	irregular     bool // encoding/json would get the value wrong
+	hasMarshalers bool // which checkOnly has left for encoding/json to call
+}
+
+// A mode is what an encoder does with the parts of a value.
+type mode int
+
 const (
-	// cycleDepth is the number of references on a path from which they are recorded to find cycles.
-	cycleDepth = 64
-	// maxPooled is the size of the largest buffer that is kept for the next value.
-	maxPooled = 1 << 20
+	writeMsgpack mode = iota // it gives them to the msgpack library
+	checkOnly                // it finds out whether encoding/json can take the value whole
+	buildTree                // it returns them in maps and slices, which encoding/json does get right
 )
 
-var errCycle = errors.New("the value contains itself, and a cycle cannot be encoded")
-
-type encoder struct {
-	*format
-	budget
-	w        writer
-	out      *buffer                // of w
-	hops     int                    // references on the path
-	visiting map[reference]struct{} // those past cycleDepth
-	chosen   []choice               // a stack of the fields to write, for each open struct
-}
-
-// A reference identifies what a pointer, slice or map leads to.
-type reference struct {
-	typ     reflect.Type
-	address uintptr
-	length  int
-}
-
-func (f *format) encoder() *encoder {
-	e, ok := f.encoders.Get().(*encoder)
-	if !ok {
-		w := f.newWriter()
-		e = &encoder{format: f, w: w, out: w.output()}
-	}
-	e.budget, e.hops, e.visiting, e.chosen = budget{room: deepcopy.MaxSize, spent: deepcopy.ErrTooBig}, 0, nil, e.chosen[:0]
+var encoders = sync.Pool{New: func() any {
+	e := new(encoder)
+	e.library = msgpack.NewEncoder(&e.out)
 	return e
-}
+}}
+
+func newEncoder() *encoder { return encoders.Get().(*encoder) }
 
 func (e *encoder) release() {
-	if len(e.out.buf) <= maxPooled {
-		e.out.buf = e.out.buf[:0]
-		e.encoders.Put(e)
+	if e.out.Len() <= maxPooled {
+		e.out.Reset()
+		encoders.Put(e)
 	}
 }
 
-// finish returns the encoding, which is valid until release.
-func (e *encoder) finish() ([]byte, error) {
-	data := e.w.result()
-	if len(data) > deepcopy.MaxSize {
-		return nil, deepcopy.ErrTooBig
+func (e *encoder) encode(f *format, m mode, v reflect.Value, target *typeInfo) (tree any, err error) {
+	e.start(f, 0, deepcopy.MaxSize, deepcopy.ErrTooBig)
+	e.mode, e.written, e.hops, e.irregular, e.hasMarshalers = m, 0, 0, false, false
+	if !v.IsValid() {
+		return e.null(), nil
 	}
-	return data, nil
-}
-
-// dynamic writes what an interface holds. The commonest types need no plan.
-func (e *encoder) dynamic(x any, target *plan) error {
-	switch x := x.(type) {
-	case nil:
-		e.w.null()
-	case bool:
-		e.w.bool(x)
-	case int:
-		e.w.int(int64(x))
-	case int64:
-		e.w.int(x)
-	case float64:
-		return e.w.float(x, 64)
-	case string:
-		return e.string(x)
-	default:
-		v := reflect.ValueOf(x)
-		return e.value(v, e.planOf(v.Type()), target)
-	}
-	return nil
-}
-
-func (e *encoder) value(v reflect.Value, p, target *plan) error {
-	// The library writes a nil slice or map as nil without asking its marshaler, and RawMessage's
-	// would write nothing.
-	if p.marshal != 0 && (p.marshal != viaNative || e.textual || !p.nilable() || !v.IsNil()) {
-		return e.marshaler(v, p)
-	}
-	switch p.shape {
-	case shapeBool:
-		e.w.bool(v.Bool())
-	case shapeInt:
-		e.w.int(v.Int())
-	case shapeUint:
-		e.w.uint(v.Uint())
-	case shapeFloat:
-		return e.w.float(v.Float(), p.size*8)
-	case shapeString:
-		return e.string(v.String())
-	case shapeDecimal:
-		return e.decimal(v.String())
-	case shapeTime:
-		return e.w.time(timeOf(v))
-	case shapeByteArray:
-		return e.bytes(addressable(v).Bytes())
-	case shapeArray:
-		return e.array(v, p, target.inner())
-	case shapeStruct:
-		return e.structure(v, p, target.inner())
-	case shapeWrapper:
-		return e.value(v.Field(0), p.elem, target)
-	default:
-		return e.nilable(v, p, target)
-	}
-	return nil
-}
-
-// nilable writes the shapes that may be nil, and refuses those that may be nothing else.
-func (e *encoder) nilable(v reflect.Value, p, target *plan) error {
-	// A nil slice or map is an empty one to a target that has no nil.
-	emptied := p.shape != shapePointer && p.elem != nil && target != nil && !target.nilable()
-	if p.nilable() && v.IsNil() && !emptied {
-		e.w.null()
-		return nil
-	}
-	if p.handle && target != nil {
-		return errLive(p.typ)
-	}
-	target = target.inner()
-	switch p.shape {
-	case shapeUnsupported:
-		return fmt.Errorf(`a %s cannot be encoded: if it is a field, tag it json:"-"`, p.typ)
-	case shapeInterface:
-		if target == nil || target.shape == shapeInterface {
-			return fmt.Errorf("a decoder cannot know what to put into the interface %s: use a concrete type", p.typ)
+	err = e.run(v.Type(), func() {
+		if tree = e.value(v, f.infoOf(v.Type()), target); e.out.Len() > deepcopy.MaxSize {
+			must(deepcopy.ErrTooBig)
 		}
-		return e.dynamic(v.Interface(), target)
-	case shapeAny:
-		return e.dynamic(v.Interface(), target)
-	case shapeBytes:
-		if target != nil && wouldParse(p, target) {
-			return fmt.Errorf("bytes are data, and are not parsed into %s", target.typ)
+	})
+	return tree, err
+}
+
+// emit hands on a scalar, as the mode says.
+func emit[T any](e *encoder, v T, write func(*msgpack.Encoder, T) error) any {
+	switch e.mode {
+	case writeMsgpack:
+		must(write(e.library, v))
+	case buildTree:
+		return v
+	}
+	return nil
+}
+
+func (e *encoder) null() any { return emit(e, nil, (*msgpack.Encoder).Encode) }
+
+func (e *encoder) value(v reflect.Value, t, target *typeInfo) any {
+	e.irregular = e.irregular || t.irregular
+	switch {
+	case e.isNull(v, t, target):
+		return e.null()
+	case t.marshalers != nil:
+		return e.marshaler(v, t, target)
+	case t.live && target != nil:
+		failLive(t.typ)
+	}
+	switch t.kind {
+	case kindBool:
+		return emit(e, v.Bool(), (*msgpack.Encoder).EncodeBool)
+	case kindInt:
+		return emit(e, v.Int(), (*msgpack.Encoder).EncodeInt)
+	case kindUint:
+		return emit(e, v.Uint(), (*msgpack.Encoder).EncodeUint)
+	case kindFloat:
+		return e.float(v.Float(), t.size*8, false)
+	case kindString:
+		return e.string(v.String())
+	case kindBytes:
+		if target != nil && wouldParse(t, target.inner()) {
+			failf("bytes are data, and are not parsed into %s", target.inner().typ)
+		}
+		if e.payload(v.Len()); !t.nilable {
+			v = addressable(v)
 		}
 		return e.bytes(v.Bytes())
-	}
-	return e.follow(v, p, target)
-}
-
-// follow writes what a pointer, slice or map leads to.
-func (e *encoder) follow(v reflect.Value, p, target *plan) (err error) {
-	if e.hops++; e.hops > maxHops {
-		return deepcopy.ErrTooDeep
-	}
-	if e.hops > cycleDepth {
-		ref, err := e.visit(v)
-		if err != nil {
-			return err
+	case kindTime:
+		return e.time(v)
+	case kindArray:
+		return e.array(v, t, target.inner())
+	case kindMap:
+		return e.mapping(v, t, target.inner())
+	case kindStruct:
+		return e.structure(v, t, target.inner())
+	case kindWrapper:
+		return e.value(exposed(v, 0), t.elem, target)
+	case kindPointer:
+		if e.hops++; e.hops > 4*deepcopy.MaxDepth {
+			must(errTooDeep)
 		}
-		defer delete(e.visiting, ref)
-	}
-	switch p.shape {
-	case shapeMap:
-		err = e.mapping(v, p, target)
-	case shapeSlice:
-		if err = e.spend(v.Len(), p.elem.size); err == nil {
-			err = e.array(v, p, target)
+		e.spend(1, t.elem.size)
+		tree := e.value(v.Elem(), t.elem, target.inner())
+		e.hops--
+		return tree
+	case kindInterface:
+		if target == nil || target.inner().kind == kindInterface {
+			failf("a decoder cannot know what to put into the interface %s: use a concrete type", t.typ)
 		}
-	default:
-		if err = e.spend(1, p.elem.size); err == nil {
-			err = e.value(v.Elem(), p.elem, target)
-		}
+		fallthrough
+	case kindAny:
+		return e.dynamic(v.Elem(), target)
 	}
-	e.hops--
-	return err
-}
-
-func (e *encoder) visit(v reflect.Value) (reference, error) {
-	ref := reference{typ: v.Type(), address: v.Pointer()}
-	if v.Kind() == reflect.Slice {
-		ref.length = v.Len()
-	}
-	if _, ok := e.visiting[ref]; ok {
-		return ref, errCycle
-	}
-	if e.visiting == nil {
-		e.visiting = map[reference]struct{}{}
-	}
-	e.visiting[ref] = struct{}{}
-	return ref, nil
-}
-
-// open starts an array or map, which the caller ends with close.
-func (e *encoder) open(kind tokenKind, n int) error {
-	if len(e.out.buf)+n > deepcopy.MaxSize {
-		return deepcopy.ErrTooBig
-	}
-	e.w.open(kind, n)
-	return e.enter()
-}
-
-func (e *encoder) close(kind tokenKind) {
-	e.w.close(kind)
-	e.leave()
-}
-
-func (e *encoder) array(v reflect.Value, p, target *plan) error {
-	n, elemTarget := v.Len(), target.elemTarget()
-	if err := e.open(tokenArray, n); err != nil {
-		return err
-	}
-	for i := range n {
-		if err := e.value(v.Index(i), p.elem, elemTarget); err != nil {
-			return atIndex(err, i)
-		}
-	}
-	e.close(tokenArray)
+	failf(`a %s cannot be encoded: if it is a field, tag it json:"-"`, t.typ)
 	return nil
 }
 
-func (e *encoder) string(s string) error {
-	if err := e.spend(len(s), 1); err != nil {
-		return err
+// dynamic writes what an interface holds.
+func (e *encoder) dynamic(v reflect.Value, target *typeInfo) any {
+	if !v.IsValid() {
+		return e.null()
 	}
-	return e.w.string(s)
+	t := e.infoOf(v.Type())
+	if t.kind == kindFloat && t.marshalers == nil {
+		return e.float(v.Float(), t.size*8, true)
+	}
+	return e.value(v, t, target)
 }
 
-func (e *encoder) bytes(b []byte) error {
-	if err := e.spend(len(b), 1); err != nil {
-		return err
-	}
-	e.w.bytes(b)
-	return nil
-}
-
-func (e *encoder) marshaler(v reflect.Value, p *plan) error {
-	data, err := e.callMarshaler(v, p.marshal)
+func (e *encoder) isNull(v reflect.Value, t, target *typeInfo) bool {
 	switch {
-	case err != nil:
-		return err
-	case p.marshal == viaText:
-		return e.string(string(data))
-	case p.marshal == viaBinary:
-		return e.bytes(data)
-	case e.depth > 0 && string(data) == "null" && isProtobuf(p.typ):
-		return fmt.Errorf("a null %s would come back as a nil pointer", p.typ)
+	case t.kind == kindWrapper:
+		return t.elem.kind == kindPointer && v.Field(0).IsNil()
+	case !t.nilable || !v.IsNil():
+		return false
+	case t.marshalers != nil: // as in the msgpack library, since RawMessage's would write nothing
+		return !e.json && t.marshalers[0].kind == allKinds
 	}
-	if err := e.spend(len(data), 1); err != nil {
-		return err
+	// A nil slice or map is an empty one to a target that has no nil.
+	return t.kind&(kindArray|kindBytes|kindMap) == 0 || target == nil || target.nilable
+}
+
+func (e *encoder) float(f float64, bits int, inInterface bool) any {
+	switch size := math.Abs(f); {
+	case !e.json:
+	case math.IsNaN(f) || math.IsInf(f, 0):
+		failf("JSON cannot hold %v", f)
+	case f == math.Trunc(f) && size < 1e21 && (inInterface || size > 1<<53 || bits == 32 && size > 1<<24):
+		// encoding/json would write an integer, and a large one only roughly.
+		e.irregular = true
+		return json.Number(strconv.FormatFloat(f, 'f', 1, 64))
 	}
-	if err := e.check(data, e.depth); err != nil {
-		return fmt.Errorf("the marshaler of %s wrote a bad value: %w", p.typ, err)
+	if bits == 32 {
+		return emit(e, float32(f), (*msgpack.Encoder).EncodeFloat32)
 	}
-	e.w.raw(data)
+	return emit(e, f, (*msgpack.Encoder).EncodeFloat64)
+}
+
+func (e *encoder) time(v reflect.Value) any {
+	t := timeIn(v)
+	if e.json {
+		_, offset := t.Zone()
+		e.irregular = e.irregular || offset%60 != 0 // RFC 3339 has no seconds in an offset
+		if t = t.UTC(); t.Year() < 0 || t.Year() > 9999 {
+			failf("JSON cannot hold the year %d", t.Year())
+		}
+	}
+	return emit(e, t, (*msgpack.Encoder).EncodeTime)
+}
+
+// string writes what is not UTF-8 as bytes, since other languages refuse it as a string.
+func (e *encoder) string(s string) any {
+	if e.payload(len(s)); utf8.ValidString(s) {
+		return emit(e, s, (*msgpack.Encoder).EncodeString)
+	}
+	if e.json {
+		failf("JSON cannot hold text that is not valid UTF-8: use []byte")
+	}
+	return e.bytes([]byte(s))
+}
+
+func (e *encoder) bytes(b []byte) any {
+	if b == nil {
+		b = []byte{}
+	}
+	return emit(e, b, (*msgpack.Encoder).EncodeBytes)
+}
+
+// count accounts for n bytes of the body, before they are written.
+func (e *encoder) count(n int) {
+	if e.written += n; n > deepcopy.MaxSize || e.written > deepcopy.MaxSize {
+		must(deepcopy.ErrTooBig)
+	}
+}
+
+// payload accounts for n bytes that are both in memory and in the body.
+func (e *encoder) payload(n int) {
+	e.spend(n, 1)
+	e.count(n)
+}
+
+func (e *encoder) array(v reflect.Value, t, target *typeInfo) any {
+	n := v.Len()
+	if e.count(n); t.nilable {
+		e.spend(n, t.elem.size)
+	}
+	emit(e, n, (*msgpack.Encoder).EncodeArrayLen)
+	tree := []any{}
+	e.enter()
+	for i := range n {
+		e.at().index = i + 1
+		if elem := e.value(v.Index(i), t.elem, target.elemTarget()); e.mode == buildTree {
+			tree = append(tree, elem)
+		}
+	}
+	if e.leave(); e.mode != buildTree {
+		return nil
+	}
+	return tree
+}
+
+// openMap starts a map of n entries, and returns the tree to put them in, if any.
+func (e *encoder) openMap(n int) (tree map[string]any) {
+	e.count(n)
+	if emit(e, n, (*msgpack.Encoder).EncodeMapLen); e.mode == buildTree {
+		return make(map[string]any, n)
+	}
 	return nil
 }
 
-// timeOf returns the time in v, whose type is time.Time or is defined as it.
-func timeOf(v reflect.Value) time.Time {
-	if v.Type() != timeType {
-		v = v.Convert(timeType)
+func (e *encoder) mapping(v reflect.Value, t, target *typeInfo) any {
+	e.spend(v.Len(), t.key.size+t.elem.size)
+	e.enter()
+	tree := e.openMap(v.Len())
+	if tree == nil && target == nil { // the commonest maps need no reflection
+		switch m := v.Interface().(type) {
+		case map[string]string:
+			return entries(e, m, e.string)
+		case map[string]any:
+			return entries(e, m, func(x any) any { return e.dynamic(reflect.ValueOf(x), nil) })
+		}
 	}
-	t, _ := reflect.TypeAssert[time.Time](v)
-	return t
+	key, elem := reflect.New(t.key.typ).Elem(), reflect.New(t.elem.typ).Elem()
+	e.at().key = key
+	// To encoding/json an entry has no address, so it would miss a marshaler that needs one.
+	asInJSON := e.mode == checkOnly && (t.elem.marshalers != nil || t.elem.kind&(kindStruct|kindArray) != 0)
+	for entry := v.MapRange(); entry.Next(); {
+		if key.SetIterKey(entry); asInJSON {
+			elem = entry.Value()
+		} else {
+			elem.SetIterValue(entry)
+		}
+		name := e.key(key, t.key, target)
+		if _, taken := tree[name]; taken {
+			must(errDuplicateKey)
+		}
+		if elemTarget := target.entryTarget(key, t.key); elemTarget == nil && target != nil {
+			e.null()
+		} else if x := e.value(elem, t.elem, elemTarget); tree != nil {
+			tree[name] = x
+		}
+	}
+	e.leave()
+	return tree
+}
+
+// entries writes the entries of the open map, and leaves it.
+func entries[V any](e *encoder, m map[string]V, write func(V) any) any {
+	for key, elem := range m {
+		e.at().name = key
+		e.string(key)
+		write(elem)
+	}
+	e.leave()
+	return nil
+}
+
+// key writes a key of a map, and returns its name in JSON.
+func (e *encoder) key(v reflect.Value, t, mapTarget *typeInfo) (name string) {
+	// A pointer would lose its identity. In an interface, a struct or array would come back as a map
+	// or slice, which cannot be a key.
+	refused := kindPointer
+	if t.kind == kindAny && !v.IsNil() {
+		v = v.Elem()
+		t, refused = e.infoOf(v.Type()), kindPointer|kindArray|kindStruct
+	}
+	switch {
+	case t.kind&refused != 0 && t.marshalers == nil:
+		failf("a %s cannot be encoded as a key", t.typ)
+	case e.json:
+		name = jsonKey(v, t)
+		e.string(name)
+	case mapTarget != nil:
+		e.value(v, t, anyInfo)
+	default:
+		e.value(v, t, nil)
+	}
+	return name
+}
+
+func (e *encoder) structure(v reflect.Value, t, target *typeInfo) any {
+	e.enter()
+	for _, f := range t.hidden {
+		if !target.picksFields() || target.wants(f, t) {
+			if held := e.get(v, f, target); held.IsValid() && !isEmpty(held) {
+				must(f.flaw)
+			}
+		}
+	}
+	chosen := t.always
+	if chosen == nil || target != nil {
+		chosen = e.choose(make([]choice, 0, 8), v, t, target)
+	}
+	tree := e.openMap(len(chosen))
+	for _, c := range chosen {
+		f := c.field
+		if e.at().field = f; target == nil {
+			must(f.flaw)
+		}
+		if e.count(len(f.key)); e.mode == writeMsgpack {
+			e.out.Write(f.key)
+		}
+		if x := e.value(f.get(v), f.info, c.target); tree != nil {
+			tree[f.name] = f.inTree(x)
+		}
+	}
+	e.leave()
+	return tree
+}
+
+// A choice is a field that will be written, and its target.
+type choice struct {
+	field  *field
+	target *typeInfo
+}
+
+// choose appends the fields of v that will be written, since msgpack begins with their number.
+func (e *encoder) choose(chosen []choice, v reflect.Value, t, target *typeInfo) []choice {
+	common := !target.picksFields() || t.isEmpty() || target.isEmpty()
+	for _, f := range t.fields {
+		c := choice{f, target.fieldTarget(f, t)}
+		if target != nil && c.target == nil {
+			continue
+		}
+		if common = true; t.always != nil {
+			chosen = append(chosen, c)
+		} else if held := e.get(v, f, target); held.IsValid() && !f.omits(held) {
+			chosen = append(chosen, c)
+		}
+	}
+	if e.at().field = nil; !common {
+		failNoFieldInCommon(target)
+	}
+	return chosen
+}
+
+// get returns field f of v, unless a conversion would have to read a live object for it.
+func (e *encoder) get(v reflect.Value, f *field, target *typeInfo) reflect.Value {
+	if e.at().field = f; f.live != nil && target != nil {
+		if embedded, err := v.FieldByIndexErr(f.live); err == nil && !embedded.IsNil() {
+			failLive(embedded.Type())
+		}
+	}
+	return f.get(v)
+}
+
+func (e *encoder) marshaler(v reflect.Value, t, target *typeInfo) any {
+	m := &t.marshalers[0]
+	if t.kind == kindBytes && v.Len() > e.room { // such as a RawMessage, which its marshaler would copy
+		must(e.spent)
+	}
+	if e.mode == checkOnly {
+		e.hasMarshalers = true
+		e.irregular = e.irregular || t.protobuf || !v.CanAddr() && !t.typ.Implements(m.iface)
+		return nil
+	}
+	data := m.apply(v, nil)
+	if m.kind == kindString && target == nil && t.isMistakable(data) {
+		if binary := t.writes(kindBytes).apply(v, nil); !bytes.Equal(binary, data) {
+			m, data = t.writes(kindBytes), binary
+		}
+	}
+	if m.kind == kindString {
+		if !utf8.Valid(data) {
+			failf("the text of %s is not valid UTF-8", t.typ)
+		}
+		return e.string(string(data))
+	}
+	if e.payload(len(data)); m.kind == kindBytes {
+		return e.bytes(data)
+	}
+	if err := e.validate(data, len(e.path)); err != nil {
+		failf("the marshaler of %s wrote a bad value: %w", t.typ, err)
+	}
+	if t.protobuf && len(e.path) > 0 && string(data) == "null" {
+		failf("a null %s would come back as a nil pointer", t.typ)
+	}
+	if e.json {
+		return json.RawMessage(bytes.Clone(data))
+	}
+	return emit[any](e, msgpack.RawMessage(data), (*msgpack.Encoder).Encode)
 }

@@ -2,41 +2,45 @@ package wire
 
 import (
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/mq/mq/internal/deepcopy"
 )
 
-// A structure lists the fields of a struct, with those of embedded structs among them.
-type structure struct {
-	fields []*field
-	byName map[string]*field
-	hidden []*field // cannot be written, so must be empty
-	always []choice // all the fields, unless one is optional
+// A structInfo lists the fields of a struct, with those of embedded structs among them.
+type structInfo struct {
+	fields   []*field
+	hidden   []*field          // cannot be written, so they must be empty
+	readOnly []*field          // embedded structs and oneofs, which the bare libraries may write as one field
+	byAlias  map[string]*field // by the names that a peer with the bare library would use
+
+	always       []choice // all the fields, unless some values are written without one
+	embeddedSize int      // the memory of the structs that are embedded by pointer
 }
 
 type field struct {
-	name   string // on the wire
-	key    []byte // the name, encoded
-	goName string
-	index  []int
-	slot   int // in structure.fields
-	typ    reflect.Type
-	plan   *plan
+	name    string // on the wire
+	key     []byte // the name, as the library writes it
+	aliases []string
+	path    string // in errors
+	index   []int
+	slot    int // its position among the fields and the read-only ones
+	typ     reflect.Type
+	info    *typeInfo
 
-	plain     bool // directly in its struct, and written as its type is
 	tagged    bool
 	omitEmpty bool
 	omitZero  bool
-	quoted    bool         // JSON's ",string"
-	indirect  bool         // reached through an embedded pointer
-	live      []int        // the index of an embedded pointer to a live object that holds the field, if any
-	oneof     reflect.Type // the protobuf wrapper that holds the field, if any
-	flaw      error        // why a value in the field would not survive
+	quoted    bool         // by JSON's ",string"
+	irregular bool         // encoding/json would treat it differently
+	indirect  bool         // behind an embedded pointer
+	live      []int        // the index of an embedded pointer to a live object that holds it, if any
+	oneof     reflect.Type // the protobuf wrapper that holds it, if any
+	flaw      error        // why a value in it would not survive
 }
 
 var (
@@ -44,75 +48,78 @@ var (
 		`export it, tag it json:"-", or give its struct a marshaler`)
 	errShadowed = errors.New("the field is set and would be lost, since another has its name: " +
 		"rename one with a tag")
-	errSealed = errors.New("the field is behind an embedded pointer to an unexported type, " +
+	errUnsettable = errors.New("the field is behind an embedded pointer to an unexported type, " +
 		"which a decoder cannot set: export the type or embed it by value")
 )
 
-var lockTypes = []reflect.Type{reflect.TypeFor[sync.Mutex](), reflect.TypeFor[sync.RWMutex]()}
-
-func (f *format) structureOf(t reflect.Type) structure {
-	s := structure{byName: map[string]*field{}}
+// fieldsOf also reports whether encoding/json would treat some field differently.
+func (f *format) fieldsOf(t reflect.Type) (s structInfo, irregular bool) {
+	s.byAlias = map[string]*field{}
 	candidates := f.collect(&s, field{}, []reflect.Type{t})
 	for _, c := range candidates {
 		if slices.ContainsFunc(candidates, c.yieldsTo) {
 			s.hide(c, errShadowed)
 			continue
 		}
-		w := f.newWriter()
-		if err := w.key(c.name); err != nil {
-			s.hide(c, err)
-			continue
-		}
-		c.key, c.slot = w.result(), len(s.fields)
-		c.plain = len(c.index) == 1 && !c.quoted && c.oneof == nil && c.flaw == nil
-		s.fields = append(s.fields, c)
-		s.byName[c.name] = c
-		s.always = append(s.always, choice{field: c})
+		irregular = irregular || s.folded(c.name) != nil // of two in different letter case, it would pick one
+		c.key, _ = f.marshal(c.name)
+		s.fields, s.always = append(s.fields, c), append(s.always, choice{field: c})
 	}
-	if slices.ContainsFunc(s.fields, (*field).optional) {
+	if slices.ContainsFunc(s.fields, func(c *field) bool { return c.omitEmpty || c.omitZero || c.indirect || c.oneof != nil }) {
 		s.always = nil
 	}
-	return s
+	for i, c := range slices.Concat(s.fields, s.readOnly) {
+		c.slot = i
+		for _, alias := range c.aliases {
+			s.byAlias[alias] = c
+		}
+	}
+	return s, irregular || slices.ContainsFunc(slices.Concat(s.fields, s.hidden), func(c *field) bool { return c.irregular })
 }
 
-func (s *structure) hide(f *field, flaw error) {
+func (s *structInfo) hide(f *field, flaw error) {
 	f.flaw = flaw
 	s.hidden = append(s.hidden, f)
 }
 
 // collect returns the fields of the last struct in chain, which is embedded through the others as
-// parent. It adds those that can never be written to s.hidden.
-func (f *format) collect(s *structure, parent field, chain []reflect.Type) (found []*field) {
+// parent. It adds those that are never written to s.
+func (f *format) collect(s *structInfo, parent field, chain []reflect.Type) (found []*field) {
 	t := chain[len(chain)-1]
 	for sf := range t.Fields() {
 		c := &field{
-			name: sf.Name, goName: parent.goName + sf.Name, typ: sf.Type,
-			index: slices.Concat(parent.index, sf.Index), indirect: parent.indirect, live: parent.live, flaw: parent.flaw,
+			name: sf.Name, path: parent.path + "." + sf.Name, index: slices.Concat(parent.index, sf.Index),
+			typ: sf.Type, indirect: parent.indirect, live: parent.live, flaw: parent.flaw,
 		}
-		if !f.readTags(c, sf.Tag) || sf.Name == "_" || slices.Contains(lockTypes, sf.Type) || isBookkeeping(t, sf) {
+		isLock := sf.Type == reflect.TypeFor[sync.Mutex]() || sf.Type == reflect.TypeFor[sync.RWMutex]()
+		if !f.readTags(c, sf) || sf.Name == "_" || isLock || isBookkeeping(t, sf) {
 			continue
 		}
 		inner := pointee(sf.Type)
-		inline := sf.Anonymous && !c.tagged && inner.Kind() == reflect.Struct && !f.opaque(inner)
+		inline := sf.Anonymous && !c.tagged && inner.Kind() == reflect.Struct && !f.isOpaque(inner)
+		c.irregular = c.irregular || sf.Anonymous && !inline
 		switch {
 		case inline && slices.Contains(chain, inner):
 			s.hide(c, errShadowed)
 		case inline:
-			c.goName += "."
 			if inner != sf.Type {
-				c.indirect = true
+				c.indirect, s.embeddedSize = true, s.embeddedSize+int(inner.Size())
 				if c.live == nil && deepcopy.IsHandle(sf.Type) {
 					c.live = c.index
 				}
 				if !sf.IsExported() {
-					c.flaw = errSealed
+					c.flaw = errUnsettable
 				}
+			}
+			if !f.json {
+				c.aliases = []string{sf.Name}
+				s.readOnly = append(s.readOnly, c)
 			}
 			found = append(found, f.collect(s, *c, append(slices.Clip(chain), inner))...)
 		case !sf.IsExported():
 			s.hide(c, errUnexported)
 		default:
-			found = append(found, expandProtobuf(t, sf, c)...)
+			found = append(found, expandProtobuf(s, t, sf, c)...)
 		}
 	}
 	return found
@@ -120,53 +127,44 @@ func (f *format) collect(s *structure, parent field, chain []reflect.Type) (foun
 
 // readTags takes c's options from its strongest tag, and its name from the strongest that gives
 // one. It reports false if the field is to be left out.
-func (f *format) readTags(c *field, tags reflect.StructTag) bool {
-	optionsRead := false
+func (f *format) readTags(c *field, sf reflect.StructField) bool {
+	var options []string
 	for _, key := range f.tags {
-		tag := tags.Get(key)
+		tag := sf.Tag.Get(key)
 		if tag == "-" {
 			return false
 		}
 		name, rest, _ := strings.Cut(tag, ",")
-		if tag != "" && !optionsRead {
-			optionsRead = true
-			options := strings.Split(rest, ",")
-			empty := slices.Contains(options, "omitempty")
-			// Unlike encoding/json, msgpack's omitempty leaves out zero structs and arrays too.
-			c.omitEmpty = empty && (!f.textual || c.typ.Kind() != reflect.Struct && c.typ.Kind() != reflect.Array)
-			c.omitZero = slices.Contains(options, "omitzero")
-			c.quoted = f.textual && slices.Contains(options, "string") && f.quotable(pointee(c.typ))
+		if tag != "" && options == nil {
+			options = strings.Split(rest, ",")
 		}
 		if name != "" {
 			c.name, c.tagged = name, true
+			if key != f.tags[0] {
+				c.aliases = []string{sf.Name}
+			}
 			break
 		}
 	}
+	for _, option := range options {
+		alias, isAlias := strings.CutPrefix(option, "alias:")
+		switch t := pointee(c.typ); {
+		case option == "omitempty": // encoding/json never finds a struct or an array empty
+			c.omitEmpty = !f.json || c.typ.Kind() != reflect.Struct && c.typ.Kind() != reflect.Array
+		case option == "omitzero":
+			c.omitZero = true
+		case option == "string" && f.json:
+			c.quoted = scalarKinds[t.Kind()] != 0 && heldBy(t, f.marshalers) == nil
+			c.irregular = !c.quoted
+		case isAlias && !f.json:
+			c.aliases = append(c.aliases, alias)
+		}
+	}
+	c.irregular = c.irregular || strings.ContainsFunc(c.name, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-.$@:/ ", r)
+	})
 	return true
 }
-
-func (f *format) quotable(t reflect.Type) bool {
-	s := f.shapeOf(t)
-	return shapeBool <= s && s <= shapeString && !f.opaque(t)
-}
-
-// refuseLive returns an error if reading the field of v, for a conversion, would read a live object.
-func (f *field) refuseLive(v reflect.Value) error {
-	if f.live == nil {
-		return nil
-	}
-	if embedded, err := v.FieldByIndexErr(f.live); err == nil && !embedded.IsNil() {
-		return inField(errLive(embedded.Type()), f)
-	}
-	return nil
-}
-
-func errLive(t reflect.Type) error {
-	return fmt.Errorf("a %s is a live object, which a conversion must not read", t)
-}
-
-// optional reports whether some values of the struct are written without the field.
-func (f *field) optional() bool { return f.omitEmpty || f.omitZero || f.indirect || f.oneof != nil }
 
 // yieldsTo reports whether other keeps f off the wire, by the rules of encoding/json: the
 // shallower field wins, then the tagged one, and a tie has no winner.
@@ -180,72 +178,78 @@ func (f *field) yieldsTo(other *field) bool {
 	return other.tagged || !f.tagged
 }
 
-// find returns the field with the given name, else the only one that differs in letter case alone.
-func (s *structure) find(name string) *field {
-	if f, ok := s.byName[name]; ok {
-		return f
-	}
-	var match *field
-	for _, f := range s.fields {
-		if strings.EqualFold(f.name, name) {
-			if match != nil {
-				return nil
+// A match tells how well a key names a field. Of two keys for one field, the better one counts.
+type match uint8
+
+const (
+	matchNone match = iota
+	matchFolded
+	matchAlias
+	matchExact
+)
+
+// find returns the field that key names, or nil. Keys mostly come in the order of the fields, so
+// the search starts at the expected slot.
+func find[K string | []byte](s *structInfo, key K, expected int) (*field, match) {
+	for _, part := range [2][]*field{s.fields[min(expected, len(s.fields)):], s.fields} {
+		for _, f := range part {
+			if f.name == string(key) {
+				return f, matchExact
 			}
-			match = f
 		}
 	}
-	return match
+	if f, ok := s.byAlias[string(key)]; ok {
+		return f, matchAlias
+	}
+	return s.folded(string(key)), matchFolded
 }
+
+// folded returns the only field whose name is the given one in any letter case, or nil.
+func (s *structInfo) folded(name string) (only *field) {
+	for _, f := range s.fields {
+		if strings.EqualFold(f.name, name) {
+			if only != nil {
+				return nil
+			}
+			only = f
+		}
+	}
+	return only
+}
+
+// isEmpty reports whether the struct holds no data, as one that only signals an event.
+func (s *structInfo) isEmpty() bool { return len(s.fields)+len(s.hidden) == 0 }
 
 // get returns the field of the struct v, or the zero Value if it is behind a nil pointer or is a
 // member of a oneof that holds another.
 func (f *field) get(v reflect.Value) reflect.Value {
-	if f.plain {
+	if len(f.index) == 1 && f.oneof == nil {
 		return v.Field(f.index[0])
 	}
-	for _, i := range f.index {
-		if v.Kind() == reflect.Pointer {
-			if v.IsNil() {
-				return reflect.Value{}
-			}
-			v = v.Elem()
-		}
-		v = v.Field(i)
-	}
-	if f.oneof != nil {
+	v, err := v.FieldByIndexErr(f.index)
+	if err == nil && f.oneof != nil {
 		return f.getMember(v)
 	}
 	return v
 }
 
-// place returns the field of the struct v to decode into, and allocates what leads to it.
-func (f *field) place(v reflect.Value, b *budget) (reflect.Value, error) {
-	if f.flaw != nil {
-		return reflect.Value{}, f.flaw
+// omits reports whether the field's tag leaves its value v out.
+func (f *field) omits(v reflect.Value) (omit bool) {
+	if omit = f.omitEmpty && isEmpty(v) || f.omitZero && v.IsZero(); omit || !f.omitZero {
+		return omit
 	}
-	for _, i := range f.index {
-		if v.Kind() == reflect.Pointer {
-			if v.IsNil() {
-				if err := b.spend(1, int(v.Type().Elem().Size())); err != nil {
-					return reflect.Value{}, err
-				}
-				v.Set(reflect.New(v.Type().Elem()))
-			}
-			v = v.Elem()
-		}
-		v = v.Field(i)
+	if z, ok := receiver(v).(interface{ IsZero() bool }); ok {
+		callMethod(f.typ, "IsZero method", func() error { omit = z.IsZero(); return nil })
 	}
-	if f.oneof != nil {
-		return f.placeMember(v)
-	}
-	return v, nil
+	return omit
 }
 
-// clear undoes the decoding of the field of the struct v.
-func (f *field) clear(v reflect.Value) {
-	if f.get(v).IsValid() {
-		v.FieldByIndex(f.index).SetZero()
+func failNoFieldInCommon(target *typeInfo) {
+	names := make([]string, len(target.fields))
+	for i, f := range target.fields {
+		names[i] = f.name
 	}
+	failf("no field in common with %s, which takes %q", target.typ, names)
 }
 
 // isEmpty reports whether v holds no data.
@@ -254,24 +258,4 @@ func isEmpty(v reflect.Value) bool {
 		return v.Len() == 0
 	}
 	return v.IsZero()
-}
-
-// omits reports whether the field's tag leaves its value v out.
-func (f *field) omits(v reflect.Value) (omit bool, err error) {
-	if !f.omitEmpty && !f.omitZero {
-		return false, nil
-	}
-	if f.omitEmpty && isEmpty(v) || f.omitZero && v.IsZero() {
-		return true, nil
-	}
-	if !f.omitZero {
-		return false, nil
-	}
-	if v.Kind() != reflect.Pointer && v.Kind() != reflect.Interface {
-		v = addressable(v).Addr()
-	}
-	if z, ok := reflect.TypeAssert[interface{ IsZero() bool }](v); ok {
-		err = guarded(f.typ, "IsZero method", func() error { omit = z.IsZero(); return nil })
-	}
-	return omit, err
 }

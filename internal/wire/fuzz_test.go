@@ -22,13 +22,14 @@ type assorted struct {
 	Keys   map[struct{ K any }]bool `msgpack:"keys" json:"-"`
 	Raw    msgpack.RawMessage       `msgpack:"raw" json:"-"`
 	Quoted int64                    `json:",string"`
+	Text   json.RawMessage
 	Any    any
 }
 
 var fuzzTargets = []reflect.Type{
 	reflect.TypeFor[any](), reflect.TypeFor[Order](), reflect.TypeFor[assorted](),
 	reflect.TypeFor[[][]float32](), reflect.TypeFor[map[any][]byte](), reflect.TypeFor[uint32](),
-	reflect.TypeFor[struct{}](),
+	reflect.TypeFor[struct{}](), reflect.TypeFor[map[int8]any](),
 }
 
 // fuzzDecoder checks that no input panics the decoder, and that what it accepts is well-formed to

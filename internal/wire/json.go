@@ -2,149 +2,154 @@ package wire
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"math"
+	"io"
 	"reflect"
 	"strconv"
-	"time"
 	"unicode/utf8"
+
+	"github.com/mq/mq/internal/deepcopy"
 )
 
 var jsonFormat = &format{
-	textual: true,
-	tags:    []string{"json"},
-	marshalers: []hook{
-		hookOf[json.Marshaler](viaNative,
-			func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("MarshalJSON") }),
-		marshalText,
-	},
-	unmarshalers: []hook{
-		hookOf[json.Unmarshaler](viaNative,
-			func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("UnmarshalJSON") }),
-		unmarshalText,
-	},
-	marshalNative:   func(p any) ([]byte, error) { return p.(json.Marshaler).MarshalJSON() },
-	unmarshalNative: func(data []byte, p any) error { return p.(json.Unmarshaler).UnmarshalJSON(data) },
-	newWriter:       func() writer { return &jsonWriter{} },
-	newReader:       func() reader { return &jsonReader{} },
+	json:         true,
+	tags:         []string{"json"},
+	marshalers:   []method{marshaler(allKinds, json.Marshaler.MarshalJSON), marshalText},
+	unmarshalers: []method{unmarshaler(allKinds, json.Unmarshaler.UnmarshalJSON), unmarshalText},
+	marshal:      json.Marshal,
 }
 
-var errNotUTF8 = errors.New("JSON cannot hold text that is not valid UTF-8: use []byte")
-
-// A jsonWriter ends every value with a comma, and takes it back where none belongs.
-type jsonWriter struct{ buffer }
-
-func (w *jsonWriter) endValue(buf []byte) {
-	buf = append(buf, ',')
-	w.buf = buf
+// MarshalJSON is like [MarshalMsgpack], with the tags and marshalers of encoding/json.
+func MarshalJSON(v any) (body []byte, err error) {
+	e := newEncoder()
+	defer e.release()
+	if _, err := e.encode(jsonFormat, checkOnly, reflect.ValueOf(v), nil); err != nil {
+		return nil, err
+	}
+	marshal := func() (err error) {
+		body, err = json.Marshal(v)
+		return err
+	}
+	// If a marshaler is at fault, the building of the tree finds out which.
+	if e.irregular || guard(marshal) != nil || e.hasMarshalers && isSuspect(body) {
+		if v, err = e.encode(jsonFormat, buildTree, reflect.ValueOf(v), nil); err != nil {
+			return nil, err
+		}
+		err = marshal()
+	}
+	if len(body) > deepcopy.MaxSize {
+		return nil, deepcopy.ErrTooBig
+	}
+	return body, err
 }
 
-func (w *jsonWriter) null()           { w.endValue(append(w.buf, "null"...)) }
-func (w *jsonWriter) bool(b bool)     { w.endValue(strconv.AppendBool(w.buf, b)) }
-func (w *jsonWriter) int(n int64)     { w.endValue(strconv.AppendInt(w.buf, n, 10)) }
-func (w *jsonWriter) uint(n uint64)   { w.endValue(strconv.AppendUint(w.buf, n, 10)) }
-func (w *jsonWriter) raw(data []byte) { w.endValue(append(w.buf, data...)) }
-func (w *jsonWriter) result() []byte  { return bytes.TrimSuffix(w.buf, []byte{','}) }
+// isSuspect reports whether a marshaler may have put bad text, or too many levels, into body.
+func isSuspect(body []byte) bool {
+	mayBeDeep := bytes.Count(body, []byte("["))+bytes.Count(body, []byte("{")) > deepcopy.MaxDepth
+	return bytes.Contains(body, []byte(`\ufffd`)) || !isUnicode(body) || mayBeDeep && !json.Valid(body)
+}
 
-// float always writes a fraction or an exponent, so that the number comes back as a float.
-func (w *jsonWriter) float(f float64, bits int) error {
-	size := math.Abs(f)
+// inTree returns what stands in a tree for the field, given the tree of its value.
+func (f *field) inTree(value any) any {
+	if !f.quoted || value == nil {
+		return value
+	}
+	text, err := json.Marshal(value)
+	must(err)
+	return string(text)
+}
+
+// jsonKey returns a key of a map as the string that JSON needs.
+func jsonKey(v reflect.Value, t *typeInfo) string {
 	switch {
-	case math.IsNaN(f) || math.IsInf(f, 0):
-		return fmt.Errorf("JSON cannot hold %v", f)
-	case size != 0 && (size < 1e-6 || size >= 1e21):
-		w.endValue(strconv.AppendFloat(w.buf, f, 'e', -1, bits))
-	case f == math.Trunc(f):
-		w.endValue(strconv.AppendFloat(w.buf, f, 'f', 1, bits))
-	default:
-		w.endValue(strconv.AppendFloat(w.buf, f, 'f', -1, bits))
+	case t.writes(kindString) != nil:
+		return string(t.writes(kindString).apply(v, nil))
+	case t.kind == kindTime:
+		return string(marshalText.apply(reflect.ValueOf(timeIn(v).UTC()), nil))
+	case t.kind == kindWrapper:
+		return jsonKey(exposed(v, 0), t.elem)
+	case t.kind == kindInt:
+		return strconv.FormatInt(v.Int(), 10)
+	case t.kind == kindUint:
+		return strconv.FormatUint(v.Uint(), 10)
+	case t.kind != kindString:
+		failf("a %s cannot be a key in JSON: use a string, an integer or a text marshaler", t.typ)
 	}
-	return nil
+	return v.String()
 }
 
-// Each ASCII character is either verbatim or has an escape, as in encoding/json.
-var verbatim, escapes = func() (verbatim [256]bool, escapes [utf8.RuneSelf]string) {
-	for c := range escapes {
-		quoted, _ := json.Marshal(string(rune(c)))
-		escapes[c] = string(quoted[1 : len(quoted)-1])
-		verbatim[c] = len(escapes[c]) == 1
-	}
-	return verbatim, escapes
-}()
-
-func (w *jsonWriter) string(s string) error {
-	buf, written := w.buf, 0
-	buf = append(buf, '"')
-	for i := 0; i < len(s); {
-		c, size := rune(s[i]), 1
-		if verbatim[c] {
-			i++
-			continue
-		}
-		if c >= utf8.RuneSelf {
-			c, size = utf8.DecodeRuneInString(s[i:])
-		}
-		var escape string
-		switch {
-		case c < utf8.RuneSelf:
-			escape = escapes[c]
-		case size == 1:
-			return errNotUTF8
-		case c == '\u2028':
-			escape = `\u2028`
-		case c == '\u2029':
-			escape = `\u2029`
-		}
-		if escape != "" {
-			buf = append(append(buf, s[written:i]...), escape...)
-			written = i + size
-		}
-		i += size
-	}
-	w.buf = append(append(buf, s[written:]...), '"', ',')
-	return nil
-}
-
-func (w *jsonWriter) key(name string) error {
-	if err := w.string(name); err != nil {
+// UnmarshalJSON is like [UnmarshalMsgpack], with the tags and unmarshalers of encoding/json.
+func UnmarshalJSON(data []byte, into any) error {
+	v, t, err := jsonFormat.target(into)
+	if err != nil || unmarshalChecked(data, v, t) {
 		return err
 	}
-	w.buf[len(w.buf)-1] = ':'
-	return nil
+	// Token by token is several times slower, but gets any type right and names the field at fault.
+	v.SetZero()
+	return jsonFormat.decode(data, v, t)
 }
 
-func (w *jsonWriter) bytes(b []byte) {
-	w.endValue(append(base64.StdEncoding.AppendEncode(append(w.buf, '"'), b), '"'))
+// jsonTokens takes the tokens of a body from the library's decoder.
+type jsonTokens struct {
+	*json.Decoder
+	body []byte
 }
 
-// time writes UTC, since RFC 3339 would drop the seconds of a zone's offset.
-func (w *jsonWriter) time(t time.Time) error {
-	buf, err := t.UTC().AppendText(append(w.buf, '"'))
-	if err == nil {
-		w.endValue(append(buf, '"'))
+func newJSONTokens(body []byte) *jsonTokens {
+	r := &jsonTokens{json.NewDecoder(bytes.NewReader(body)), body}
+	r.UseNumber()
+	return r
+}
+
+func (r *jsonTokens) next(t *token) {
+	start := len(r.body) - len(bytes.TrimLeft(r.body[r.InputOffset():], jsonSpace+",:"))
+	x, err := r.Token()
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		failf("invalid JSON: it ends before its value does")
+	} else if err != nil {
+		failf("invalid JSON: %w", err)
 	}
-	return err
+	*t = token{kind: kindNil, length: -1, start: start, end: int(r.InputOffset())}
+	switch x := x.(type) {
+	case bool:
+		if t.kind = kindBool; x {
+			t.bits = 1
+		}
+	case json.Number:
+		t.kind, t.data = kindDecimal, []byte(x)
+	case string:
+		if t.kind, t.data = kindString, []byte(x); !isUnicode(r.body[t.start:t.end]) {
+			t.kind, t.data = kindOther, []byte(badText)
+		}
+	case json.Delim:
+		t.kind = delimiters[x]
+	}
 }
 
-func (w *jsonWriter) open(kind tokenKind, _ int) { w.buf = append(w.buf, brackets(kind)[0]) }
-func (w *jsonWriter) close(kind tokenKind)       { w.endValue(append(w.result(), brackets(kind)[1])) }
+var delimiters = [...]kind{'[': kindArray, '{': kindMap, ']': kindEnd, '}': kindEnd}
 
-func brackets(kind tokenKind) string {
-	if kind == tokenArray {
-		return "[]"
-	}
-	return "{}"
-}
+const (
+	jsonSpace = " \t\r\n"
+	badText   = "text that is not valid Unicode"
+)
 
-// decimal writes a json.Number.
-func (e *encoder) decimal(number string) error {
-	text, err := json.Marshal(json.Number(number))
-	if err != nil {
-		return err
+// isUnicode reports whether JSON is valid UTF-8 and escapes no half of a surrogate pair alone.
+// encoding/json would silently replace either.
+func isUnicode(text []byte) bool {
+	const high, low, halfMask = 0xd800, 0xdc00, 0xfc00
+	for rest, afterHigh := text, false; ; {
+		before, after, _ := bytes.Cut(rest, []byte(`\`))
+		var unit uint64
+		if len(after) >= len("u0000") && after[0] == 'u' {
+			unit, _ = strconv.ParseUint(string(after[1:5]), 16, 16)
+		}
+		if afterHigh != (unit&halfMask == low) || afterHigh && len(before) != len("d800") {
+			return false
+		}
+		if len(after) == 0 {
+			return utf8.Valid(text)
+		}
+		rest, afterHigh = after[1:], unit&halfMask == high
 	}
-	e.w.raw(text)
-	return e.spend(len(text), 1)
 }

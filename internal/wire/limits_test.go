@@ -3,12 +3,15 @@ package wire_test
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/mq/mq/internal/deepcopy"
 )
@@ -30,7 +33,7 @@ func TestCyclesAreRefused(t *testing.T) {
 	m["self"], s[0], p = m, s, &p
 	eachCodec(t, func(t *testing.T, c codec) {
 		for _, v := range []any{ring, m, s, p} {
-			assertRefused(t, c, v, "a cycle cannot be encoded")
+			assertRefused(t, c, v, "levels deep, or a cycle")
 		}
 		assertRefused(t, c, ring, "link.Next.Next.Next.Next.Next … .Next")
 		shared := chain(100)
@@ -66,23 +69,66 @@ func TestDepthLimit(t *testing.T) {
 }
 
 func TestSizeLimit(t *testing.T) {
-	huge := make([]byte, deepcopy.MaxSize+1)
-	var doubled any = huge[:1<<20]
+	var doubled any = make([]byte, 1<<20)
 	for range 60 {
 		doubled = []any{doubled, doubled}
 	}
 	eachCodec(t, func(t *testing.T, c codec) {
-		for _, v := range []any{huge, make([]struct{}, 1<<30)} {
+		for _, v := range []any{doubled, make([]struct{}, 1<<30)} {
 			_, err := c.marshal(v)
 			assert.ErrorIs(t, err, deepcopy.ErrTooLarge)
 		}
-		assert.ErrorIs(t, c.unmarshal(huge, new(any)), deepcopy.ErrTooLarge)
 	})
-	_, err := msgpackCodec.marshal(doubled)
-	assert.ErrorIs(t, err, deepcopy.ErrTooLarge)
-	_, err = recode[[]struct{ Pad [1 << 20]byte }](t, msgpackCodec, make([]struct{}, 1000))
-	assert.ErrorIs(t, err, deepcopy.ErrTooLarge, "a small input that would decode into a gigabyte")
-	assert.ErrorContains(t, err, "256 MiB once decoded")
+}
+
+func TestASmallBodyCannotDecodeIntoGigabytes(t *testing.T) {
+	type Padded struct {
+		N   int
+		Pad [1 << 26]byte
+	}
+	eachCodec(t, func(t *testing.T, c codec) {
+		data, err := c.marshal(slices.Repeat([]map[string]int{{"N": 1}}, 1000))
+		require.NoError(t, err)
+		for _, into := range []any{new([]Padded), new([]*Padded), new([]struct{ *Padded })} {
+			err := c.unmarshal(data, into)
+			assert.ErrorIs(t, err, deepcopy.ErrTooLarge, "%T", into)
+			assert.ErrorContains(t, err, "256 MiB once decoded")
+		}
+	})
+}
+
+func TestAnOversizeValueIsNotCopied(t *testing.T) {
+	huge := make([]byte, deepcopy.MaxSize+1)
+	values := []any{huge, Order{Blob: huge}, []any{string(huge)}, json.RawMessage(huge), msgpack.RawMessage(huge), make([]int64, 9<<20)}
+	eachCodec(t, func(t *testing.T, c codec) {
+		assert.Less(t, allocatedBy(func() {
+			for _, v := range values {
+				_, err := c.marshal(v)
+				assert.ErrorIs(t, err, deepcopy.ErrTooLarge, "%T", v)
+			}
+			assert.ErrorIs(t, c.unmarshal(huge, new(any)), deepcopy.ErrTooLarge)
+		}), uint64(1<<20))
+	})
+}
+
+func TestAMarshalersLevelsCount(t *testing.T) {
+	deepest := map[string]any{
+		"msgpack": msgpack.RawMessage(strings.Repeat("\x91", deepcopy.MaxDepth) + "\x01"),
+		"json":    json.RawMessage(strings.Repeat("[", deepcopy.MaxDepth) + strings.Repeat("]", deepcopy.MaxDepth)),
+	}
+	eachCodec(t, func(t *testing.T, c codec) {
+		assertRoundTrip(t, c, deepest[c.name])
+		_, err := c.marshal([]any{deepest[c.name]})
+		assert.ErrorIs(t, err, deepcopy.ErrTooLarge)
+	})
+}
+
+func allocatedBy(work func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	work()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
 }
 
 func TestClaimedLengthsAllocateNothing(t *testing.T) {
@@ -92,16 +138,14 @@ func TestClaimedLengthsAllocateNothing(t *testing.T) {
 	for _, code := range []byte{0xc6, 0xc9, 0xdb, 0xdd, 0xdf} {
 		inputs = append(inputs, []byte{code, 0xff, 0xff, 0xff, 0xff})
 	}
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	for _, data := range inputs {
-		assert.ErrorContains(t, msgpackCodec.unmarshal(data, new(any)), "ends before its value")
-		for _, into := range []any{new([]byte), new(string), new([][]int), new(map[int]int), new(Order)} {
-			assert.Error(t, msgpackCodec.unmarshal(data, into))
+	assert.Less(t, allocatedBy(func() {
+		for _, data := range inputs {
+			assert.ErrorContains(t, msgpackCodec.unmarshal(data, new(any)), "ends before its value")
+			for _, into := range []any{new([]byte), new(string), new([][]int), new(map[int]int), new(Order)} {
+				assert.Error(t, msgpackCodec.unmarshal(data, into))
+			}
 		}
-	}
-	runtime.ReadMemStats(&after)
-	assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(2<<20))
+	}), uint64(2<<20))
 }
 
 func TestTruncatedDataIsRefused(t *testing.T) {

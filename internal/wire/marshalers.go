@@ -3,158 +3,129 @@ package wire
 import (
 	"bytes"
 	"encoding"
-	"errors"
+	"encoding/json"
 	"reflect"
-	"runtime"
 	"slices"
-	"strings"
-	"unicode/utf8"
 )
 
-// A style is a way in which a type writes or reads itself. It is one bit, so styles form sets.
-type style uint8
-
-const (
-	viaNative style = 1 << iota // the format's own interfaces, such as json.Marshaler
-	viaText
-	viaBinary
-)
-
-// A hook is a marshaling method that a type may have.
-type hook struct {
-	style style
+// A method is a marshaler or an unmarshaler that a type may have.
+type method struct {
+	role  string
 	iface reflect.Type
-	// find names the method in a constant: any other lookup by name makes the linker keep every
-	// exported method of the program.
-	find func(reflect.Type) (reflect.Method, bool)
+	kind  kind // kindString for text, kindBytes for binary, and allKinds for the format's own
+	call  func(receiver any, in []byte) (out []byte, err error)
 }
 
-func hookOf[I any](s style, find func(reflect.Type) (reflect.Method, bool)) hook {
-	return hook{s, reflect.TypeFor[I](), find}
+func marshaler[I any](k kind, call func(I) ([]byte, error)) method {
+	return method{"marshaler", reflect.TypeFor[I](), k, func(receiver any, _ []byte) ([]byte, error) {
+		return call(receiver.(I))
+	}}
+}
+
+// An unmarshaler gets a copy of its input, since some keep it.
+func unmarshaler[I any](k kind, call func(I, []byte) error) method {
+	return method{"unmarshaler", reflect.TypeFor[I](), k, func(receiver any, in []byte) ([]byte, error) {
+		return nil, call(receiver.(I), bytes.Clone(in))
+	}}
 }
 
 var (
-	marshalText = hookOf[encoding.TextMarshaler](viaText,
-		func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("MarshalText") })
-	unmarshalText = hookOf[encoding.TextUnmarshaler](viaText,
-		func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("UnmarshalText") })
-	marshalBinary = hookOf[encoding.BinaryMarshaler](viaBinary,
-		func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("MarshalBinary") })
-	unmarshalBinary = hookOf[encoding.BinaryUnmarshaler](viaBinary,
-		func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("UnmarshalBinary") })
+	marshalText     = marshaler(kindString, encoding.TextMarshaler.MarshalText)
+	unmarshalText   = unmarshaler(kindString, encoding.TextUnmarshaler.UnmarshalText)
+	marshalBinary   = marshaler(kindBytes, encoding.BinaryMarshaler.MarshalBinary)
+	unmarshalBinary = unmarshaler(kindBytes, encoding.BinaryUnmarshaler.UnmarshalBinary)
+
+	// A json.Number has no methods, but encoding/json treats it as if it had.
+	numberMethods = methods{
+		marshalers:   []method{marshaler(allKinds, json.Marshal)},
+		unmarshalers: []method{unmarshaler(allKinds, func(v any, in []byte) error { return json.Unmarshal(in, v) })},
+	}
 )
 
-// stylesOf returns the style that writes t and those that read it. Text goes before binary,
-// because other languages can read it, unless only the binary form can be read back.
-func (f *format) stylesOf(t reflect.Type) (marshal, unmarshal style) {
-	marshal, unmarshal = covering(f.marshalers, t), covering(f.unmarshalers, t)
+// methods are those with which a type writes and reads itself, strongest first.
+type methods struct {
+	marshalers, unmarshalers []method
+	inherits                 bool     // it has others, which know of an embedded field alone
+	inherited                []method // the unmarshalers among those
+}
+
+func (f *format) methodsOf(t reflect.Type) (m methods) {
 	switch {
-	case marshal&viaNative != 0:
-		marshal = viaNative
-	case marshal&unmarshal == viaBinary:
-		marshal = viaBinary
-	case marshal&viaText != 0:
-		marshal = viaText
+	case t == timeType:
+		return m
+	case t == reflect.TypeFor[json.Number]() && f.json:
+		return numberMethods
 	}
-	return marshal, unmarshal
+	m.marshalers, m.unmarshalers = heldBy(t, f.marshalers), heldBy(t, f.unmarshalers)
+	if t.Kind() == reflect.Struct && len(m.marshalers)+len(m.unmarshalers) > 0 {
+		m = f.withoutInherited(t, m)
+	}
+	// Text goes before binary, because other languages can read it, unless only binary can be read back.
+	if m.reads(kindString) == nil && m.reads(kindBytes) != nil && m.writes(kindBytes) != nil {
+		m.marshalers = slices.DeleteFunc(m.marshalers, func(w method) bool { return w.kind == kindString })
+	}
+	return m
 }
 
-func covering(hooks []hook, t reflect.Type) (styles style) {
-	for _, h := range hooks {
-		if h.covers(t) {
-			styles |= h.style
+func heldBy(t reflect.Type, all []method) (held []method) {
+	for _, m := range all {
+		if reflect.PointerTo(t).Implements(m.iface) {
+			held = append(held, m)
 		}
 	}
-	return styles
+	return held
 }
 
-func (f *format) declaresHook(t reflect.Type) bool {
-	return slices.ContainsFunc(slices.Concat(f.marshalers, f.unmarshalers), func(h hook) bool {
-		return h.heldBy(t) && !h.promotedTo(t)
-	})
-}
+// writes returns the marshaler of the given kind, or nil.
+func (m *methods) writes(k kind) *method { return ofKind(m.marshalers, k) }
 
-func (h hook) heldBy(t reflect.Type) bool { return reflect.PointerTo(t).Implements(h.iface) }
+// reads returns the unmarshaler of the given kind, or nil.
+func (m *methods) reads(k kind) *method { return ofKind(m.unmarshalers, k) }
 
-// covers reports whether t has the method, and the method sees all of t. One that is promoted from
-// an embedded field knows nothing of that field's siblings.
-func (h hook) covers(t reflect.Type) bool {
-	if !h.heldBy(t) {
-		return false
-	}
-	return !h.promotedTo(t) || t.NumField() == 1 && h.covers(pointee(t.Field(0).Type))
-}
-
-// promotedTo reports whether t has the method only through an embedded field. Package reflect does
-// not tell, so the answer comes from where the method's code is: the compiler generates it for a
-// promoted method, and may inline the embedded type's method into it.
-func (h hook) promotedTo(t reflect.Type) bool {
-	if t.Kind() != reflect.Struct || !h.embeddedIn(t) {
-		return false
-	}
-	if t.Name() == "" {
-		return true
-	}
-	method, ok := h.find(t)
-	if !ok {
-		method, _ = h.find(reflect.PointerTo(t))
-	}
-	pc := method.Func.Pointer()
-	code := runtime.FuncForPC(pc)
-	file, _ := code.FileLine(pc)
-	receiver, _, _ := strings.Cut(t.Name(), "[")
-	name := strings.NewReplacer("(*", "", ")", "", "[...]", "").Replace(code.Name())
-	return file == "<autogenerated>" || !strings.HasSuffix(name, "."+receiver+"."+method.Name)
-}
-
-func (h hook) embeddedIn(t reflect.Type) bool {
-	for f := range t.Fields() {
-		if f.Anonymous && (f.Type.Implements(h.iface) || h.heldBy(f.Type)) {
-			return true
+func ofKind(methods []method, k kind) *method {
+	for i := range methods {
+		if methods[i].kind == k {
+			return &methods[i]
 		}
 	}
-	return false
+	return nil
 }
 
-// addressable returns v, or a copy of it that has an address.
-func addressable(v reflect.Value) reflect.Value {
-	if v.CanAddr() {
-		return v
+// bestFor returns the unmarshaler that suits a token of kind k best, or nil if none can read it.
+func bestFor(unmarshalers []method, k kind) *method {
+	if len(unmarshalers) == 0 || unmarshalers[0].kind != allKinds && k&textKinds == 0 {
+		return nil
 	}
-	copied := reflect.New(v.Type()).Elem()
-	copied.Set(v)
-	return copied
+	if m := ofKind(unmarshalers, k); m != nil && unmarshalers[0].kind != allKinds {
+		return m
+	}
+	return &unmarshalers[0]
 }
 
-// callMarshaler returns what v's marshaler of the given style makes of it.
-func (f *format) callMarshaler(v reflect.Value, s style) (data []byte, err error) {
-	pointer := addressable(v).Addr().Interface()
-	err = guarded(v.Type(), "marshaler", func() (err error) {
-		switch s {
-		case viaNative:
-			data, err = f.marshalNative(pointer)
-		case viaBinary:
-			data, err = pointer.(encoding.BinaryMarshaler).MarshalBinary()
-		default:
-			if data, err = pointer.(encoding.TextMarshaler).MarshalText(); err == nil && !utf8.Valid(data) {
-				err = errors.New("its text is not valid UTF-8")
-			}
-		}
+// apply calls the method on v.
+func (m *method) apply(v reflect.Value, in []byte) (out []byte) {
+	callMethod(v.Type(), m.role, func() (err error) {
+		out, err = m.call(receiver(v), in)
 		return err
 	})
-	return data, err
+	return out
 }
 
-// callUnmarshaler gives v's unmarshaler of the given style a copy of data, since some keep it.
-func (f *format) callUnmarshaler(v reflect.Value, s style, data []byte) error {
-	pointer, data := v.Addr().Interface(), bytes.Clone(data)
-	return guarded(v.Type(), "unmarshaler", func() error {
-		switch s {
-		case viaNative:
-			return f.unmarshalNative(data, pointer)
-		case viaBinary:
-			return pointer.(encoding.BinaryUnmarshaler).UnmarshalBinary(data)
-		}
-		return pointer.(encoding.TextUnmarshaler).UnmarshalText(data)
-	})
+// receiver returns v in the form that has all its methods.
+func receiver(v reflect.Value) any {
+	if v.Kind() != reflect.Pointer && v.Kind() != reflect.Interface {
+		v = addressable(v).Addr()
+	}
+	return v.Interface()
+}
+
+// isMistakable reports whether a peer would take the text of a t for another value. The msgpack
+// library gives whatever it reads to UnmarshalBinary, and any 16 characters make an IPv6 address.
+// A number never counts, since other languages could not read it in any other form.
+func (t *typeInfo) isMistakable(text []byte) bool {
+	read := t.reads(kindBytes)
+	return read != nil && t.writes(kindBytes) != nil && len(bytes.Trim(text, "-.0123456789")) > 0 && guard(func() error {
+		_, err := read.call(reflect.New(t.typ).Interface(), text)
+		return err
+	}) == nil
 }

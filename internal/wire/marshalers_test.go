@@ -1,6 +1,8 @@
 package wire_test
 
 import (
+	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/netip"
@@ -18,8 +20,7 @@ type Tagged[T any] struct {
 	Tag T
 }
 
-// Leaf has a marshaler so small that it is inlined into the methods promoted from it. Its
-// unmarshaler keeps the bytes that it is given.
+// Leaf has an unmarshaler that keeps the bytes that it is given.
 type Leaf []byte
 
 func (l Leaf) MarshalText() ([]byte, error)     { return l, nil }
@@ -63,6 +64,81 @@ func TestDeclaredMarshalersAreUsed(t *testing.T) {
 	})
 }
 
+// Seconds and Lenient declare one method each, which mostly does what time.Time's does.
+type (
+	Seconds struct{ time.Time }
+	Lenient struct{ time.Time }
+)
+
+func (s Seconds) MarshalJSON() ([]byte, error) { return json.Marshal(s.Format(time.RFC3339)) }
+
+func (l *Lenient) UnmarshalJSON(data []byte) error {
+	if string(data) == `"noon"` {
+		l.Time = noon
+		return nil
+	}
+	return l.Time.UnmarshalJSON(data)
+}
+
+// Defaults reads itself. Derived declares an unmarshaler of its own, and Inheriting does not.
+type (
+	Defaults struct{ Limit int }
+	Derived  struct {
+		Defaults
+		Extra int
+	}
+	Inheriting Derived
+)
+
+func (d *Defaults) UnmarshalJSON([]byte) error { d.Limit = 10; return nil }
+
+func (d *Derived) UnmarshalJSON(data []byte) error {
+	var own struct{ Extra int }
+	err := json.Unmarshal(data, &own)
+	*d = Derived{Defaults{10}, own.Extra}
+	return err
+}
+
+// Salted is written differently each time.
+type Salted string
+
+func (s Salted) MarshalText() ([]byte, error) { return []byte(rand.Text() + ":" + string(s)), nil }
+
+func (s *Salted) UnmarshalText(text []byte) error {
+	_, plain, _ := strings.Cut(string(text), ":")
+	*s = Salted(plain)
+	return nil
+}
+
+// Memo declares marshalers that cannot be told from inherited ones.
+type Memo struct {
+	Leaf
+	Cache map[string]int
+}
+
+func (m Memo) MarshalText() ([]byte, error)     { return m.Leaf.MarshalText() }
+func (m *Memo) UnmarshalText(text []byte) error { return m.Leaf.UnmarshalText(text) }
+
+func TestDeclaredAndInheritedMethodsAreToldApart(t *testing.T) {
+	assert.Equal(t, "2024-02-29T12:00:00Z", mustRecode[any](t, jsonCodec, Seconds{noon}))
+	assert.Equal(t, Lenient{noon}, mustRecode[Lenient](t, jsonCodec, "noon"))
+	assert.Equal(t, Derived{Defaults{10}, 0}, mustRecode[Derived](t, jsonCodec, struct{}{}))
+	assertRoundTrip(t, jsonCodec, Inheriting{Defaults{1}, 2})
+	type Ring struct {
+		*Ring
+		time.Time
+	}
+	eachCodec(t, func(t *testing.T, c codec) {
+		assertRoundTrip(t, c, Ring{Time: noon})
+		assertRoundTrip(t, c, struct {
+			Salted
+			N int
+		}{"a", 1})
+		assertRoundTrip(t, c, Memo{Leaf("a"), map[string]int{"k": 1}})
+		assert.Equal(t, Memo{Leaf: Leaf("a")}, mustRecode[Memo](t, c, "a"), "what its own marshaler wrote")
+	})
+}
+
 type secret string
 
 func (secret) MarshalText() ([]byte, error) { return []byte("hidden"), nil }
@@ -101,6 +177,7 @@ func TestFaultyMarshalersGiveErrors(t *testing.T) {
 		assertRefused(t, c, Holder{"panic"}, "Holder.F: the marshaler of wire_test.faulty panicked: boom")
 		assertRefused(t, c, Holder{""}, "Holder.F: the marshaler of wire_test.faulty wrote a bad value")
 		assertRefused(t, c, Holder{"1,2"}, "wrote a bad value")
+		assertRefused(t, c, Holder{"\"\xff\""}, "wrote a bad value")
 		assertRefused(t, c, Leaf("\xff"), "not valid UTF-8")
 		assertRefused(t, c, struct {
 			U unsure `json:",omitzero"`

@@ -1,141 +1,172 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/binary"
+	"errors"
 	"math"
-	"math/bits"
 	"reflect"
 	"time"
-	"unicode/utf8"
 
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
+// The library calls a type's own methods, so that registered extensions work. It does so on an
+// encoder or decoder that is not ours, so no setting outlives the call.
 var msgpackFormat = &format{
 	tags: []string{"msgpack", "json"},
-	marshalers: []hook{
-		hookOf[msgpack.CustomEncoder](viaNative,
-			func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("EncodeMsgpack") }),
-		hookOf[msgpack.Marshaler](viaNative,
-			func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("MarshalMsgpack") }),
+	marshalers: []method{
+		marshaler(allKinds, func(v msgpack.CustomEncoder) ([]byte, error) { return msgpack.Marshal(v) }),
+		marshaler(allKinds, func(v msgpack.Marshaler) ([]byte, error) { return msgpack.Marshal(v) }),
 		marshalText, marshalBinary,
 	},
-	unmarshalers: []hook{
-		hookOf[msgpack.CustomDecoder](viaNative,
-			func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("DecodeMsgpack") }),
-		hookOf[msgpack.Unmarshaler](viaNative,
-			func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("UnmarshalMsgpack") }),
+	unmarshalers: []method{
+		unmarshaler(allKinds, func(v msgpack.CustomDecoder, in []byte) error { return msgpack.Unmarshal(in, v) }),
+		unmarshaler(allKinds, func(v msgpack.Unmarshaler, in []byte) error { return msgpack.Unmarshal(in, v) }),
 		unmarshalText, unmarshalBinary,
 	},
-	// The library calls these methods, on an encoder or decoder that is not ours, so that registered
-	// extensions work and no setting outlives the call.
-	marshalNative:   msgpack.Marshal,
-	unmarshalNative: msgpack.Unmarshal,
-	newWriter:       func() writer { return &msgpackWriter{} },
-	newReader:       func() reader { return &msgpackReader{} },
+	marshal: msgpack.Marshal,
 }
 
-// timestampExtension is the extension type -1.
-const timestampExtension = 0xff
-
-// A msgpackWriter gives each number and length its shortest form.
-type msgpackWriter struct{ buffer }
-
-func (w *msgpackWriter) code(c byte)           { w.buf = append(w.buf, c) }
-func (w *msgpackWriter) null()                 { w.code(msgpcode.Nil) }
-func (w *msgpackWriter) key(name string) error { return w.string(name) }
-func (w *msgpackWriter) raw(data []byte)       { w.buf = append(w.buf, data...) }
-func (w *msgpackWriter) close(tokenKind)       {}
-func (w *msgpackWriter) result() []byte        { return w.buf }
-
-// sized writes a code and the low bytes of n. The codes for 1, 2, 4 and 8 bytes follow each other.
-func (w *msgpackWriter) sized(first byte, width int, n uint64) {
-	w.code(first + byte(width))
-	end := len(w.buf) + 1<<width
-	w.buf = binary.BigEndian.AppendUint64(w.buf, n<<(64-8<<width))[:end]
-}
-
-// widthOf returns the least width for which 1<<width bytes hold n.
-func widthOf(n uint64) int { return bits.Len(uint(bits.Len64(n|1)-1) / 8) }
-
-func (w *msgpackWriter) bool(b bool) {
-	if b {
-		w.code(msgpcode.True)
-	} else {
-		w.code(msgpcode.False)
+// MarshalMsgpack encodes v. It refuses a value that would not survive, such as a set unexported
+// field, a channel or a cycle. A field is named by its msgpack tag, else its json tag, else its name.
+func MarshalMsgpack(v any) ([]byte, error) {
+	e := newEncoder()
+	defer e.release()
+	if _, err := e.encode(msgpackFormat, writeMsgpack, reflect.ValueOf(v), nil); err != nil {
+		return nil, err
 	}
+	return bytes.Clone(e.out.Bytes()), nil
 }
 
-func (w *msgpackWriter) uint(n uint64) {
-	if n <= math.MaxInt8 {
-		w.code(byte(n))
-	} else {
-		w.sized(msgpcode.Uint8, widthOf(n), n)
+// UnmarshalMsgpack replaces what into points to with the value in data, which may be untrusted.
+// The result shares no memory with data. Inside an interface, an integer is an int64 (a uint64 only
+// above math.MaxInt64) and a float is a float64. Times are in UTC.
+func UnmarshalMsgpack(data []byte, into any) error {
+	v, t, err := msgpackFormat.target(into)
+	if err != nil {
+		return err
 	}
+	return msgpackFormat.decode(data, v, t)
 }
 
-func (w *msgpackWriter) int(n int64) {
-	switch {
-	case n >= 0:
-		w.uint(uint64(n))
-	case n >= -32:
-		w.code(byte(n))
+// msgpackTokens takes the tokens of a body from the library's decoder, and checks the lengths that they claim.
+type msgpackTokens struct {
+	*msgpack.Decoder
+	input bytes.Reader
+	body  []byte
+	// owed counts the values that arrays and maps have announced and that are still to come. Each
+	// takes at least a byte, so all of them together cannot claim more than the body holds.
+	owed int
+}
+
+var errTruncated = errors.New("the msgpack data ends before its value does")
+
+// whole returns what the library has read. Given the right code, it can only run out of input.
+func whole[T any](v T, err error) T {
+	if err != nil {
+		must(errTruncated)
+	}
+	return v
+}
+
+func (r *msgpackTokens) reset(body []byte) {
+	if r.input.Reset(body); r.Decoder == nil {
+		r.Decoder = msgpack.NewDecoder(&r.input)
+	}
+	r.body, r.owed = body, 1
+}
+
+func (r *msgpackTokens) offset() int { return len(r.body) - r.input.Len() }
+
+func (r *msgpackTokens) next(t *token) {
+	if t.start = r.offset(); t.start == len(r.body) {
+		must(errTruncated)
+	}
+	r.owed--
+	switch code := r.body[t.start]; {
+	case msgpcode.IsString(code):
+		t.kind, t.data = kindString, r.payload(whole(r.DecodeBytesLen()))
+	case msgpcode.IsFixedNum(code), msgpcode.Uint8 <= code && code <= msgpcode.Int64:
+		if t.kind, t.bits = kindInt, whole(r.DecodeUint64()); code == msgpcode.Uint64 && t.bits > math.MaxInt64 {
+			t.kind = kindUint
+		}
+	case code == msgpcode.Float, code == msgpcode.Double:
+		t.kind, t.bits = kindFloat, math.Float64bits(whole(r.DecodeFloat64()))
+	case msgpcode.IsFixedMap(code), code == msgpcode.Map16, code == msgpcode.Map32:
+		t.kind, t.length = kindMap, r.announce(whole(r.DecodeMapLen()), 2)
+	case msgpcode.IsFixedArray(code), code == msgpcode.Array16, code == msgpcode.Array32:
+		t.kind, t.length = kindArray, r.announce(whole(r.DecodeArrayLen()), 1)
+	case code == msgpcode.Nil:
+		t.kind = whole(kindNil, r.DecodeNil())
+	case code == msgpcode.False, code == msgpcode.True:
+		if t.kind, t.bits = kindBool, 0; whole(r.DecodeBool()) {
+			t.bits = 1
+		}
+	case msgpcode.IsBin(code):
+		t.kind, t.data = kindBytes, r.payload(whole(r.DecodeBytesLen()))
+	case msgpcode.IsExt(code):
+		r.extension(t)
 	default:
-		w.sized(msgpcode.Int8, widthOf(uint64(^n)<<1), uint64(n))
+		failf("byte %d, %#x, begins no msgpack value", t.start, code)
 	}
+	t.end = r.offset()
 }
 
-func (w *msgpackWriter) float(f float64, bits int) error {
-	if bits == 32 {
-		w.buf = binary.BigEndian.AppendUint32(append(w.buf, msgpcode.Float), math.Float32bits(float32(f)))
-	} else {
-		w.buf = binary.BigEndian.AppendUint64(append(w.buf, msgpcode.Double), math.Float64bits(f))
+// pass moves past an encoded key, if that comes next.
+func (r *msgpackTokens) pass(key []byte) bool {
+	rest, ok := bytes.CutPrefix(r.body[r.offset():], key)
+	if ok {
+		r.input.Reset(rest)
+		r.owed--
 	}
-	return nil
+	return ok
 }
 
-// string writes what is not UTF-8 as bytes, since other languages refuse it as a string.
-func (w *msgpackWriter) string(s string) error {
-	switch n := uint64(len(s)); {
-	case !utf8.ValidString(s):
-		w.sized(msgpcode.Bin8, widthOf(n), n)
-	case n <= uint64(msgpcode.FixedStrMask):
-		w.code(msgpcode.FixedStrLow | byte(n))
+func (r *msgpackTokens) announce(members, valuesEach int) int {
+	if members < 0 || members > (r.input.Len()-r.owed)/valuesEach {
+		must(errTruncated)
+	}
+	r.owed += members * valuesEach
+	return members
+}
+
+// payload takes the next n bytes without copying them.
+func (r *msgpackTokens) payload(n int) []byte {
+	rest := r.body[r.offset():]
+	if n < 0 || n > len(rest) {
+		must(errTruncated)
+	}
+	r.input.Reset(rest[n:])
+	return rest[:n]
+}
+
+func (r *msgpackTokens) extension(t *token) {
+	const timestamp = -1
+	id, n, err := r.DecodeExtHeader()
+	switch payload := r.payload(whole(n, err)); {
+	case id != timestamp:
+		t.kind, t.data = kindOther, []byte("a msgpack extension")
+	case !isTimestamp(payload):
+		t.kind, t.data = kindOther, []byte("a malformed timestamp")
 	default:
-		w.sized(msgpcode.Str8, widthOf(n), n)
-	}
-	w.buf = append(w.buf, s...)
-	return nil
-}
-
-func (w *msgpackWriter) bytes(b []byte) {
-	w.sized(msgpcode.Bin8, widthOf(uint64(len(b))), uint64(len(b)))
-	w.raw(b)
-}
-
-func (w *msgpackWriter) open(kind tokenKind, n int) {
-	fixed, wide := msgpcode.FixedArrayLow, msgpcode.Array16
-	if kind == tokenMap {
-		fixed, wide = msgpcode.FixedMapLow, msgpcode.Map16
-	}
-	if n <= int(msgpcode.FixedMapMask) {
-		w.code(fixed | byte(n))
-	} else { // no code has a length of one byte
-		w.sized(wide-1, max(widthOf(uint64(n)), 1), uint64(n))
+		r.input.Reset(r.body[t.start:])
+		t.kind, t.time = kindTime, whole(r.DecodeTime()).UTC()
 	}
 }
 
-func (w *msgpackWriter) time(t time.Time) error {
-	seconds, nanos := uint64(t.Unix()), uint64(t.Nanosecond())
-	switch {
-	case seconds < 1<<32 && nanos == 0:
-		w.buf = binary.BigEndian.AppendUint32(append(w.buf, msgpcode.FixExt4, timestampExtension), uint32(seconds))
-	case seconds < 1<<34:
-		w.buf = binary.BigEndian.AppendUint64(append(w.buf, msgpcode.FixExt8, timestampExtension), nanos<<34|seconds)
-	default:
-		w.buf = binary.BigEndian.AppendUint32(append(w.buf, msgpcode.Ext8, 12, timestampExtension), uint32(nanos))
-		w.buf = binary.BigEndian.AppendUint64(w.buf, seconds)
+// isTimestamp reports whether each part of the payload is in range. The library would let one that
+// is not spill over into another instant.
+func isTimestamp(payload []byte) bool {
+	switch len(payload) {
+	case 4:
+		return true
+	case 8:
+		return binary.BigEndian.Uint64(payload)>>34 < 1e9
+	case 12:
+		lastSecond := math.MaxInt64 + time.Time{}.Unix()
+		return binary.BigEndian.Uint32(payload) < 1e9 && int64(binary.BigEndian.Uint64(payload[4:])) <= lastSecond
 	}
-	return nil
+	return false
 }

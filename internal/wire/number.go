@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"fmt"
 	"math"
 	"reflect"
 	"slices"
@@ -10,148 +9,123 @@ import (
 )
 
 // setNumber stores the number t in v, unless that would change it.
-func (t *token) setNumber(v reflect.Value, p *plan) error {
-	if p.shape == shapeFloat {
-		f, ok := t.float(p.size * 8)
-		if !ok {
-			return t.misfit(p.typ)
-		}
-		v.SetFloat(f)
-		return nil
+func (t *token) setNumber(v reflect.Value, to *typeInfo) {
+	if to.kind == kindFloat {
+		v.SetFloat(t.float(to.typ))
+		return
 	}
-	switch kind, bits := t.integer(); {
-	case p.shape == shapeInt && kind == tokenInt && !v.OverflowInt(int64(bits)):
+	switch k, bits := t.integer(); {
+	case to.kind == kindInt && k == kindInt && !v.OverflowInt(int64(bits)):
 		v.SetInt(int64(bits))
-	case p.shape == shapeUint && (kind == tokenUint || kind == tokenInt && int64(bits) >= 0) && !v.OverflowUint(bits):
+	case to.kind == kindUint && (k == kindUint || k == kindInt && int64(bits) >= 0) && !v.OverflowUint(bits):
 		v.SetUint(bits)
 	default:
-		return t.misfit(p.typ)
+		failf("%.40s does not fit in %s", t.text(), to.typ)
 	}
-	return nil
 }
 
 // number returns t as an int64, a uint64 or a float64.
-func (t *token) number() (any, error) {
-	if t.kind == tokenFloat || t.kind == tokenDecimal && !isIntegerLiteral(t.data) {
-		if f, ok := t.float(64); ok {
-			return f, nil
+func (t *token) number() any {
+	if t.kind != kindFloat && (t.kind != kindDecimal || isIntegerLiteral(t.data)) {
+		switch k, bits := t.integer(); k {
+		case kindInt:
+			return int64(bits)
+		case kindUint:
+			return bits
 		}
-		return nil, t.misfit(reflect.TypeFor[float64]())
 	}
-	switch kind, bits := t.integer(); kind {
-	case tokenInt:
-		return int64(bits), nil
-	case tokenUint:
-		return bits, nil
-	}
-	return nil, t.misfit(reflect.TypeFor[int64]())
+	return t.float(reflect.TypeFor[float64]())
 }
 
-func (t *token) misfit(into reflect.Type) error {
-	return fmt.Errorf("%.40s does not fit in %s", t.numberText(), into)
-}
-
-func (t *token) numberText() string {
+func (t *token) text() string {
 	switch t.kind {
-	case tokenInt:
+	case kindInt:
 		return strconv.FormatInt(int64(t.bits), 10)
-	case tokenUint:
+	case kindUint:
 		return strconv.FormatUint(t.bits, 10)
-	case tokenFloat:
+	case kindFloat:
 		return strconv.FormatFloat(math.Float64frombits(t.bits), 'g', -1, 64)
 	}
 	return string(t.data)
 }
 
-// integer returns t as a tokenInt or tokenUint, or no kind if it is not exactly one of them.
-func (t *token) integer() (tokenKind, uint64) {
+// integer returns t as a kindInt or kindUint, or no kind if it is not exactly one of them.
+func (t *token) integer() (kind, uint64) {
 	switch t.kind {
-	case tokenFloat:
+	case kindFloat:
 		return floatToInteger(math.Float64frombits(t.bits))
-	case tokenDecimal:
-		return decimalToInteger(t.data)
+	case kindDecimal:
+		text := string(t.data)
+		if n, err := strconv.ParseInt(text, 10, 64); err == nil {
+			return kindInt, uint64(n)
+		}
+		if n, err := strconv.ParseUint(text, 10, 64); err == nil {
+			return kindUint, n
+		}
+		if f, err := strconv.ParseFloat(text, 64); err == nil && prints(f, 'f', 0, 64, text) {
+			return floatToInteger(f)
+		}
+		return 0, 0
 	}
 	return t.kind, t.bits
 }
 
-func floatToInteger(f float64) (tokenKind, uint64) {
+func floatToInteger(f float64) (kind, uint64) {
 	switch {
 	case f != math.Trunc(f) || f < -(1<<63) || f >= 1<<64:
 		return 0, 0
 	case f >= 1<<63:
-		return tokenUint, uint64(f)
+		return kindUint, uint64(f)
 	}
-	return tokenInt, uint64(int64(f))
+	return kindInt, uint64(int64(f))
 }
 
-func decimalToInteger(text []byte) (tokenKind, uint64) {
-	if isIntegerLiteral(text) {
-		if n, err := strconv.ParseInt(string(text), 10, 64); err == nil {
-			return tokenInt, uint64(n)
+// float returns t as a float of the given type. It refuses an integer that would be rounded, and a
+// float64 whose float32 neither equals it nor prints the same, as that of 0.1 does. A fraction in
+// JSON becomes the nearest float, unless that is zero.
+func (t *token) float(to reflect.Type) (f float64) {
+	bits, fits := to.Bits(), false
+	round := func(f float64) float64 {
+		if bits == 32 {
+			return float64(float32(f))
 		}
-		if n, err := strconv.ParseUint(string(text), 10, 64); err == nil {
-			return tokenUint, n
-		}
-		return 0, 0
+		return f
 	}
-	f, err := strconv.ParseFloat(string(text), 64)
-	if err != nil || digits(string(text)) != digits(strconv.FormatFloat(f, 'f', 0, 64)) {
-		return 0, 0
-	}
-	return floatToInteger(f)
-}
-
-// float returns t as a float of the given size. It refuses an integer that would be rounded, and a
-// float64 whose float32 neither equals it nor reads the same in decimal, as that of 0.1 does.
-func (t *token) float(bits int) (float64, bool) {
-	var f float64
 	switch t.kind {
-	case tokenDecimal:
-		return decimalToFloat(t.data, bits)
-	case tokenFloat:
-		f = math.Float64frombits(t.bits)
-		if bits == 64 || float64(float32(f)) == f || math.IsNaN(f) {
-			return f, true
-		}
-		return decimalToFloat(strconv.AppendFloat(nil, f, 'e', -1, 64), bits)
-	case tokenInt:
-		f = float64(int64(t.bits))
+	case kindFloat:
+		wide := math.Float64frombits(t.bits)
+		f = round(wide)
+		fits = f == wide || math.IsNaN(f) || prints(f, 'e', -1, bits, t.text())
+	case kindDecimal:
+		var err error
+		text := string(t.data)
+		f, err = strconv.ParseFloat(text, bits)
+		fits = err == nil && (f != 0 && (math.Abs(f) < 1<<24 || !isIntegerLiteral(t.data)) ||
+			prints(f, 'e', -1, bits, text) || prints(f, 'e', -1, 64, text) || prints(f, 'f', 0, 64, text))
 	default:
-		f = float64(t.bits)
+		if f = round(float64(t.bits)); t.kind == kindInt {
+			f = round(float64(int64(t.bits)))
+		}
+		k, back := floatToInteger(f)
+		fits = k == t.kind && back == t.bits
 	}
-	if bits == 32 {
-		f = float64(float32(f))
+	if !fits {
+		failf("%.40s does not fit in %s", t.text(), to)
 	}
-	kind, back := floatToInteger(f)
-	return f, kind == t.kind && back == t.bits
-}
-
-func decimalToFloat(text []byte, bits int) (float64, bool) {
-	f, err := strconv.ParseFloat(string(text), bits)
-	// Any six digits survive a float32, and any fifteen a float64, unless the number is tiny.
-	short := len(text) <= 6 || bits == 64 && len(text) <= 15
-	switch {
-	case err != nil:
-		return 0, false
-	case short && math.Abs(f) > 1e-37, bits == 64 && f != 0 && !isIntegerLiteral(text):
-		return f, true
-	}
-	// The text must be how the float is printed: at its shortest, as a float64, or in full.
-	want := digits(string(text))
-	return f, want == digits(strconv.FormatFloat(f, 'e', -1, bits)) ||
-		want == digits(strconv.FormatFloat(f, 'e', -1, 64)) ||
-		f == math.Trunc(f) && want == digits(strconv.FormatFloat(f, 'f', 0, 64))
+	return f
 }
 
 func isIntegerLiteral(text []byte) bool {
 	return !slices.ContainsFunc(text, func(c byte) bool { return c == '.' || c == 'e' || c == 'E' })
 }
 
-// digits returns the significant digits of a decimal number. Two numbers that are close to each
-// other are equal if these are.
-func digits(number string) string {
-	if i := strings.IndexAny(number, "eE"); i >= 0 {
-		number = number[:i]
+// prints reports whether f, in the given format, has the significant digits of a number close to it.
+func prints(f float64, format byte, precision, bits int, number string) bool {
+	digits := func(number string) string {
+		if i := strings.IndexAny(number, "eE"); i >= 0 {
+			number = number[:i]
+		}
+		return strings.Trim(strings.Replace(number, ".", "", 1), "-0")
 	}
-	return strings.Trim(strings.Replace(number, ".", "", 1), "-0")
+	return digits(strconv.FormatFloat(f, format, precision, bits)) == digits(number)
 }

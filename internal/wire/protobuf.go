@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"errors"
 	"reflect"
 	"strings"
 )
@@ -20,9 +19,9 @@ func isBookkeeping(t reflect.Type, sf reflect.StructField) bool {
 }
 
 // expandProtobuf returns c, the field sf of t; or, if that is a oneof, a field for each member.
-func expandProtobuf(t reflect.Type, sf reflect.StructField, c *field) []*field {
+func expandProtobuf(s *structInfo, t reflect.Type, sf reflect.StructField, c *field) []*field {
 	if sf.Tag.Get("protobuf") != "" && c.omitEmpty && sf.Type == reflect.TypeFor[[]byte]() {
-		c.omitEmpty, c.omitZero = false, true // optional bytes that are empty are still present
+		c.omitEmpty, c.omitZero, c.irregular = false, true, true // optional bytes that are empty are still present
 	}
 	if sf.Tag.Get("protobuf_oneof") == "" || sf.Type.Kind() != reflect.Interface {
 		return []*field{c}
@@ -33,20 +32,23 @@ func expandProtobuf(t reflect.Type, sf reflect.StructField, c *field) []*field {
 			held, member := wrapper.Elem().Field(0), *c
 			_, name, _ := strings.Cut(held.Tag.Get("protobuf"), "name=")
 			member.name, _, _ = strings.Cut(name, ",")
-			member.goName, member.typ, member.oneof = c.goName+"."+held.Name, held.Type, wrapper
+			member.path, member.typ, member.oneof, member.irregular = c.path+"."+held.Name, held.Type, wrapper, true
 			members = append(members, &member)
 		}
 	}
 	if members == nil {
 		return []*field{c} // refused when set, like any interface with methods
 	}
+	// The bare libraries write the oneof under its own name, and that must not pass for an extra field.
+	c.aliases = []string{sf.Name}
+	s.readOnly = append(s.readOnly, c)
 	return members
 }
 
 // oneofWrappers returns a nil pointer of each type that a oneof of the message t can hold, or
 // nothing if its runtime does not list them where google.golang.org/protobuf does.
 func oneofWrappers(t reflect.Type) (wrappers []any) {
-	_ = guarded(t, "ProtoReflect method", func() error {
+	_ = guard(func() error {
 		message := reflect.New(t).MethodByName("ProtoReflect").Call(nil)[0].Elem()
 		info := message.MethodByName("ProtoMessageInfo").Call(nil)[0].Elem()
 		wrappers = info.FieldByName("OneofWrappers").Interface().([]any)
@@ -71,11 +73,12 @@ func (f *field) getMember(oneof reflect.Value) reflect.Value {
 	}
 }
 
-func (f *field) placeMember(oneof reflect.Value) (reflect.Value, error) {
+// newMember makes oneof hold f, and returns the place for its value.
+func (f *field) newMember(oneof reflect.Value) reflect.Value {
 	if !oneof.IsNil() {
-		return reflect.Value{}, errors.New("another member of the oneof is set too")
+		failf("another member of the oneof is set too")
 	}
 	wrapper := reflect.New(f.oneof.Elem())
 	oneof.Set(wrapper)
-	return wrapper.Elem().Field(0), nil
+	return wrapper.Elem().Field(0)
 }

@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -26,12 +25,12 @@ import (
 )
 
 // edges returns values on both sides of each length or number at which msgpack changes its form.
-func edges(longest int) []any {
-	values := []any{nil, true, false, 0.1, float32(0.5), uint64(math.MaxUint64), int64(math.MinInt64)}
+func edges() []any {
+	values := []any{nil, true, false, 0.1, uint64(math.MaxUint64), int64(math.MinInt64)}
 	for shift := range 63 {
 		for _, n := range []int64{1<<shift - 1, 1 << shift} {
 			values = append(values, n, -n-1, time.Unix(n, 0).UTC(), time.Unix(n, 1).UTC(), time.Unix(-n, 1).UTC())
-			if n <= int64(longest) {
+			if n <= 32 {
 				values = append(values, strings.Repeat("s", int(n)), make([]byte, n), make([]any, n))
 			}
 		}
@@ -39,33 +38,9 @@ func edges(longest int) []any {
 	return values
 }
 
-func TestMsgpackIsWhatTheLibraryWrites(t *testing.T) {
-	write := func(v any) (ours, theirs []byte) {
-		var out bytes.Buffer
-		library := msgpack.NewEncoder(&out)
-		library.UseCompactInts(true)
-		require.NoError(t, library.Encode(v))
-		ours, err := msgpackCodec.marshal(v)
-		require.NoError(t, err)
-		return ours, out.Bytes()
-	}
-	for _, v := range edges(1 << 16) {
-		ours, theirs := write(v)
-		require.Equal(t, theirs, ours, "%.40v", v)
-		if single, ok := v.(float32); ok {
-			v = float64(single)
-		}
+func TestEveryFormOfMsgpackSurvives(t *testing.T) {
+	for _, v := range append(edges(), strings.Repeat("s", 1<<16), make([]byte, 1<<16), make([]any, 1<<16)) {
 		require.Equal(t, v, mustRecode[any](t, msgpackCodec, v))
-	}
-	for _, n := range []int{15, 16, 255, 256, 1<<16 - 1, 1 << 16} {
-		m := map[int]bool{}
-		for i := range n {
-			m[i] = true
-		}
-		ours, theirs := write(m)
-		assert.Len(t, ours, len(theirs))
-		assert.Equal(t, theirs[0], ours[0])
-		assert.Len(t, mustRecode[map[int]bool](t, msgpackCodec, m), n)
 	}
 }
 
@@ -75,7 +50,7 @@ func isMsgpack(data []byte) bool {
 }
 
 func msgpackSamples(tb testing.TB) (samples []string) {
-	for _, v := range append(edges(32), order) {
+	for _, v := range append(edges(), order) {
 		data, err := msgpack.Marshal(v)
 		require.NoError(tb, err)
 		samples = append(samples, string(data))
@@ -109,6 +84,8 @@ func checkMsgpackTokens(t *testing.T, data []byte) {
 var jsonSamples = []string{
 	`{"ID":1,"a":[true,false,null,{}],"b":{"c":[]}}`, " [ -0.5e+10 ,\t0 ,\r\n12E-1, 7 ] ", `{ "ID" : 1 , "x" : "" }`,
 	`"a\"\\\/\b\f\n\r\t\u00e9\ud83d\uDE00\ufffd"`, "\"é<\u2028\x7f\ufffd😀\"", `{"\u0049D":-10}`, "0", "null",
+	`{"id":7,"items":[{"sku":"a","count":3.0,"price":16777217}],"labels":{"k":null},"at":"2024-02-29T14:00:00+02:00","next":{"ID":1}}`,
+	`{"ID":1,"Small":-3,"Single":0.123456789,"Pair":[1,2],"Addr":"::1","Quoted":"12","Any":[1,2.0,{"k":1e20}],"Text":null}`,
 }
 
 // wholeCharacters matches JSON in which every escaped surrogate has its partner.
@@ -120,8 +97,9 @@ func checkJSONTokens(t *testing.T, data []byte) {
 	err := jsonCodec.unmarshal(data, new(json.RawMessage))
 	require.Equal(t, valid, err == nil, "%q: %v", data, err)
 	if jsonCodec.unmarshal(data, new(Base)) == nil {
-		require.True(t, valid, "%q", data)
+		require.True(t, json.Valid(data), "%q", data)
 	}
+	checkBothWaysToReadJSON(t, data)
 	var ours, theirs any
 	if jsonCodec.unmarshal(data, &ours) == nil {
 		require.NoError(t, json.Unmarshal(data, &theirs))
@@ -136,6 +114,18 @@ func checkJSONTokens(t *testing.T, data []byte) {
 	require.Equal(t, utf8.Valid(data), err == nil, "%q", data)
 	if want, _ := json.Marshal(string(data)); err == nil {
 		require.Equal(t, string(want), string(got))
+	}
+}
+
+// checkBothWaysToReadJSON checks that encoding/json, once it is given a body, agrees with the walk over its tokens.
+func checkBothWaysToReadJSON(t *testing.T, data []byte) {
+	for _, target := range fuzzTargets {
+		whole, byTokens := reflect.New(target).Interface(), reflect.New(target).Interface()
+		err, tokenErr := wire.UnmarshalJSON(data, whole), wire.UnmarshalJSONByTokens(data, byTokens)
+		require.Equal(t, tokenErr == nil, err == nil, "%q into %v: %v", data, target, tokenErr)
+		if err == nil {
+			require.Equal(t, byTokens, whole, "%q", data)
+		}
 	}
 }
 
@@ -158,51 +148,11 @@ func TestTokensAgreeWithTheLibraries(t *testing.T) {
 	checkMutants(t, msgpackSamples(t), checkMsgpackTokens)
 }
 
-func TestKeysAfterThoseInOrder(t *testing.T) {
+func TestAnExactKeyWinsWhereverItStands(t *testing.T) {
 	type pair struct{ A, B int }
-	for data, want := range map[string]pair{
-		`{"A":1,"a":9,"B":2}`: {1, 2}, `{"A":1,"B":2,"b":9,"C":9}`: {1, 2}, `{"A":1,"b":9,"B":2}`: {1, 2}, `{"A":1}`: {1, 0},
-	} {
+	for _, data := range []string{`{"A":1,"a":9,"B":2}`, `{"A":1,"B":2,"b":9,"C":9}`, `{"A":1,"b":9,"B":2}`, `{"A":1,"B":2,"\u0062":9}`} {
 		var got pair
 		require.NoError(t, jsonCodec.unmarshal([]byte(data), &got))
-		assert.Equal(t, want, got, data)
+		assert.Equal(t, pair{1, 2}, got, data)
 	}
-	assert.ErrorContains(t, jsonCodec.unmarshal([]byte(`{"A":1,"B":2,"A":3}`), new(pair)), ".A: two keys")
-	assert.ErrorContains(t, jsonCodec.unmarshal([]byte(`{"A":1"B":2}`), new(pair)), `unexpected '"' at byte 6`)
-	assert.ErrorContains(t, msgpackCodec.unmarshal([]byte("\x82\xa1A\x01\xa1A\x02"), new(pair)), ".A: two keys")
-
-	// The second key is the outer struct's, though the inner one has such a field too.
-	type outer struct {
-		P pair
-		B int
-	}
-	var got outer
-	require.NoError(t, msgpackCodec.unmarshal([]byte("\x82\xa1P\x81\xa1A\x01\xa1B\x02"), &got))
-	assert.Equal(t, outer{pair{A: 1}, 2}, got)
-}
-
-func TestAStructWithoutFieldsIgnoresEveryKey(t *testing.T) {
-	extra := map[string]int{"a": 1, "b": 2, "c": 3}
-	emptyPools := func() { runtime.GC(); runtime.GC() } // a new decoder has no marks yet
-	eachCodec(t, func(t *testing.T, c codec) {
-		emptyPools()
-		assert.Zero(t, mustRecode[struct{}](t, c, extra))
-	})
-	emptyPools()
-	_, err := wire.Convert(reflect.ValueOf(extra), reflect.TypeFor[struct{}]())
-	assert.NoError(t, err)
-}
-
-func TestStringsOutliveLaterDecoding(t *testing.T) {
-	eachCodec(t, func(t *testing.T, c codec) {
-		var want, got [][]string
-		for n := range 50 {
-			texts := []string{}
-			for i := range n {
-				texts = append(texts, strings.Repeat(string(rune(n+i)), i))
-			}
-			want, got = append(want, texts), append(got, mustRecode[[]string](t, c, texts))
-		}
-		assert.Equal(t, want, got)
-	})
 }

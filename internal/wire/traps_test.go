@@ -34,6 +34,8 @@ func TestTimesComeBackInUTC(t *testing.T) {
 			assert.Equal(t, noon, got)
 			assert.Same(t, time.UTC, got.Location())
 		}
+		east := noon.In(time.FixedZone("", 7200))
+		assert.Equal(t, map[string][]*Order{"k": {{At: noon}}}, mustRecode[map[string][]*Order](t, c, map[string][]Order{"k": {{At: east}}}))
 		assert.Equal(t, noon, mustRecode[time.Time](t, c, "2024-02-29T14:00:00.123456789+02:00"))
 	})
 	assert.Equal(t, noon, mustRecode[any](t, msgpackCodec, noon.Local()))
@@ -69,9 +71,9 @@ func TestNamesMatchInAnotherLetterCase(t *testing.T) {
 		assert.Equal(t, Base{7}, mustRecode[Base](t, c, Order{ID: 7}))
 		assert.Equal(t, Base{1}, mustRecode[Base](t, c, struct{ ID, Id int }{1, 2})) //nolint:revive // The spelling is the point.
 		assert.Equal(t, Base{2}, mustRecode[Base](t, c, struct{ Id, ID int }{1, 2})) //nolint:revive // As above.
-		_, err := recode[Base](t, c, map[string]int{"id": 1, "Id": 2})
-		assert.ErrorContains(t, err, "Base.ID: two keys")
 	})
+	_, err := recode[Base](t, msgpackCodec, map[string]int{"id": 1, "Id": 2})
+	assert.ErrorContains(t, err, "Base.ID: two keys")
 }
 
 func TestUnexportedFieldsAreNotDropped(t *testing.T) {
@@ -112,6 +114,7 @@ func TestEmbeddedMarshalersDoNotSwallowSiblings(t *testing.T) {
 		}
 		assert.Equal(t, noon, mustRecode[time.Time](t, c, Only{noon}))
 	})
+	assert.Equal(t, []any{noon, noon}, mustRecode[any](t, msgpackCodec, []any{Only{noon}, struct{ Only }{Only{noon}}}))
 }
 
 func TestOmitEmptyKeepsWhatIsSet(t *testing.T) {
@@ -138,8 +141,11 @@ func TestExcludedFieldsAreNotSent(t *testing.T) {
 }
 
 func TestBytesAfterTheValueAreRefused(t *testing.T) {
-	assert.EqualError(t, msgpackCodec.unmarshal([]byte{1, 2, 3}, new(int)), "int: 2 bytes follow the msgpack value")
-	assert.ErrorContains(t, jsonCodec.unmarshal([]byte("1 2"), new(int)), "after top-level value")
+	assert.EqualError(t, msgpackCodec.unmarshal([]byte{1, 2, 3}, new(int)), "int: 2 bytes follow the value")
+	for _, into := range []any{new(int), new(any)} {
+		assert.ErrorContains(t, jsonCodec.unmarshal([]byte("1 23"), into), "2 bytes follow the value")
+		assert.ErrorContains(t, jsonCodec.unmarshal([]byte("1xy"), into), "2 bytes follow the value")
+	}
 }
 
 func TestTypesThatPanicTheLibrary(t *testing.T) {

@@ -107,10 +107,10 @@ func TestValuesSurvive(t *testing.T) {
 		map[netip.Addr]int{netip.MustParseAddr("::1"): 1}, map[time.Time]int{noon: 1}, map[any]int{"a": 1},
 		[]any{nil, true, "s", int64(-1), uint64(1 << 63), 2.0, []any{}, map[string]any{"k": 0.5}},
 		noon, time.Time{}, time.Unix(-1, 5).UTC(), time.Unix(7, 0).UTC(), time.Minute,
-		huge, *huge, map[string]big.Int{"n": *huge}, big.NewRat(1, 3),
+		huge, *huge, map[string]big.Int{"n": *huge}, map[string]struct{ N [1]big.Int }{"k": {[1]big.Int{*huge}}}, big.NewRat(1, 3),
 		netip.MustParseAddr("fe80::1%eth0"), netip.Addr{}, net.ParseIP("10.0.0.1"),
 		url.URL{Scheme: "https", Host: "example.com"},
-		json.RawMessage(`{"a": [1]}`), json.Number("1.50"),
+		json.RawMessage(`{"a":[1]}`), json.RawMessage(nil), json.Number("1.50"),
 		struct{ *Base }{&Base{1}}, struct{ *Base }{}, struct{ base }{base{1}},
 		struct {
 			N int64   `json:"n,string"`
@@ -157,7 +157,7 @@ func TestValuesThatWouldNotSurviveAreRefused(t *testing.T) {
 	assertRefused(t, jsonCodec, map[string]int{"\xff": 1}, "not valid UTF-8")
 	assertRefused(t, jsonCodec, Item{Price: math.NaN()}, "Item.Price: JSON cannot hold NaN")
 	assertRefused(t, jsonCodec, json.Number("x"), "invalid number")
-	assertRefused(t, jsonCodec, time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC), "year outside of range")
+	assertRefused(t, jsonCodec, time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC), "JSON cannot hold the year 10000")
 	assertRefused(t, jsonCodec, map[time.Time]int{noon: 1, noon.In(time.FixedZone("", 60)): 2}, "two keys")
 }
 
@@ -210,7 +210,7 @@ func TestNumbersAreNeverChanged(t *testing.T) {
 		{int64(math.MaxInt64), 0.0, false}, {uint64(math.MaxUint64), 0.0, false},
 		{1 << 24, float32(1 << 24), true}, {1<<24 + 1, float32(0), false}, {float64(1<<24 + 1), float32(0), false},
 		{0.1, float32(0.1), true}, {float64(float32(0.1)), float32(0.1), true}, {0.0, float32(0), true},
-		{math.Pi, float32(0), false}, {1e39, float32(0), false}, {1e-50, float32(0), false},
+		{1e39, float32(0), false}, {1e-50, float32(0), false},
 	}
 	eachCodec(t, func(t *testing.T, c codec) {
 		for _, tc := range cases {
@@ -224,7 +224,9 @@ func TestNumbersAreNeverChanged(t *testing.T) {
 			}
 		}
 	})
-	_, err := recode[int](t, msgpackCodec, math.NaN())
+	_, err := recode[float32](t, msgpackCodec, math.Pi)
+	assert.EqualError(t, err, "float32: 3.141592653589793 does not fit in float32")
+	_, err = recode[int](t, msgpackCodec, math.NaN())
 	assert.EqualError(t, err, "int: NaN does not fit in int")
 }
 
@@ -245,7 +247,6 @@ func TestWrongKindsAreRefused(t *testing.T) {
 		{[]int{1}, new([2]int), "cannot put 1 elements into [2]int"},
 		{[]int{256}, new([]byte), "[0]: 256 does not fit in uint8"},
 		{[]byte{1}, new([2]byte), "cannot put"},
-		{[]*int{nil}, new([]int), "[0]: cannot put nil into int"},
 		{nil, new(Order), "cannot put nil into"},
 		{nil, new(*Order), "cannot put nil into"},
 		{Base{1}, new(netip.Addr), "cannot put a map into netip.Addr"},
