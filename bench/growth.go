@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -83,7 +84,7 @@ func waitingRetries(size int, atPeak func()) error {
 }
 
 // blockedHandlers builds up handlers that wait to publish into a full backlog, then lets it drain.
-// They pass no context on, so the bus has to find each by its stack.
+// They all run before any publishes, and pass no context on, so the bus has to find each by its stack.
 func blockedHandlers(size int, atPeak func()) error {
 	m := mq.NewMQ()
 	defer m.Close()
@@ -97,6 +98,7 @@ func blockedHandlers(size int, atPeak func()) error {
 	sink.Pause()
 	_, err = orders.Subscribe(m, func(context.Context, mq.Message[order]) error {
 		started.Done()
+		started.Wait()
 		return m.Publish("sink", 1)
 	}, mq.WithConcurrency(size))
 	for i := 0; i < size && err == nil; i++ {
@@ -106,6 +108,9 @@ func blockedHandlers(size int, atPeak func()) error {
 		return err
 	}
 	started.Wait()
+	for m.Stats().Accepted < uint64(size)+2 { // The sink takes twice its capacity, and then they block.
+		runtime.Gosched()
+	}
 	atPeak()
 	sink.Resume()
 	return settle(m, &handled, size)
