@@ -78,9 +78,9 @@ type Transactor interface {
 	JoinsTransactions()
 }
 
-// Consumer is one process's hold on a queue. The bus calls each method from one goroutine at a time.
+// Consumer is one process's session on a queue. The bus calls each method from one goroutine at a time.
 //
-// An error from any of them, other than a context's, means that the hold may be lost. The bus then
+// An error from any of them, other than a context's, means that the session may be lost. The bus then
 // forgets what it was given, calls Close, and opens the queue again, unless the error wraps
 // [ErrNoQueue], which says that the queue has been deleted, or [ErrRefused]. If a private queue may
 // have missed messages, its consumer must fail too, so that the bus can log it.
@@ -94,14 +94,14 @@ type Consumer interface {
 	//
 	// Unless the queue is Unordered, each of its partitions belongs to one consumer at a time, which
 	// gets its messages in order, starting with the oldest unacknowledged one. A partition moves to
-	// another consumer only when none of its messages is unacknowledged, or the hold has been lost.
+	// another consumer only when none of its messages is unacknowledged, or the session has been lost.
 	Receive(ctx context.Context, limit int) ([]Delivery, error)
 
 	// Ack removes messages for good. They come in any order. It must not keep receipts.
 	Ack(ctx context.Context, receipts []Receipt) error
 
-	// Renew extends the hold, and the leases of all unacknowledged messages. It returns how soon to
-	// call it again, which also bounds how late the bus hears of a lost hold while it is not receiving.
+	// Renew extends the session, and the leases of all unacknowledged messages. It returns how soon to
+	// call it again, which also bounds how late the bus hears of a lost session while it is not receiving.
 	Renew(ctx context.Context) (time.Duration, error)
 
 	// Close makes sure that the broker has every Ack, and gives all other messages back for the next
