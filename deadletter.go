@@ -44,8 +44,13 @@ type DeadLetter struct {
 
 type origin = sealed.Field[letters.Origin]
 
-func publicLetter(l letters.Letter) *DeadLetter {
-	return &DeadLetter{Message[any]{publicMeta(&l.Meta), l.Value}, l.Subscription, Reason(l.Reason), publicError(l.Err), l.At, l.Due, sealed.New(l.Origin)}
+func publicLetter(from letters.Letter) *DeadLetter { return new(DeadLetter).fill(&from) }
+
+func (l *DeadLetter) fill(from *letters.Letter) *DeadLetter {
+	l.load(&from.Message)
+	l.Subscription, l.Reason, l.Err, l.At, l.Due = from.Subscription, Reason(from.Reason), publicError(from.Err), from.At, from.Due
+	l.origin = sealed.New(from.Origin)
+	return l
 }
 
 // internalLetter accepts nil.
@@ -69,7 +74,7 @@ func (l *DeadLetter) UnmarshalJSON(data []byte) error {
 	if err := read.UnmarshalJSON(data); err != nil {
 		return err
 	}
-	*l = *publicLetter(read)
+	l.fill(&read)
 	return nil
 }
 

@@ -37,8 +37,14 @@ type Event struct {
 
 type source = sealed.Field[bus.EventSource]
 
-func publicEvent(e *bus.Event) Event {
-	return Event{publicMeta(&e.Meta), EventKind(e.Kind), e.Subscription, publicError(e.Err), Reason(e.Reason), e.Duration, e.Delay, sealed.New(e.Source)}
+func internalObserver(observe func(Event)) func(bus.Event) {
+	return func(from bus.Event) {
+		var e Event
+		e.set(&from.Meta)
+		e.Kind, e.Subscription, e.Err, e.Reason = EventKind(from.Kind), from.Subscription, publicError(from.Err), Reason(from.Reason)
+		e.Duration, e.Delay, e.source = from.Duration, from.Delay, sealed.New(from.Source)
+		observe(e)
+	}
 }
 
 // DeadLetter returns a new copy of the letter of an [EventDeadLettered], or else nil.

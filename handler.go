@@ -20,20 +20,51 @@ type Handler func(context.Context, Message[any]) error
 // Middleware wraps a Handler. It is called once per subscription, or once per bus for publishes.
 type Middleware func(Handler) Handler
 
-// messageInvoker is the invoker of a handler that takes a Message.
-type messageInvoker[T any] struct {
-	bus.Func[T]
-	handler func(context.Context, Message[T]) error
+// messageHandler implements bus.Handler.
+type messageHandler[T any] func(context.Context, Message[T]) error
+
+func (h messageHandler[T]) Call(ctx context.Context, meta *message.Meta, v T) error {
+	var msg Message[T]
+	msg.set(meta)
+	msg.Value = v
+	return h(ctx, msg)
 }
 
-func invokerOf[T any](h func(context.Context, Message[T]) error) bus.Invoker {
-	return messageInvoker[T]{func(ctx context.Context, meta *message.Meta, v T) error {
-		return h(ctx, Message[T]{publicMeta(meta), v})
-	}, h}
+// CallRun loads each message one call ahead, into two variables in turn. Passing on a struct that has only
+// just been filled in stalls the processor, and would double the cost of a call.
+func (h messageHandler[T]) CallRun(r bus.Run[T]) (err error) {
+	var even, odd Message[T]
+	even.load(r.At(0))
+	for i := 1; ; i += 2 {
+		odd.load(r.At(i))
+		if err = r.Begin(&even.Value); err == nil {
+			err = h(r.Context, even)
+		}
+		if err != nil || !r.Next() {
+			return err
+		}
+		even.load(r.At(i + 1))
+		if err = r.Begin(&odd.Value); err == nil {
+			err = h(r.Context, odd)
+		}
+		if err != nil || !r.Next() {
+			return err
+		}
+	}
+}
+
+// messageInvoker is the invoker of a handler that takes a Message.
+type messageInvoker[T any] struct {
+	bus.Typed[T]
+	handler messageHandler[T]
+}
+
+func invokerOf[T any](h messageHandler[T]) bus.Invoker {
+	return &messageInvoker[T]{bus.Typed[T]{Handler: h}, h}
 }
 
 // handle is the handler as middleware calls it, which keeps the Meta off the heap.
-func (i messageInvoker[T]) handle(ctx context.Context, msg Message[any]) error {
+func (i *messageInvoker[T]) handle(ctx context.Context, msg Message[any]) error {
 	return i.handler(ctx, Message[T]{msg.Meta, msg.Value.(T)})
 }
 
@@ -97,16 +128,21 @@ func (batchHandler[T]) Failures(err error) (map[int]error, bool) {
 }
 
 func (batchHandler[T]) Append(batch []Message[T], msgs []message.Message[T]) []Message[T] {
+	added := batch[len(batch) : len(batch)+len(msgs)]
 	for i := range msgs {
-		batch = append(batch, Message[T]{publicMeta(&msgs[i].Meta), msgs[i].Value})
+		added[i].load(&msgs[i])
 	}
-	return batch
+	return batch[:len(batch)+len(msgs)]
 }
 
 // filter implements bus.Filter.
 type filter func(Meta) bool
 
-func (f filter) Wants(meta message.Meta) bool { return f(publicMeta(&meta)) }
+func (f filter) Wants(meta message.Meta) bool {
+	var own Meta
+	own.set(&meta)
+	return f(own)
+}
 
 // chain implements bus.Middleware. Its first is the outermost.
 type chain []Middleware
@@ -145,14 +181,16 @@ func (c chain) WrapHandler(inner bus.Invoker) (bus.Invoker, error) {
 		}
 		return inner.Call(ctx, nil, reflect.ValueOf(msg.Value))
 	})
-	return invokerOf[any](outer), err
+	return invokerOf(messageHandler[any](outer)), err
 }
 
 func (c chain) WrapPublish(inner bus.PublishFunc) (bus.PublishFunc, error) {
 	outer, err := c.wrap(func(ctx context.Context, msg Message[any]) error {
-		return inner(ctx, message.Message[any]{Meta: msg.internal(), Value: msg.Value})
+		return inner(ctx, msg.Topic, msg.Key, *msg.attrs(), msg.Value)
 	})
-	return func(ctx context.Context, msg message.Message[any]) error {
-		return publicError(guard.Run(func() error { return outer(ctx, Message[any]{publicMeta(&msg.Meta), msg.Value}) }))
+	return func(ctx context.Context, topic, key string, attrs message.Attributes, v any) error {
+		var msg Message[any]
+		msg.Topic, msg.Key, msg.Attempt, *msg.attrs(), msg.Value = topic, key, 1, attrs, v
+		return publicError(guard.Run(func() error { return outer(ctx, msg) }))
 	}, err
 }

@@ -25,8 +25,14 @@ type Meta struct {
 
 type attributes = sealed.Field[message.Attributes]
 
-func publicMeta(m *message.Meta) Meta {
-	return Meta{m.Topic, m.Key, m.Attempt, sealed.New(m.Attributes)}
+// set and load work in place, since a copy of a struct that has only just been filled in is slow.
+func (m *Meta) set(from *message.Meta) {
+	m.Topic, m.Key, m.Attempt, m.attributes = from.Topic, from.Key, from.Attempt, sealed.New(from.Attributes)
+}
+
+func (m *Message[T]) load(from *message.Message[T]) {
+	m.set(&from.Meta)
+	m.Value = from.Value
 }
 
 func (m *Meta) internal() message.Meta {

@@ -122,10 +122,9 @@ type UndeliveredError struct {
 }
 
 func newUndeliveredError(n int, messages iter.Seq[letters.Letter], cause error) error {
-	e, all := &UndeliveredError{make([]*DeadLetter, 0, n), cause}, make([]DeadLetter, 0, n)
+	e, all := &UndeliveredError{make([]*DeadLetter, 0, n), cause}, make([]DeadLetter, n)
 	for l := range messages {
-		all = append(all, *publicLetter(l))
-		e.Messages = append(e.Messages, &all[len(all)-1])
+		e.Messages = append(e.Messages, all[len(e.Messages)].fill(&l))
 	}
 	return e
 }

@@ -147,7 +147,7 @@ func WithMiddleware(mw ...Middleware) DefaultOption {
 // drops go to the observers of its creator.
 func WithObserver(observe func(Event)) DefaultOption {
 	return forBoth("WithObserver", 0, func(s *bus.Settings) error {
-		s.Observers = append(slices.Clip(s.Observers), func(e bus.Event) { observe(publicEvent(&e)) })
+		s.Observers = append(slices.Clip(s.Observers), internalObserver(observe))
 		return check(observe != nil, "the observer is nil")
 	})
 }

@@ -90,7 +90,8 @@ func (p *Puller[T]) Receive(ctx context.Context, limit int) ([]*Delivery[T], err
 		return nil, err
 	}
 	return bus.Receive(ctx, p.sub, limit, func(d *Delivery[T], msg *message.Message[T], leased bus.Leased) {
-		d.Meta, d.Value, d.leased = publicMeta(&msg.Meta), msg.Value, leased
+		d.load(msg)
+		d.leased = leased
 	})
 }
 

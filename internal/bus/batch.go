@@ -14,7 +14,7 @@ import (
 
 // A BatchHandler takes several messages at once, as values of M, which is mq.Message[T].
 type BatchHandler[T, M any] interface {
-	// Append converts messages and appends them to a batch.
+	// Append converts messages and appends them to a batch, which has the capacity.
 	Append(batch []M, msgs []message.Message[T]) []M
 	Call(ctx context.Context, batch []M) error
 	// Failures returns the errors of single members, if the result of a call names such.

@@ -32,7 +32,8 @@ func isAny[T any]() bool {
 type blockData interface {
 	meta(i int) *message.Meta
 	value(i int) reflect.Value
-	bind(handler any) Invoker
+	// runDirect is that of an Invoker, for a function that may take the block's type.
+	runDirect(handler any, ctx *handlerContext, c *backlog.Claim) (bool, error)
 }
 
 func dataOf(d backlog.BlockData) blockData { return d.(blockData) }
@@ -133,7 +134,6 @@ func (b *block[T]) add(meta *message.Meta, v *T, size int64) {
 }
 
 func (b *block[T]) meta(i int) *message.Meta { return &b.msgs[i].Meta }
-func (*block[T]) bind(handler any) Invoker   { return bind[T](handler) }
 
 func (b *block[T]) value(i int) reflect.Value {
 	if b.info == nil {

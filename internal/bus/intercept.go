@@ -11,8 +11,9 @@ import (
 	"github.com/mq/mq/internal/outbox"
 )
 
-// A PublishFunc publishes one message. It does not panic.
-type PublishFunc func(context.Context, message.Message[any]) error
+// A PublishFunc publishes one message. It does not panic. The message comes in parts, which is quicker to
+// pass between this package's type for it and package mq's.
+type PublishFunc func(ctx context.Context, topic, key string, attrs message.Attributes, v any) error
 
 // batchKey finds, in a context, the batch that collects messages which have passed the middleware.
 type batchKey struct{}
@@ -31,7 +32,7 @@ func (b *Bus) intercept(ctx context.Context, msg *message.Message[any]) error {
 	if ctx.Value(batchKey{}) != nil { // A middleware's own publish is no part of the batch.
 		ctx = context.WithValue(ctx, batchKey{}, nil)
 	}
-	return b.publishChain(ctx, *msg)
+	return b.throughMiddleware(ctx, msg)
 }
 
 func (b *Bus) interceptBatch(ctx context.Context, msgs []message.Message[any]) error {
@@ -40,7 +41,7 @@ func (b *Bus) interceptBatch(ctx context.Context, msgs []message.Message[any]) e
 	for i := range msgs {
 		err := msgtype.Validate(&msgs[i])
 		if err == nil && b.publishChain != nil {
-			err = b.publishChain(collecting, msgs[i])
+			err = b.throughMiddleware(collecting, &msgs[i])
 		}
 		if err != nil {
 			return InBatchOf(len(msgs), i, err)
@@ -55,16 +56,23 @@ func (b *Bus) interceptBatch(ctx context.Context, msgs []message.Message[any]) e
 	return b.submit(ctx, msgs...)
 }
 
+func (b *Bus) throughMiddleware(ctx context.Context, msg *message.Message[any]) error {
+	return b.publishChain(ctx, msg.Topic, msg.Key, msg.Attributes, msg.Value)
+}
+
 // afterMiddleware is the innermost handler of the publish middleware.
-func (b *Bus) afterMiddleware(ctx context.Context, msg message.Message[any]) error {
-	if err := msgtype.Validate(&msg); err != nil { // The value may be another by now.
+func (b *Bus) afterMiddleware(ctx context.Context, topic, key string, attrs message.Attributes, v any) error {
+	var one [1]message.Message[any]
+	msg := &one[0]
+	msg.Topic, msg.Key, msg.Attributes, msg.Value = topic, key, attrs, v
+	if err := msgtype.Validate(msg); err != nil { // The value may be another by now.
 		return err
 	}
 	if passed, ok := ctx.Value(batchKey{}).(*[]message.Message[any]); ok {
-		*passed = append(*passed, msg)
+		*passed = append(*passed, *msg)
 		return nil
 	}
-	return b.submit(ctx, msg)
+	return b.submit(ctx, one[:]...)
 }
 
 func (b *Bus) submit(ctx context.Context, msgs ...message.Message[any]) error {
@@ -79,7 +87,7 @@ func (b *Bus) toBackend(ctx context.Context, msgs []message.Message[any]) error 
 	case b.refusesTransaction(ctx):
 		return errNoTransactions
 	case b.brokered:
-		return b.backend.Publish(ctx, append([]message.Message[any](nil), msgs...)) // The copy keeps msgs off the heap.
+		return b.backend.Publish(ctx, append([]message.Message[any](nil), msgs...)) // Without the copy, msgs would be on the heap in memory too.
 	}
 	return memory{b}.Publish(ctx, msgs)
 }

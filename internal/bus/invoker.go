@@ -24,15 +24,53 @@ type Invoker interface {
 	runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error)
 }
 
-// A Func is the Invoker of a handler whose type is known to the compiler.
-type Func[T any] func(context.Context, *message.Meta, T) error
+// A Handler is a handler of single messages whose type is known to the compiler.
+type Handler[T any] interface {
+	// Call only reads meta.
+	Call(ctx context.Context, meta *message.Meta, v T) error
+	// CallRun calls it for the messages of a run in turn, up to the first error.
+	CallRun(Run[T]) error
+}
+
+// A Run is first attempts that a Handler takes straight from their block. It has at least one.
+type Run[T any] struct {
+	*backlog.Claim
+	Context context.Context
+	msgs    []message.Message[T]
+	watched context.Context // of WithContext
+	plan    *deepcopy.Plan  // nil if an assignment is copy enough
+}
+
+// At returns message i, or past the end the last. It is only to be read.
+func (r *Run[T]) At(i int) *message.Message[T] { return &r.msgs[min(i, len(r.msgs)-1)] }
+
+// Begin comes before each call. It makes *v, which was assigned the message's value, the handler's own.
+func (r *Run[T]) Begin(v *T) error {
+	if r.watched == nil && r.plan == nil {
+		return nil
+	}
+	return r.begin(v)
+}
+
+func (r *Run[T]) begin(v *T) (err error) {
+	if ended(r.watched) {
+		return errCancelled
+	}
+	if r.plan != nil {
+		_, err = deepcopy.Replace(r.plan, v)
+	}
+	return err
+}
+
+// Typed is the Invoker of a Handler.
+type Typed[T any] struct{ Handler Handler[T] }
 
 // ValueType implements Invoker.
-func (Func[T]) ValueType() reflect.Type { return reflect.TypeFor[T]() }
+func (Typed[T]) ValueType() reflect.Type { return reflect.TypeFor[T]() }
 
 // Call implements Invoker.
-func (f Func[T]) Call(ctx context.Context, meta *message.Meta, v reflect.Value) error {
-	return f(ctx, meta, valueAs[T](v))
+func (t Typed[T]) Call(ctx context.Context, meta *message.Meta, v reflect.Value) error {
+	return t.Handler.Call(ctx, meta, valueAs[T](v))
 }
 
 // valueAs returns v, which has the type T or implements it.
@@ -44,53 +82,49 @@ func valueAs[T any](v reflect.Value) T {
 	return value
 }
 
-func (f Func[T]) runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error) {
+func (t Typed[T]) runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error) {
 	b, ok := typedBlock[T](c.First().Data())
 	if !ok || b.info.Writer && !b.info.Flat { // Whether to copy a writer is for each message to say.
 		return false, nil
 	}
-	msgs, watched := b.msgs[c.Index():c.First().To], ctx.Settings.Context
-	copies := !b.info.Flat && !ctx.Settings.SharedValues
-	if !copies && watched == nil {
-		for i := range msgs {
-			if err := f(ctx, &msgs[i].Meta, msgs[i].Value); err != nil || !c.Next() {
-				return true, err
-			}
-		}
+	r := Run[T]{Claim: c, Context: ctx, msgs: b.msgs[c.Index():c.First().To], watched: ctx.Settings.Context}
+	if !b.info.Flat && !ctx.Settings.SharedValues {
+		r.plan = b.info.Plan.Again()
 	}
-	for i := range msgs {
-		if ended(watched) {
-			return true, errCancelled
-		}
-		var err error
-		v := msgs[i].Value
-		if copies {
-			_, err = deepcopy.Replace(b.info.Plan.Again(), &v)
-		}
-		if err == nil {
-			err = f(ctx, &msgs[i].Meta, v)
-		}
-		if err != nil || !c.Next() {
-			return true, err
-		}
-	}
-	return true, nil
+	return true, t.Handler.CallRun(r)
 }
 
-// bind returns nil unless handler takes a T.
-func bind[T any](handler any) Invoker {
+// A valueHandler is a Handler that takes no Message.
+type valueHandler[T any] func(context.Context, T) error
+
+func (h valueHandler[T]) Call(ctx context.Context, _ *message.Meta, v T) error { return h(ctx, v) }
+
+func (h valueHandler[T]) CallRun(r Run[T]) (err error) {
+	for i, more := 0, true; more; i, more = i+1, err == nil && r.Next() {
+		v := r.msgs[i].Value
+		if err = r.Begin(&v); err == nil {
+			err = h(r.Context, v)
+		}
+	}
+	return err
+}
+
+// asValueHandler returns nil unless handler takes a T.
+func asValueHandler[T any](handler any) valueHandler[T] {
 	switch f := handler.(type) {
 	case func(context.Context, T) error:
-		return Func[T](func(ctx context.Context, _ *message.Meta, v T) error { return f(ctx, v) })
+		return f
 	case func(context.Context, T):
-		return Func[T](func(ctx context.Context, _ *message.Meta, v T) error { f(ctx, v); return nil })
+		return func(ctx context.Context, v T) error { f(ctx, v); return nil }
 	case func(T) error:
-		return Func[T](func(_ context.Context, _ *message.Meta, v T) error { return f(v) })
+		return func(_ context.Context, v T) error { return f(v) }
 	case func(T):
-		return Func[T](func(_ context.Context, _ *message.Meta, v T) error { f(v); return nil })
+		return func(_ context.Context, v T) error { f(v); return nil }
 	}
 	return nil
 }
+
+func bind[T any](handler any) Invoker { return Typed[T]{asValueHandler[T](handler)} }
 
 // commonTypes spare their handlers the cost of a reflected call.
 var commonTypes = map[reflect.Type]func(handler any) Invoker{
@@ -149,8 +183,12 @@ func (r *reflected) ValueType() reflect.Type { return r.Param }
 
 // runDirect needs no reflection for values from a Topic, whose block knows their type.
 func (r *reflected) runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error) {
-	if typed := dataOf(c.First().Data()).bind(r.Func.Interface()); typed != nil {
-		return typed.runDirect(ctx, c)
+	return dataOf(c.First().Data()).runDirect(r.Func.Interface(), ctx, c)
+}
+
+func (*block[T]) runDirect(handler any, ctx *handlerContext, c *backlog.Claim) (bool, error) {
+	if h := asValueHandler[T](handler); h != nil {
+		return Typed[T]{h}.runDirect(ctx, c)
 	}
 	return false, nil
 }

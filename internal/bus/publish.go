@@ -12,6 +12,7 @@ import (
 	"github.com/mq/mq/internal/message"
 	"github.com/mq/mq/internal/msgtype"
 	"github.com/mq/mq/internal/outbox"
+	"github.com/mq/mq/internal/routecache"
 )
 
 // Publish publishes a value in an interface.
@@ -27,30 +28,37 @@ func (b *Bus) Publish(ctx context.Context, meta *message.Meta, v any) error {
 
 // PublishTyped is Publish for a value that need not be boxed. It overwrites *v.
 func PublishTyped[T any](ctx context.Context, b *Bus, meta *message.Meta, v *T) error {
-	if !b.intercepts(ctx) {
-		first := b.routes.cache.Get(meta.Topic)
-		for e := first; e != nil; e = e.Next {
-			rt := &e.Route
-			if _, ok := rt.info.Marker.(*T); !ok {
-				continue
-			}
-			if rt.fastPath && meta.IsBare() && b.Scheduler.Running() { // This is all that send would do.
-				meta.TypeName = &rt.info.Name
-				if size, err := deepcopy.Replace(rt.info.Plan, v); err != nil || join(rt.to, meta, v, int64(size+len(meta.Key))) {
-					return err
-				}
-				if backlog.Forecast(rt.to, 0) > 1 { // a burst, or a wide fan-out
-					b.routes.cache.Favour(first)
-				}
-			}
-			return send(ctx, b, rt, meta, v)
+	cached, running, direct := b.lookUp(ctx, meta.Topic)
+	for e := cached; e != nil; e = e.Next {
+		rt := &e.Route
+		if _, ok := rt.info.Marker.(*T); !ok {
+			continue
 		}
-		if t := reflect.TypeFor[T](); t.Kind() != reflect.Interface {
-			return resolveAndSend(ctx, b, t, meta, v)
+		if rt.fastPath && running && meta.IsBare() { // This is all that send would do.
+			meta.TypeName = &rt.info.Name
+			if size, err := deepcopy.Replace(rt.info.Plan, v); err != nil || join(rt.to, meta, v, int64(size+len(meta.Key))) {
+				return err
+			}
+			if backlog.Forecast(rt.to, 0) > 1 { // It is in a burst, or has a wide fan-out.
+				b.routes.cache.Favour(cached)
+			}
 		}
+		return send(ctx, b, rt, meta, v)
+	}
+	if t := reflect.TypeFor[T](); direct && t.Kind() != reflect.Interface {
+		return resolveAndSend(ctx, b, t, meta, v)
 	}
 	markWriter[T](meta)
 	return b.Publish(ctx, meta, *v)
+}
+
+// lookUp is all of a typed publish's start that does not depend on its type. Generic code is compiled in
+// users' packages, where each of these steps would be a call of its own.
+func (b *Bus) lookUp(ctx context.Context, topic string) (cached *routecache.Entry[route], running, direct bool) {
+	if b.intercepted || outbox.Carries(ctx) {
+		return nil, false, false
+	}
+	return b.routes.cache.Get(topic), b.Scheduler.Running(), true
 }
 
 // PublishBatch publishes all of the values or none, each with the description.

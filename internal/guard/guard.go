@@ -44,7 +44,9 @@ func (p *Panic) As(target any) bool {
 // IsPanic reports whether err itself is a Panic, under either name. One that a handler has wrapped is
 // its own error.
 func IsPanic(err error) bool {
-	return err != nil && reflect.TypeOf(err).ConvertibleTo(reflect.TypeFor[*Panic]())
+	t, own := reflect.TypeOf(err), reflect.TypeFor[*Panic]()
+	// The size spares most errors the slow test.
+	return t != nil && t.Kind() == reflect.Pointer && t.Elem().Size() == own.Elem().Size() && t.ConvertibleTo(own)
 }
 
 // Run runs users' code, and returns its panic as a *Panic.
