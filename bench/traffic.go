@@ -2,9 +2,13 @@ package bench
 
 import (
 	"context"
+	"crypto/sha256"
 	"math/rand/v2"
+	"runtime"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,6 +21,24 @@ type traffic func(opener[order]) Workload
 
 func toSubscribers(n int) traffic {
 	return func(open opener[order]) Workload { return fanOut(open, flat, n) }
+}
+
+// besideComputation runs a workload while a goroutine for each processor computes without ever blocking.
+func besideComputation(work Workload) Workload {
+	return func(b *testing.B) error {
+		var stop atomic.Bool
+		var computing sync.WaitGroup
+		defer computing.Wait()
+		defer stop.Store(true)
+		for range runtime.GOMAXPROCS(0) {
+			computing.Go(func() {
+				for sum := sha256.Sum256(nil); !stop.Load(); {
+					sum = sha256.Sum256(sum[:])
+				}
+			})
+		}
+		return work(b)
+	}
 }
 
 // inTurn takes the topics in a cycle. The first few have a subscriber each, and the rest have none.

@@ -71,6 +71,7 @@ func trafficRows() []Row {
 		wideRow("skewed-keys", keyed(skewed, 1, mq.WithConcurrency(workers)), Contender{"cskr+shards", shardedCskr(skewed)}),
 		trafficRow("idle-burst-100", openResting, fromIdle(100)),
 		trafficRow("idle-round-trip", openResting, fromIdle(1)).beside(floor(fromIdle(1)(openGoroutines))),
+		wideRow("busy-process", besideComputation(fanOut(openTyped, flat, 1)), Contender{"cskr", besideComputation(fanOut(openCskr, flat, 1))}),
 		wideRow("two-types", sorted, eitherType),
 		wideRow("two-types-any", mixed(openReflected), eitherType),
 	}

@@ -91,7 +91,7 @@ func compile(t reflect.Type) *Plan {
 		p.nested.elem = top
 		p.boxed = entry{node: p.nested, graph: value.graph, aliased: value.aliased}
 	}
-	if isHandleInInterface(t) {
+	if isLiveInInterface(t) {
 		p.nested = shared.node(reflect.TypeFor[unsafe.Pointer]())
 	}
 	again := *p
@@ -134,7 +134,7 @@ func (c *compiler) node(t reflect.Type) *node {
 // is inside itself, so build only ever meets finished nodes.
 func (c *compiler) build(t reflect.Type) *node {
 	n := newNode(t)
-	if n.size == 0 || IsHandle(t) {
+	if n.size == 0 || IsLive(t) {
 		return n
 	}
 	if isProtobufValue(t) {

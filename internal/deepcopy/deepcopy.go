@@ -25,7 +25,7 @@ import (
 
 const (
 	// MaxSize is the most bytes a value may have: its own and all that it refers to, with the
-	// contents of strings but not of handles.
+	// contents of strings but not of live objects.
 	MaxSize = 64 << 20
 
 	// MaxDepth is the most levels a value may have. Each node of a list is a level, as is each
@@ -79,7 +79,7 @@ var plans typecache.Cache[*Plan]
 func For(t reflect.Type) *Plan { return plans.Get(t, compile) }
 
 // Flat reports whether assigning a value copies it: it holds no lock and refers to nothing
-// mutable but handles.
+// mutable but live objects.
 func (p *Plan) Flat() bool { return p.value.node.flat }
 
 // Again returns a quicker plan for copying the copies that p has made, whole and unchanged. It

@@ -45,7 +45,7 @@ func copyAgain[T any](t *testing.T, first T) T {
 }
 
 func TestFlat(t *testing.T) {
-	type handles struct {
+	type live struct {
 		C   chan int
 		F   func()
 		Err error
@@ -55,7 +55,7 @@ func TestFlat(t *testing.T) {
 		_ [0]sync.Mutex
 		N int
 	}
-	for _, v := range []any{1, "a", tick{}, login{}, [2]string{}, netip.Addr{}, handles{}, marked{}, time.UTC, &sync.Mutex{}} {
+	for _, v := range []any{1, "a", tick{}, login{}, [2]string{}, netip.Addr{}, live{}, marked{}, time.UTC, &sync.Mutex{}} {
 		assert.True(t, deepcopy.For(reflect.TypeOf(v)).Flat(), "%T", v)
 	}
 	for _, v := range []any{[]byte{}, new(1), order{}, [1]any{}, struct{ sync.Mutex }{}} {

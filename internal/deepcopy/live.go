@@ -7,27 +7,27 @@ import (
 	"strings"
 )
 
-// A handle is a live object, or something else that is not the value's data. It is never read, and
-// is passed as it is at any depth. These are handles:
+// A live object is something that a value refers to, and that is not its data. It is never read, and
+// is passed as it is at any depth. These are live:
 //
 //   - channels, functions and unsafe pointers;
 //   - errors;
 //   - pointers to what is made for concurrent use: see isSynchronized;
 //   - whatever is held in an interface type that has Write or Close;
-//   - the types in handleTypes, and pointers to those in handleTargets;
+//   - the types in liveTypes, and pointers to those in liveTargets;
 //   - pointers to network connections and listeners, to C's types and to the runtime's own memory;
-//   - inside a value, what an interface holds if it implements one of handleInterfaces.
+//   - inside a value, what an interface holds if it implements one of liveInterfaces.
 //
 // The lists give a type by its package and name, or all of a package's types by its path.
 var (
-	handleTypes = []string{
+	liveTypes = []string{
 		"unique.Handle", // equal by address
 		"reflect.Value",
 		// These two keep a string or a slice as a pointer to its first element.
 		"log/slog.Value",
 		"go.opentelemetry.io/otel/log.Value",
 	}
-	handleTargets = []string{
+	liveTargets = []string{
 		"time.Location", "time.Timer", "time.Ticker",
 		"os.File", "os.Process", "os.Root",
 		"log/slog.Logger", "regexp.Regexp",
@@ -36,7 +36,7 @@ var (
 		"crypto/elliptic", "crypto/ecdh.nistCurve", "image/color.modelFunc", "go/types",
 		"google.golang.org/protobuf/internal/filedesc", protobufImpl,
 	}
-	handleInterfaces = []reflect.Type{
+	liveInterfaces = []reflect.Type{
 		reflect.TypeFor[context.Context](),
 		reflect.TypeFor[reflect.Type](),
 	}
@@ -52,19 +52,19 @@ var (
 	}
 )
 
-// IsHandle reports whether values of type t are passed as they are, and must not be read: other
+// IsLive reports whether values of type t are passed as they are, and must not be read: other
 // goroutines may be writing to what they refer to.
-func IsHandle(t reflect.Type) bool {
+func IsLive(t reflect.Type) bool {
 	switch t.Kind() {
 	case reflect.Chan, reflect.Func, reflect.UnsafePointer:
 		return true
 	case reflect.Interface:
-		return isError(t) || WritesOrCloses(t) || isHandleInInterface(t) || describesProtobuf(t)
+		return isError(t) || WritesOrCloses(t) || isLiveInInterface(t) || describesProtobuf(t)
 	case reflect.Pointer:
 		target := t.Elem()
-		return isError(t) || isListed(target, handleTargets...) || isSynchronized(target) || isSocket(target) || isForeign(t)
+		return isError(t) || isListed(target, liveTargets...) || isSynchronized(target) || isSocket(target) || isForeign(t)
 	default:
-		return isListed(t, handleTypes...) || isError(t) && !isPlain(t)
+		return isListed(t, liveTypes...) || isError(t) && !isPlain(t)
 	}
 }
 
@@ -93,8 +93,8 @@ func hasField(t reflect.Type, is func(reflect.StructField) bool) bool {
 	return slices.ContainsFunc(slices.Collect(t.Fields()), is)
 }
 
-func isHandleInInterface(t reflect.Type) bool {
-	return slices.ContainsFunc(handleInterfaces, t.Implements)
+func isLiveInInterface(t reflect.Type) bool {
+	return slices.ContainsFunc(liveInterfaces, t.Implements)
 }
 
 func isSocket(t reflect.Type) bool {

@@ -43,7 +43,7 @@ func TestHandlesPassAsTheyAre(t *testing.T) {
 	)
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
-	for _, handle := range []any{
+	for _, live := range []any{
 		make(chan int), t.Context(), reflect.TypeFor[int](), time.Local, timer, os.Stdout,
 		slog.Default(), regexp.MustCompile("a"), new(net.TCPConn),
 		io.EOF, &fs.PathError{}, elliptic.P256(), ecdh.P256(), color.RGBAModel, types.Typ[types.Int],
@@ -51,10 +51,10 @@ func TestHandlesPassAsTheyAre(t *testing.T) {
 		new(atomic.Int64), new(atomic.Value), new(atomic.Pointer[int]),
 		new(byPointer), new(byLocker), new(byCond), &byEmbedded{new(account)}, new(byField), new(counted), new(ownCounter),
 	} {
-		assert.True(t, copyOf(t, []any{handle})[0] == handle, "a nested %T", handle)
-		top, _, err := tryCopyAny(handle)
+		assert.True(t, copyOf(t, []any{live})[0] == live, "a nested %T", live)
+		top, _, err := tryCopyAny(live)
 		require.NoError(t, err)
-		assert.True(t, top == handle, "%T", handle)
+		assert.True(t, top == live, "%T", live)
 	}
 
 	type fields struct {
@@ -98,7 +98,7 @@ func TestWhatOnlyLooksLikeAHandleIsCopied(t *testing.T) {
 	assert.NotSame(t, reader.Reader, copyOf(t, reader).Reader)
 }
 
-// byValue copies what p points to as the element of a slice, since p itself is a handle.
+// byValue copies what p points to as the element of a slice, since p itself is live.
 func byValue[T any](t *testing.T, p *T) *T { return &copyOf(t, unsafe.Slice(p, 1))[0] }
 
 func TestValuesWithUnusualPointers(t *testing.T) {

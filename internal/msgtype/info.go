@@ -61,7 +61,7 @@ func newInfo(t reflect.Type) *Info {
 	}
 	i.Marker = reflect.Zero(reflect.PointerTo(t)).Interface()
 	i.Plan = deepcopy.For(t)
-	i.Flat, i.live = i.Plan.Flat(), deepcopy.IsHandle(t)
+	i.Flat, i.live = i.Plan.Flat(), deepcopy.IsLive(t)
 	i.Keyed = reflect.PointerTo(i.Base).Implements(reflect.TypeFor[keyer]())
 	if method, ok := t.MethodByName("MessageKey"); ok {
 		i.keyFunc = method.Func.Interface()

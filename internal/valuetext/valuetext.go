@@ -1,5 +1,5 @@
 // Package valuetext shows users' values to people. Unlike fmt it follows nested pointers, survives
-// cycles, keeps out of handles, and stays short.
+// cycles, keeps out of live objects, and stays short.
 package valuetext
 
 import (
@@ -32,7 +32,7 @@ type Style struct {
 // that the caller can see that, and make the cut between characters.
 func (s Style) Text(v reflect.Value) string {
 	p := printer{Style: s}
-	if v.Kind() == reflect.Pointer && !deepcopy.IsHandle(v.Type()) {
+	if v.Kind() == reflect.Pointer && !deepcopy.IsLive(v.Type()) {
 		v = v.Elem()
 	}
 	p.value(v, 0)
@@ -95,7 +95,7 @@ func (p *printer) ownText(v reflect.Value, depth int) bool {
 		switch {
 		case depth == 0 && v.Kind() == reflect.Struct && len(p.shownFields(v.Type())) > 0:
 			return false // a message's String seldom gives all its fields
-		case isLong(reflect.Indirect(v)) || v.Kind() == reflect.Pointer && deepcopy.IsHandle(v.Type()):
+		case isLong(reflect.Indirect(v)) || v.Kind() == reflect.Pointer && deepcopy.IsLive(v.Type()):
 			p.typeName(v)
 		default:
 			p.write(cmp.Or(Ask(own.String), `""`))
@@ -117,7 +117,7 @@ func (p *printer) contents(v reflect.Value, depth int) {
 	case reflect.String:
 		p.quote(v.String())
 	case reflect.Pointer, reflect.Chan, reflect.Func, reflect.UnsafePointer:
-		if v.Kind() != reflect.Pointer || deepcopy.IsHandle(v.Type()) {
+		if v.Kind() != reflect.Pointer || deepcopy.IsLive(v.Type()) {
 			p.typeName(v)
 		} else {
 			p.value(v.Elem(), depth+1)

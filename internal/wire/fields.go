@@ -104,7 +104,7 @@ func (f *format) collect(s *structInfo, parent field, chain []reflect.Type) (fou
 		case inline:
 			if inner != sf.Type {
 				c.indirect, s.embeddedSize = true, s.embeddedSize+int(inner.Size())
-				if c.live == nil && deepcopy.IsHandle(sf.Type) {
+				if c.live == nil && deepcopy.IsLive(sf.Type) {
 					c.live = c.index
 				}
 				if !sf.IsExported() {

@@ -77,7 +77,7 @@ func (f *format) check(t reflect.Type, seen map[reflect.Type]*typeInfo) *typeInf
 		info.irregular = info.key.kind&(kindString|kindInt|kindUint) == 0 || info.key.marshalers != nil || info.key.unmarshalers != nil
 	case kindPointer:
 		info.elem = f.check(t.Elem(), seen)
-		info.live = deepcopy.IsHandle(t) && info.elem.marshalers == nil // a marshaler is the type's own way to be read
+		info.live = deepcopy.IsLive(t) && info.elem.marshalers == nil // a marshaler is the type's own way to be read
 	case kindInterface:
 		info.live = deepcopy.WritesOrCloses(t)
 	case kindWrapper:
