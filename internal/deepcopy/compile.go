@@ -220,10 +220,11 @@ func (c *compiler) link() {
 		n := c.unlinked[0]
 		c.unlinked, linked = c.unlinked[1:], append(linked, n)
 		n.elem = c.node(n.typ.Elem())
-		if n.op == opMap {
+		switch n.op {
+		case opMap:
 			n.key = c.node(n.typ.Key())
 			n.native = nativeMaps[[2]reflect.Type{n.key.typ, n.elem.typ}]
-		} else if n.op == opSlice {
+		case opSlice:
 			n.cloner = cloners[n.elem.typ]
 		}
 	}
