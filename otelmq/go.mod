@@ -3,7 +3,7 @@ module github.com/mq/mq/otelmq
 go 1.26.0
 
 require (
-	github.com/mq/mq v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq v0.0.0-20270104165614-7818471d0fad
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0

@@ -3,10 +3,10 @@ module github.com/mq/mq/cmd/mq
 go 1.26.0
 
 require (
-	github.com/mq/mq v0.0.0-20270104153129-25c2b649239b
-	github.com/mq/mq/amqptest v0.0.0-20270104153129-25c2b649239b
-	github.com/mq/mq/driver/anydriver v0.0.0-20270104153129-25c2b649239b
-	github.com/mq/mq/driver/sqldb v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq v0.0.0-20270104165614-7818471d0fad
+	github.com/mq/mq/amqptest v0.0.0-20270104165614-7818471d0fad
+	github.com/mq/mq/driver/anydriver v0.0.0-20270104165614-7818471d0fad
+	github.com/mq/mq/driver/sqldb v0.0.0-20270104165614-7818471d0fad
 	github.com/stretchr/testify v1.12.1
 	github.com/urfave/cli/v3 v3.14.0
 	go.yaml.in/yaml/v3 v3.0.6
@@ -53,9 +53,9 @@ require (
 	github.com/prometheus/common v0.74.0
 	github.com/rabbitmq/amqp091-go v1.17.0 // indirect
 	github.com/remyoudompheng/bigfft v0.0.0-20230129092748-24d4a6f8daec // indirect
-	github.com/mq/mq/driver/natsjs v0.0.0-20270104153129-25c2b649239b // indirect
-	github.com/mq/mq/driver/rabbitmq v0.0.0-20270104153129-25c2b649239b // indirect
-	github.com/mq/mq/otelmq v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq/driver/natsjs v0.0.0-20270104165614-7818471d0fad // indirect
+	github.com/mq/mq/driver/rabbitmq v0.0.0-20270104165614-7818471d0fad // indirect
+	github.com/mq/mq/otelmq v0.0.0-20270104165614-7818471d0fad
 	github.com/vmihailenco/msgpack/v5 v5.4.1 // indirect
 	github.com/vmihailenco/tagparser/v2 v2.0.0 // indirect
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0

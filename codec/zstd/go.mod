@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/klauspost/compress v1.20.4
-	github.com/mq/mq v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq v0.0.0-20270104165614-7818471d0fad
 	github.com/stretchr/testify v1.12.1
 )
 

@@ -3,10 +3,10 @@ module github.com/mq/mq/driver/anydriver
 go 1.26.0
 
 require (
-	github.com/mq/mq v0.0.0-20270104153129-25c2b649239b
-	github.com/mq/mq/driver/natsjs v0.0.0-20270104153129-25c2b649239b
-	github.com/mq/mq/driver/rabbitmq v0.0.0-20270104153129-25c2b649239b
-	github.com/mq/mq/driver/sqldb v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq v0.0.0-20270104165614-7818471d0fad
+	github.com/mq/mq/driver/natsjs v0.0.0-20270104165614-7818471d0fad
+	github.com/mq/mq/driver/rabbitmq v0.0.0-20270104165614-7818471d0fad
+	github.com/mq/mq/driver/sqldb v0.0.0-20270104165614-7818471d0fad
 	github.com/stretchr/testify v1.12.1
 )
 

@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/jackc/pgx/v5 v5.13.0
-	github.com/mq/mq v0.0.0-20270104153129-25c2b649239b
+	github.com/mq/mq v0.0.0-20270104165614-7818471d0fad
 	github.com/stretchr/testify v1.12.1
 	golang.org/x/sync v0.25.0
 	modernc.org/sqlite v1.63.0
