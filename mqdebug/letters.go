@@ -68,7 +68,7 @@ func (shown *letter) addContents(l *letters.Letter, value reflect.Value) {
 		shown.Headers[label(name)] = label(value)
 	}
 	// The bus does not wrap a panic, and unwrapping would run users' code.
-	if p, ok := l.Err.(*guard.Panic); ok && p != nil { //nolint:errorlint // see above
+	if p := guard.Of(l.Err); p != nil {
 		shown.Stack = clip(string(first(p.Stack, 2*maxValue)), maxValue)
 	}
 }

@@ -168,6 +168,20 @@ func TestLettersHideTheirContentsUnlessAsked(t *testing.T) {
 	})
 }
 
+func TestALetterShowsTheStackOfAPanicThatItsHandlerPassedOn(t *testing.T) {
+	everywhere(t, func(t *testing.T, f *fixture) {
+		passOn := func(order) error { return &mq.PanicError{Value: "no map", Stack: []byte("elsewhere.go")} }
+		f.subscribe("worker", "jobs", passOn, mq.WithMaxAttempts(1))
+		f.publish("jobs", order{})
+
+		shown := f.letters("")[0]
+		assert.Equal(t, "panic: no map", shown.Error)
+		if !get[subscriptionsView](f, "json").Driver { // which keeps only the error's text
+			assert.Equal(t, "elsewhere.go", shown.Stack)
+		}
+	})
+}
+
 func TestLettersComeOldestFirstAndAPageAtATime(t *testing.T) {
 	everywhere(t, func(t *testing.T, f *fixture) {
 		f.subscribe("many", "many", reject)

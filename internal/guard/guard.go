@@ -4,6 +4,7 @@ package guard
 import (
 	"fmt"
 	"reflect"
+	"strings"
 
 	"github.com/mq/mq/internal/stackmark"
 )
@@ -31,22 +32,43 @@ func (p *Panic) Unwrap() error {
 	return err
 }
 
-// As lets errors.As find an *mq.PanicError, which this package cannot name.
+// As lets errors.As find an *mq.PanicError.
 func (p *Panic) As(target any) bool {
-	self, into := reflect.ValueOf(p), reflect.ValueOf(target).Elem()
-	if into.Kind() != reflect.Pointer || !self.CanConvert(into.Type()) {
+	into := reflect.ValueOf(target).Elem()
+	if !isPublic(into.Type()) {
 		return false
 	}
-	into.Set(self.Convert(into.Type()))
+	into.Set(reflect.ValueOf(p).Convert(into.Type()))
 	return true
+}
+
+// Is lets errors.Is find what As has given out.
+func (p *Panic) Is(target error) bool { return p != nil && Of(target) == p }
+
+// Of returns err if it is itself a Panic, under either name, or else nil.
+func Of(err error) *Panic {
+	if !IsPanic(err) {
+		return nil
+	}
+	return reflect.ValueOf(err).Convert(ownType).Interface().(*Panic)
 }
 
 // IsPanic reports whether err itself is a Panic, under either name. One that a handler has wrapped is
 // its own error.
 func IsPanic(err error) bool {
-	t, own := reflect.TypeOf(err), reflect.TypeFor[*Panic]()
-	// The size spares most errors the slow test.
-	return t != nil && t.Kind() == reflect.Pointer && t.Elem().Size() == own.Elem().Size() && t.ConvertibleTo(own)
+	t := reflect.TypeOf(err)
+	return t == ownType || t != nil && isPublic(t)
+}
+
+var (
+	ownType       = reflect.TypeFor[*Panic]()
+	publicPackage = strings.TrimSuffix(ownType.Elem().PkgPath(), "/internal/guard")
+)
+
+// isPublic reports whether t is *mq.PanicError, which this package cannot import. The fields would not
+// tell, since users' own errors may have the same.
+func isPublic(t reflect.Type) bool {
+	return t.Kind() == reflect.Pointer && t.Elem().PkgPath() == publicPackage && t.Elem().Name() == "PanicError"
 }
 
 // Run runs users' code, and returns its panic as a *Panic.
