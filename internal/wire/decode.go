@@ -119,7 +119,7 @@ func (d *decoder) value(v reflect.Value, t *typeInfo) {
 		d.value(d.deref(v), t.elem)
 	case t.kind == kindAny:
 		v.Set(reflect.ValueOf(d.dynamic()))
-	case t.inherited != nil && k == kindString: // a declared method may pass for an inherited one
+	case (k == kindString || d.json && k != kindNil) && bestFor(t.inherited, k) != nil: // a declared method may pass for an inherited one
 		d.unmarshaler(v, t, bestFor(t.inherited, k))
 	default:
 		d.token.mismatch(t)

@@ -3,24 +3,37 @@ package wire
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 )
 
 // A struct that embeds time.Time has its marshalers, which know nothing of the struct's other fields.
-// Package reflect does not tell an inherited method from a declared one. So each is tried once on a
-// sample: it counts as inherited if it does just what the method of the embedded field does.
+// Package reflect does not tell an inherited method from a declared one. So each is tried on a few
+// samples: it counts as inherited if it does just what the method of the embedded field does.
+
+// A filling says which fields of a sample are set.
+type filling int
+
+const (
+	allFields filling = iota
+	embeddedFields
+	noFields
+)
+
+// A declared method may differ only where a field is set, or only where it is not.
+var fillings = []filling{allFields, embeddedFields, noFields}
 
 // withoutInherited returns the methods in all that the struct t declares itself.
 func (f *format) withoutInherited(t reflect.Type, all methods) (own methods) {
 	if f.isWrapper(t) { // it has no other fields to lose, but a plain time has a form of its own
 		plainTime := f.methodsOf(pointee(t.Field(0).Type)).marshalers == nil
-		if plainTime && all.marshalers != nil && isInherited(t, all.marshalers[0], nil) {
+		if plainTime && all.marshalers != nil && isInherited(t, all.marshalers[0], fillings, nil) {
 			all.marshalers = nil
 		}
 		return all
 	}
 	for _, m := range all.marshalers {
-		if !isInherited(t, m, nil) {
+		if !isInherited(t, m, fillings, nil) {
 			own.marshalers = append(own.marshalers, m)
 		}
 	}
@@ -32,7 +45,16 @@ func (f *format) withoutInherited(t reflect.Type, all methods) (own methods) {
 	}
 	named, _ := f.marshal(ones)
 	for _, m := range all.unmarshalers {
-		if w := all.writes(m.kind); isInherited(t, m, named) && (w == nil || isInherited(t, m, try(t, *w, -1, nil).out)) {
+		tried, inputs := fillings, [][]byte{named}
+		if own.writes(m.kind) == nil { // one that merely notes that it ran could not read the fields that are written
+			tried = []filling{allFields}
+		}
+		if w := all.writes(m.kind); w != nil {
+			for _, fill := range tried {
+				inputs = append(inputs, try(t, *w, fill, -1, nil).out)
+			}
+		}
+		if !slices.ContainsFunc(inputs, func(in []byte) bool { return !isInherited(t, m, tried, in) }) {
 			own.inherited = append(own.inherited, m)
 		} else {
 			own.unmarshalers = append(own.unmarshalers, m)
@@ -42,12 +64,15 @@ func (f *format) withoutInherited(t reflect.Type, all methods) (own methods) {
 	return own
 }
 
-func isInherited(t reflect.Type, m method, in []byte) bool {
+func isInherited(t reflect.Type, m method, tried []filling, in []byte) bool {
 	for i := range t.NumField() {
 		if sf := t.Field(i); sf.Anonymous && (sf.Type.Implements(m.iface) || reflect.PointerTo(sf.Type).Implements(m.iface)) {
-			// A method that differs from one call to the next proves nothing, and fields lose nothing.
-			embedded := try(t, m, i, in)
-			if reflect.DeepEqual(embedded, try(t, m, -1, in)) || !reflect.DeepEqual(embedded, try(t, m, i, in)) {
+			differs := func(fill filling) bool {
+				// A method that differs from one call to the next proves nothing, and fields lose nothing.
+				embedded := try(t, m, fill, i, in)
+				return !reflect.DeepEqual(embedded, try(t, m, fill, -1, in)) && reflect.DeepEqual(embedded, try(t, m, fill, i, in))
+			}
+			if !slices.ContainsFunc(tried, differs) {
 				return true
 			}
 		}
@@ -63,8 +88,8 @@ type outcome struct {
 }
 
 // try calls m on the given field of a new sample of t, or on the sample itself if field is -1.
-func try(t reflect.Type, m method, field int, in []byte) (o outcome) {
-	sample := newSample(t)
+func try(t reflect.Type, m method, fill filling, field int, in []byte) (o outcome) {
+	sample := newSample(t, fill)
 	v := sample
 	if field >= 0 {
 		v = exposed(sample, field)
@@ -77,16 +102,17 @@ func try(t reflect.Type, m method, field int, in []byte) (o outcome) {
 	return o
 }
 
-// newSample returns a t whose simple fields are set, so that a method which looks at them shows it.
-func newSample(t reflect.Type) reflect.Value {
+// newSample returns a t with simple values in some fields, so that a method which looks at them shows it.
+func newSample(t reflect.Type, fill filling) reflect.Value {
 	sample := reflect.New(t).Elem()
 	for i := range t.NumField() {
-		v := exposed(sample, i)
-		if v.Kind() == reflect.Pointer && t.Field(i).Anonymous {
+		v, embedded := exposed(sample, i), t.Field(i).Anonymous
+		if v.Kind() == reflect.Pointer && (embedded || fill == allFields) {
 			v.Set(reflect.New(v.Type().Elem()))
 			v = v.Elem()
 		}
 		switch {
+		case fill == noFields, fill == embeddedFields && !embedded:
 		case isTime(v.Type()):
 			setTime(v, time.Unix(1e9, 123456789).In(time.FixedZone("", 3600)))
 		case v.Kind() == reflect.Bool:
@@ -97,6 +123,9 @@ func newSample(t reflect.Type) reflect.Value {
 			v.Set(reflect.ValueOf(2).Convert(v.Type()))
 		case v.Kind() == reflect.Slice:
 			v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		case v.Kind() == reflect.Map:
+			v.Set(reflect.MakeMap(v.Type()))
+			v.SetMapIndex(reflect.Zero(v.Type().Key()), reflect.Zero(v.Type().Elem()))
 		}
 	}
 	return sample

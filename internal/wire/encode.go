@@ -29,6 +29,7 @@ type encoder struct {
 
 	irregular     bool // encoding/json would get the value wrong
 	hasMarshalers bool // which checkOnly has left for encoding/json to call
+	unmeasured    int  // the length of the strings and slices among those
 }
 
 // A mode is what an encoder does with the parts of a value.
@@ -57,7 +58,7 @@ func (e *encoder) release() {
 
 func (e *encoder) encode(f *format, m mode, v reflect.Value, target *typeInfo) (tree any, err error) {
 	e.start(f, 0, deepcopy.MaxSize, deepcopy.ErrTooBig)
-	e.mode, e.written, e.hops, e.irregular, e.hasMarshalers = m, 0, 0, false, false
+	e.mode, e.written, e.hops, e.irregular, e.hasMarshalers, e.unmeasured = m, 0, 0, false, false, 0
 	if !v.IsValid() {
 		return e.null(), nil
 	}
@@ -396,7 +397,11 @@ func (e *encoder) marshaler(v reflect.Value, t, target *typeInfo) any {
 		must(e.spent)
 	}
 	if e.mode == checkOnly {
-		e.hasMarshalers = true
+		if e.hasMarshalers = true; t.kind&(textKinds|kindArray) != 0 && !e.irregular {
+			// encoding/json would write all of them before the size is known. A tree stops at the limit.
+			e.unmeasured += min(v.Len(), deepcopy.MaxSize+1)
+			e.irregular = e.unmeasured > deepcopy.MaxSize
+		}
 		e.irregular = e.irregular || t.protobuf || !v.CanAddr() && !t.typ.Implements(m.iface)
 		return nil
 	}

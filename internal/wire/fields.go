@@ -20,6 +20,7 @@ type structInfo struct {
 
 	always       []choice // all the fields, unless some values are written without one
 	embeddedSize int      // the memory of the structs that are embedded by pointer
+	namesLock    bool     // encoding/json would write a lock as a field
 }
 
 type field struct {
@@ -74,7 +75,7 @@ func (f *format) fieldsOf(t reflect.Type) (s structInfo, irregular bool) {
 			s.byAlias[alias] = c
 		}
 	}
-	return s, irregular || slices.ContainsFunc(slices.Concat(s.fields, s.hidden), func(c *field) bool { return c.irregular })
+	return s, irregular || s.namesLock || slices.ContainsFunc(slices.Concat(s.fields, s.hidden), func(c *field) bool { return c.irregular })
 }
 
 func (s *structInfo) hide(f *field, flaw error) {
@@ -92,7 +93,11 @@ func (f *format) collect(s *structInfo, parent field, chain []reflect.Type) (fou
 			typ: sf.Type, indirect: parent.indirect, live: parent.live, flaw: parent.flaw,
 		}
 		isLock := sf.Type == reflect.TypeFor[sync.Mutex]() || sf.Type == reflect.TypeFor[sync.RWMutex]()
-		if !f.readTags(c, sf) || sf.Name == "_" || isLock || isBookkeeping(t, sf) {
+		if !f.readTags(c, sf) || sf.Name == "_" || isBookkeeping(t, sf) {
+			continue
+		}
+		if isLock {
+			s.namesLock = s.namesLock || sf.IsExported() && (!sf.Anonymous || c.tagged)
 			continue
 		}
 		inner := pointee(sf.Type)

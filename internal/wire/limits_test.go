@@ -111,6 +111,24 @@ func TestAnOversizeValueIsNotCopied(t *testing.T) {
 	})
 }
 
+// A tally counts how often its text is written.
+type tally []byte
+
+var tallied int
+
+func (b tally) MarshalText() ([]byte, error) { tallied++; return b, nil }
+
+func TestAnOversizeValueOfMarshalersIsNotWrittenWhole(t *testing.T) {
+	const fitting = 4
+	shared := tally(bytes.Repeat([]byte("a"), deepcopy.MaxSize/fitting))
+	eachCodec(t, func(t *testing.T, c codec) {
+		tallied = 0
+		_, err := c.marshal(slices.Repeat([]tally{shared}, 2*fitting))
+		assert.ErrorIs(t, err, deepcopy.ErrTooLarge)
+		assert.LessOrEqual(t, tallied, fitting+1)
+	})
+}
+
 func TestAMarshalersLevelsCount(t *testing.T) {
 	deepest := map[string]any{
 		"msgpack": msgpack.RawMessage(strings.Repeat("\x91", deepcopy.MaxDepth) + "\x01"),

@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"math/big"
 	"net/netip"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"github.com/vmihailenco/msgpack/v5"
 )
 
@@ -137,6 +139,82 @@ func TestDeclaredAndInheritedMethodsAreToldApart(t *testing.T) {
 		assertRoundTrip(t, c, Memo{Leaf("a"), map[string]int{"k": 1}})
 		assert.Equal(t, Memo{Leaf: Leaf("a")}, mustRecode[Memo](t, c, "a"), "what its own marshaler wrote")
 	})
+}
+
+// NullTime writes what its embedded time does, but only while it is valid.
+type NullTime struct {
+	time.Time
+	Valid bool
+}
+
+func (n NullTime) MarshalJSON() ([]byte, error) {
+	if !n.Valid {
+		return []byte("null"), nil
+	}
+	return n.Time.MarshalJSON()
+}
+
+func (n *NullTime) UnmarshalJSON(data []byte) error {
+	n.Valid = string(data) != "null"
+	return n.Time.UnmarshalJSON(data)
+}
+
+// Noted writes what its embedded time does, unless it has a note.
+type Noted struct {
+	time.Time
+	Note *string
+}
+
+func (n Noted) MarshalJSON() ([]byte, error) {
+	if n.Note == nil {
+		return n.Time.MarshalJSON()
+	}
+	return json.Marshal([]any{n.Time, n.Note})
+}
+
+func (n *Noted) UnmarshalJSON(data []byte) error {
+	if data[0] == '[' {
+		return json.Unmarshal(data, &[]any{&n.Time, &n.Note})
+	}
+	return n.Time.UnmarshalJSON(data)
+}
+
+// Deadline writes what its embedded time does, unless that is zero.
+type Deadline struct {
+	time.Time
+	Owner string
+}
+
+func (d Deadline) MarshalJSON() ([]byte, error) {
+	if d.IsZero() {
+		return []byte(`"never"`), nil
+	}
+	return d.Time.MarshalJSON()
+}
+
+// Amount declares marshalers that only repeat those of its number.
+type Amount struct {
+	big.Int
+	Cached string
+}
+
+func (a *Amount) MarshalJSON() ([]byte, error)    { return a.Int.MarshalJSON() }
+func (a *Amount) UnmarshalJSON(data []byte) error { return a.Int.UnmarshalJSON(data) }
+
+func TestAMarshalerThatDiffersOnlyForSomeValuesIsUsed(t *testing.T) {
+	for _, v := range []any{[]NullTime{{noon, true}, {}}, []Noted{{noon, new("n")}, {noon, nil}}, Deadline{}} {
+		want, err := json.Marshal(v)
+		require.NoError(t, err)
+		got, err := jsonCodec.marshal(v)
+		require.NoError(t, err)
+		assert.Equal(t, string(want), string(got))
+	}
+	assertRoundTrip(t, jsonCodec, []NullTime{{noon, true}, {}})
+	assertRoundTrip(t, jsonCodec, []Noted{{noon, new("n")}, {noon, nil}})
+}
+
+func TestWhatARepeatingMarshalerWroteIsRead(t *testing.T) {
+	assert.Equal(t, Amount{Int: *big.NewInt(5)}, mustRecode[Amount](t, jsonCodec, 5))
 }
 
 type secret string

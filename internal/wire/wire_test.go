@@ -178,6 +178,17 @@ func TestWhatHoldsNoDataIsNotRefused(t *testing.T) {
 	})
 }
 
+func TestAnExportedLockIsNotWritten(t *testing.T) {
+	type Counter struct {
+		Mu sync.Mutex
+		N  int `json:"n,omitempty"`
+	}
+	eachCodec(t, func(t *testing.T, c codec) {
+		assert.Empty(t, mustRecode[map[string]any](t, c, &Counter{}))
+		assertRoundTrip(t, c, &Counter{})
+	})
+}
+
 func TestFieldNames(t *testing.T) {
 	v := struct {
 		Both   int `msgpack:"m" json:"j"`
