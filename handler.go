@@ -12,13 +12,21 @@ import (
 	"github.com/mq/mq/internal/message"
 )
 
-// This file lets the bus call users' functions that take this package's types, which it cannot name.
-
 // Handler handles or publishes one message, as middleware sees it.
 type Handler func(context.Context, Message[any]) error
 
 // Middleware wraps a Handler. It is called once per subscription, or once per bus for publishes.
 type Middleware func(Handler) Handler
+
+// Func makes a handler of plain values typed: the compiler checks it, and no call needs reflection.
+//
+//	m.Subscribe("orders.*.paid", mq.Func(ship))
+func Func[T any](h func(context.Context, T) error) func(context.Context, Message[T]) error {
+	if h == nil {
+		return nil
+	}
+	return func(ctx context.Context, msg Message[T]) error { return h(ctx, msg.Value) }
+}
 
 // messageHandler implements bus.Handler.
 type messageHandler[T any] func(context.Context, Message[T]) error

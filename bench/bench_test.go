@@ -2,6 +2,7 @@ package bench
 
 import (
 	"errors"
+	"flag"
 	"slices"
 	"testing"
 
@@ -9,8 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+var seed = flag.Uint64("seed", DefaultSeed, "the first seed of the application rows")
+
 func Benchmark(b *testing.B) {
-	for _, row := range slices.Concat(Rows(), WideRows()) {
+	for _, row := range slices.Concat(ApplicationRows(*seed), Rows(), WideRows()) {
 		b.Run(row.Name, func(b *testing.B) {
 			for _, c := range row.Contenders() {
 				b.Run(c.Name, func(b *testing.B) { require.NoError(b, c.Run(b)) })
@@ -34,7 +37,7 @@ var heavy = map[string][]Contender{
 }
 
 func TestEveryContenderDeliversAndReportsItsMetrics(t *testing.T) {
-	for _, row := range slices.Concat(Rows(), WideRows()) {
+	for _, row := range slices.Concat(ApplicationRows(*seed), Rows(), WideRows()) {
 		contenders, isHeavy := heavy[row.Name]
 		if !isHeavy {
 			contenders = row.Contenders()

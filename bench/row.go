@@ -1,7 +1,7 @@
 // Package bench times mq beside its peers. It is a module of its own, so that the peers stay out
 // of users' builds.
 //
-// Each [Row] is declared once, in rows.go or wide.go, and serves both commands:
+// Each [Row] is declared once, in applicationrun.go, rows.go or wide.go, and serves both commands:
 //
 //	go test ./bench -bench .      # every contender of every row, as plain benchmarks
 //	go run ./bench/cmd/ratios     # interleaved runs, as a table of ratios beside their targets
@@ -21,11 +21,13 @@ import (
 // A Metric is something that a run measures, named as the testing package prints it. Less is better.
 type Metric string
 
-// Every run measures Time and Allocs. Memory is reported by the rows that have a target for it.
+// Every run measures Time and Allocs. The others are reported by the rows that have a target for them.
 const (
-	Time   Metric = "ns/op"
-	Allocs Metric = "allocs/op"
-	Memory Metric = "live-B"
+	Time      Metric = "ns/op"
+	Allocs    Metric = "allocs/op"
+	Memory    Metric = "live-B"
+	Processor Metric = "cpu-ns/op" // of all threads together
+	Latency   Metric = "p99-ns"    // from a publish to one of its handlers
 )
 
 // A Row is one workload, those who run it, and what mq must reach.
@@ -35,14 +37,14 @@ type Row struct {
 	Baselines []Contender // ratios are to the best of these
 	Others    []Contender // run only to be shown
 	Targets   []Target
-	Parallel  bool // the targets are meant for two cores or more, rather than for one
 }
 
 // A Target is the most that the subject may score on a metric.
 type Target struct {
 	Metric   Metric
-	Most     float64
-	Absolute bool // Most is in the metric's unit, and not a ratio to the baseline
+	Most     float64 // 0 for a metric that is only shown
+	Absolute bool    // Most is in the metric's unit, and not a ratio to the baseline
+	Parallel bool    // it is meant for two cores or more, rather than for one
 }
 
 // A Contender is one way to do a row's work.

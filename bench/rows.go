@@ -41,8 +41,7 @@ func Rows() []Row {
 			Name:      "two-publishers",
 			Subject:   Contender{"mq", unrelated(openTyped, 2)},
 			Baselines: []Contender{{"one-publisher", unrelated(openTyped, 1)}},
-			Targets:   timeRatio(1.0),
-			Parallel:  true,
+			Targets:   []Target{{Metric: Time, Most: 1.0, Parallel: true}},
 		},
 		{
 			Name:      "round-trip",
@@ -105,8 +104,7 @@ func Rows() []Row {
 			Name:      "churn",
 			Subject:   Contender{"mq", fanOut(openCrowded(crowd, true), flat, 1)},
 			Baselines: []Contender{{"no-churn", fanOut(openCrowded(crowd, false), flat, 1)}},
-			Targets:   timeRatio(2.0),
-			Parallel:  true, // on one core the churn takes half the time, whatever the bus does
+			Targets:   []Target{{Metric: Time, Most: 2.0, Parallel: true}}, // On one core the churn takes half the time, whatever the bus does.
 		},
 	}
 }

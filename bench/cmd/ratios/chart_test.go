@@ -16,7 +16,7 @@ import (
 func TestChartDrawsRatiosOnALogScale(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "chart.svg")
 	rows := []bench.Row{scoring("a<b&c", 2.5, 0.5), scoring("lost", 40, 0.5)}
-	require.NoError(t, run([]string{"-rounds=1", "-benchtime=1ns", "-cpu=1", "-chart", path}, rows, nil, measureHere, io.Discard))
+	require.NoError(t, run([]string{"-rounds=1", "-benchtime=1ns", "-cpu=1", "-chart", path}, fixed(rows, nil), measureHere, io.Discard))
 
 	type rect struct {
 		Class string `xml:"class,attr"`

@@ -25,13 +25,21 @@ import (
 )
 
 func main() {
-	if err := run(os.Args[1:], bench.Rows(), bench.WideRows(), measureApart, os.Stdout); err != nil {
+	if err := run(os.Args[1:], allTables, measureApart, os.Stdout); err != nil {
 		fmt.Fprintln(os.Stderr, "ratios:", err)
 		os.Exit(1)
 	}
 }
 
+// tables returns each table's rows, for a seed.
+type tables func(seed uint64) (application, first, wide []bench.Row)
+
+func allTables(seed uint64) (application, first, wide []bench.Row) {
+	return bench.ApplicationRows(seed), bench.Rows(), bench.WideRows()
+}
+
 type settings struct {
+	seed      uint64
 	rounds    int
 	benchtime time.Duration
 	cpus      []int
@@ -50,7 +58,8 @@ func parse(args []string) (*settings, error) {
 	flags.DurationVar(&s.benchtime, "benchtime", 100*time.Millisecond, "how long each run lasts")
 	flags.TextVar(&s.rows, "rows", regexp.MustCompile(""), "run only the rows whose names match this `regexp`")
 	flags.BoolVar(&s.others, "others", true, "also run the contenders that no target depends on")
-	flags.StringVar(&s.table, "table", "both", "which table to run: first, wide or both")
+	flags.StringVar(&s.table, "table", "all", "which table to run: application, first, wide or all")
+	flags.Uint64Var(&s.seed, "seed", bench.DefaultSeed, "the first seed of the application table")
 	flags.BoolVar(&s.worst, "worst", false, "print the lines at the end, the furthest from its target first")
 	flags.StringVar(&s.chart, "chart", "", "also draw the ratios into this SVG `file`")
 	flags.BoolVar(&s.samples, "samples", false, "print only the samples of the first row at the first -cpu, as JSON")
@@ -75,10 +84,10 @@ func parse(args []string) (*settings, error) {
 }
 
 // choose returns the rows that the flags ask for.
-func (s *settings) choose(first, wide []bench.Row) ([]bench.Row, error) {
-	table, ok := map[string][]bench.Row{"first": first, "wide": wide, "both": slices.Concat(first, wide)}[s.table]
+func (s *settings) choose(application, first, wide []bench.Row) ([]bench.Row, error) {
+	table, ok := map[string][]bench.Row{"application": application, "first": first, "wide": wide, "all": slices.Concat(application, first, wide)}[s.table]
 	if !ok {
-		return nil, fmt.Errorf("-table: %q is not first, wide or both", s.table)
+		return nil, fmt.Errorf("-table: %q is not application, first, wide or all", s.table)
 	}
 	var rows []bench.Row
 	for _, row := range table {
@@ -95,12 +104,12 @@ func (s *settings) choose(first, wide []bench.Row) ([]bench.Row, error) {
 	return rows, nil
 }
 
-func run(args []string, first, wide []bench.Row, measure measurer, out io.Writer) error {
+func run(args []string, tables tables, measure measurer, out io.Writer) error {
 	s, err := parse(args)
 	if err != nil {
 		return err
 	}
-	rows, err := s.choose(first, wide)
+	rows, err := s.choose(tables(s.seed))
 	if err != nil {
 		return err
 	}

@@ -44,14 +44,14 @@ func TestMain(m *testing.M) {
 	if !slices.Contains(os.Args, "-samples") {
 		os.Exit(m.Run())
 	}
-	if err := run(os.Args[1:], testRows(), nil, nil, os.Stdout); err != nil {
+	if err := run(os.Args[1:], fixed(testRows(), nil), nil, os.Stdout); err != nil {
 		log.Fatal(err)
 	}
 }
 
 func TestTableGoesOnPastAFailure(t *testing.T) {
 	var out strings.Builder
-	err := run([]string{"-rounds=2", "-benchtime=1ns"}, testRows(), nil, measureApart, &out)
+	err := run([]string{"-rounds=2", "-benchtime=1ns"}, fixed(testRows(), nil), measureApart, &out)
 	require.ErrorContains(t, err, "faulty/mq at -cpu 1: lost one")
 
 	_, lines, _ := strings.Cut(out.String(), tableHeader)
@@ -76,11 +76,11 @@ func TestChoiceAndOrderOfRows(t *testing.T) {
 	for arg, want := range map[string][]string{
 		"-table=first": {"lenient"},
 		"-table=wide":  {"won", "lost"},
-		"-table=both":  {"lenient", "won", "lost"},
+		"-table=all":   {"lenient", "won", "lost"},
 		"-worst":       {"lost", "lenient", "won"},
 	} {
 		var out strings.Builder
-		require.NoError(t, run([]string{"-rounds=1", "-benchtime=1ns", "-cpu=1", arg}, first, wide, measureHere, &out))
+		require.NoError(t, run([]string{"-rounds=1", "-benchtime=1ns", "-cpu=1", arg}, fixed(first, wide), measureHere, &out))
 		_, lines, _ := strings.Cut(out.String(), tableHeader)
 		var names []string
 		for line := range strings.Lines(lines) {
@@ -100,12 +100,16 @@ func TestMedian(t *testing.T) {
 
 func TestBadArguments(t *testing.T) {
 	for arg, want := range map[string]string{
-		"-rounds=0":  "must be positive",
-		"-cpu=1,x":   `"x" is not a positive number`,
-		"-rows=none": `no row matches "none"`,
-		"-table=all": `"all" is not first, wide or both`,
-		"sound":      "choose rows with -rows",
+		"-rounds=0":   "must be positive",
+		"-cpu=1,x":    `"x" is not a positive number`,
+		"-rows=none":  `no row matches "none"`,
+		"-table=both": `"both" is not application, first, wide or all`,
+		"sound":       "choose rows with -rows",
 	} {
-		assert.ErrorContains(t, run([]string{arg}, testRows(), nil, measureHere, new(strings.Builder)), want)
+		assert.ErrorContains(t, run([]string{arg}, fixed(testRows(), nil), measureHere, new(strings.Builder)), want)
 	}
+}
+
+func fixed(first, wide []bench.Row) tables {
+	return func(uint64) (_, _, _ []bench.Row) { return nil, first, wide }
 }

@@ -25,7 +25,7 @@ func measureApart(s *settings, row bench.Row, cpu int) (results []result, err er
 	}
 	var complaint strings.Builder
 	child := exec.Command(self, "-samples", "-rows=^"+regexp.QuoteMeta(row.Name)+"$", fmt.Sprint("-cpu=", cpu),
-		fmt.Sprint("-rounds=", s.rounds), fmt.Sprint("-benchtime=", s.benchtime), fmt.Sprint("-others=", s.others))
+		fmt.Sprint("-rounds=", s.rounds), fmt.Sprint("-benchtime=", s.benchtime), fmt.Sprint("-others=", s.others), fmt.Sprint("-seed=", s.seed))
 	child.Stderr = &complaint
 	samples, err := child.Output()
 	if err != nil {

@@ -41,15 +41,19 @@ type line struct {
 	others            []result
 }
 
-// linesOf returns a line for each of the row's targets.
+// linesOf returns a line for each metric that the row has a target for.
 func linesOf(row bench.Row, cpu int, results []result) []line {
 	var lines []line
 	for _, target := range row.Targets {
+		meant := func(t bench.Target) bool { return t.Metric == target.Metric && t.Parallel == (cpu > 1) }
+		if !meant(target) && slices.ContainsFunc(row.Targets, meant) {
+			continue
+		}
 		best := slices.MinFunc(results[1:1+len(row.Baselines)], func(a, b result) int {
 			return cmp.Compare(a.median(target.Metric), b.median(target.Metric))
 		})
 		others := slices.DeleteFunc(slices.Clone(results[1:]), func(r result) bool { return r.Name == best.Name })
-		lines = append(lines, line{target, row.Name, cpu, row.Parallel == (cpu > 1), results[0], best, others})
+		lines = append(lines, line{target, row.Name, cpu, meant(target) && target.Most > 0, results[0], best, others})
 	}
 	return lines
 }
@@ -64,12 +68,22 @@ func (l line) score() float64 {
 
 func (l line) met() bool { return l.score() <= l.Most }
 
-func worstFirst(a, b line) int { return cmp.Compare(b.score()/b.Most, a.score()/a.Most) }
+// excess is the score as a share of the target, or 0 if there is none.
+func (l line) excess() float64 {
+	if l.Most == 0 {
+		return 0
+	}
+	return l.score() / l.Most
+}
+
+func worstFirst(a, b line) int { return cmp.Compare(b.excess(), a.excess()) }
 
 func (l line) cells() []string {
 	ratio, limit := figure(l.score()), "≤ "+figure(l.Most)
 	if l.Absolute {
 		ratio, limit = "", limit+" "+string(l.Metric)
+	} else if l.Most == 0 {
+		limit = ""
 	}
 	var met string
 	if l.judged && l.met() {
