@@ -187,7 +187,7 @@ func (c chain) WrapHandler(inner bus.Invoker) (bus.Invoker, error) {
 		case takesMessage != nil:
 			return takesMessage.handle(ctx, msg)
 		}
-		return inner.Call(ctx, nil, reflect.ValueOf(msg.Value))
+		return inner.Call(ctx, nil, bus.Value{Value: reflect.ValueOf(msg.Value)})
 	})
 	return invokerOf(messageHandler[any](outer)), err
 }

@@ -11,8 +11,8 @@ import (
 // behind starts the next. So quick handlers share a goroutine, while one that blocks holds nobody up.
 type workerPool struct {
 	mu          sync.Mutex
-	first, last *Queue // linked by nextToRun
-	starting    *worker
+	first, last *Queue             // linked by nextToRun
+	starting    int                // workers that are on their way to the run queue
 	working     *worker            // all that are alive
 	byMark      map[uint64]*worker // the same; nil until it is needed, and again once there are none
 
@@ -28,6 +28,9 @@ const (
 	messageFootprint, blockFootprint = 128, 256
 )
 
+// maxYielding lets a worker and the one that it has started both stay, so that the next message needs no new goroutine.
+const maxYielding = 2
+
 // request has a worker come to q, which is locked.
 func (h *Scheduler) request(q *Queue) {
 	c := &h.pool
@@ -38,7 +41,7 @@ func (h *Scheduler) request(q *Queue) {
 		c.last.nextToRun = q
 	}
 	c.last = q
-	if c.starting == nil {
+	if c.starting == 0 {
 		h.startWorker()
 	}
 	c.mu.Unlock()
@@ -61,14 +64,15 @@ func (h *Scheduler) startWorker() {
 	if c.byMark != nil {
 		c.byMark[w.mark] = w
 	}
-	c.setStarting(w)
+	c.addStarting(1)
 	h.busy.Add(1)
 	go w.start()
 }
 
-func (c *workerPool) setStarting(w *worker) {
-	c.starting = w
-	c.late.Store(w != nil)
+func (c *workerPool) addStarting(n int) {
+	if c.starting += n; c.starting <= 1 {
+		c.late.Store(c.starting > 0)
+	}
 }
 
 // assign gives w the next of the run queue, or takes it out of the pool and reports false. A worker
@@ -76,22 +80,22 @@ func (c *workerPool) setStarting(w *worker) {
 func (h *Scheduler) assign(w *worker) bool {
 	c := &h.pool
 	c.mu.Lock()
-	if w.q != nil && c.first == nil && c.starting == nil && yields.allows(1) {
+	if w.q != nil && c.first == nil && c.starting < maxYielding && yields.allows(1) {
 		w.q = nil
-		c.setStarting(w)
+		c.addStarting(1)
 		c.mu.Unlock()
 		yields.yield()
 		c.mu.Lock()
 	}
-	if c.starting == w {
-		c.setStarting(nil)
+	if w.q == nil {
+		c.addStarting(-1)
 	}
 	q := c.nextQueue()
 	w.q = q
 	switch {
 	case q == nil:
 		c.remove(w)
-	case c.first != nil && c.starting == nil:
+	case c.first != nil && c.starting == 0:
 		h.startWorker()
 	}
 	c.mu.Unlock()

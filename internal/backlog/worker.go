@@ -30,8 +30,10 @@ func (w *worker) main() {
 			go w.start()
 		}
 	}()
-	growStack(0)
-	stackmark.Run(w.mark, w.loop)
+	if w.serving || w.arrive() {
+		growStack(0)
+		stackmark.Run(w.mark, w.loop)
+	}
 	returned = true
 
 	h := w.scheduler

@@ -3,7 +3,6 @@ package bus
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"time"
 
 	"github.com/mq/mq/internal/backlog"
@@ -88,7 +87,7 @@ func (h *singleHandler) run(c *backlog.Claim, started *time.Time) error {
 }
 
 // call is one call with all that may surround it.
-func (h *singleHandler) call(at attempt, v reflect.Value, started *time.Time) error {
+func (h *singleHandler) call(at attempt, v Value, started *time.Time) error {
 	*started = h.clock()
 	h.emitStart(at)
 	ctx := h.beginCall()

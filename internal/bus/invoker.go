@@ -10,6 +10,7 @@ import (
 	"github.com/mq/mq/internal/deepcopy"
 	"github.com/mq/mq/internal/errs"
 	"github.com/mq/mq/internal/message"
+	"github.com/mq/mq/internal/pointerfunc"
 )
 
 // An Invoker calls a handler of single messages, whatever its signature.
@@ -18,7 +19,7 @@ type Invoker interface {
 	ValueType() reflect.Type
 	// Call passes it v, which has that type or implements it. It only reads meta, which may be nil
 	// unless the handler takes a Message.
-	Call(ctx context.Context, meta *message.Meta, v reflect.Value) error
+	Call(ctx context.Context, meta *message.Meta, v Value) error
 	// runDirect takes a run of first attempts straight from its block, up to the first error. It
 	// reports false, having done nothing, if the block is not of its own type.
 	runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error)
@@ -69,17 +70,12 @@ type Typed[T any] struct{ Handler Handler[T] }
 func (Typed[T]) ValueType() reflect.Type { return reflect.TypeFor[T]() }
 
 // Call implements Invoker.
-func (t Typed[T]) Call(ctx context.Context, meta *message.Meta, v reflect.Value) error {
-	return t.Handler.Call(ctx, meta, valueAs[T](v))
-}
-
-// valueAs returns v, which has the type T or implements it.
-func valueAs[T any](v reflect.Value) T {
-	value, ok := reflect.TypeAssert[T](v)
-	if !ok { // A zero in its place would be acknowledged.
-		panic(fmt.Sprintf("mq: a %v stands where a %v should", v.Type(), reflect.TypeFor[T]()))
+func (t Typed[T]) Call(ctx context.Context, meta *message.Meta, v Value) error {
+	var own T
+	if err := copyTo(&own, v); err != nil {
+		return err
 	}
-	return value
+	return t.Handler.Call(ctx, meta, own)
 }
 
 func (t Typed[T]) runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error) {
@@ -173,11 +169,18 @@ func (s Signature) Invoker() Invoker {
 	if bind := commonTypes[s.Param]; bind != nil {
 		return bind(s.Func.Interface())
 	}
-	return (*reflected)(new(s))
+	r := &reflected{Signature: s}
+	if s.Param.Kind() == reflect.Pointer {
+		r.takesPointer = pointerfunc.Of(s.Func)
+	}
+	return r
 }
 
 // reflected is the Invoker of a handler whose type is known only at run time.
-type reflected Signature
+type reflected struct {
+	Signature
+	takesPointer pointerfunc.Func // nil unless it does
+}
 
 func (r *reflected) ValueType() reflect.Type { return r.Param }
 
@@ -193,7 +196,23 @@ func (*block[T]) runDirect(handler any, ctx *handlerContext, c *backlog.Claim) (
 	return false, nil
 }
 
-func (r *reflected) Call(ctx context.Context, _ *message.Meta, v reflect.Value) error {
+func (r *reflected) Call(ctx context.Context, _ *message.Meta, value Value) (err error) {
+	v := value.Value
+	switch {
+	case value.plan == nil:
+	case r.takesPointer != nil || v.Type() != r.Param:
+		v, err = value.plan.CopyValue(v)
+	default: // The call copies its arguments, so the variable serves again.
+		variable := value.plan.Variable()
+		defer variable.Release()
+		v, err = variable.Copy(v)
+	}
+	switch {
+	case err != nil:
+		return err
+	case r.takesPointer != nil && v.Type() == r.Param:
+		return r.takesPointer(ctx, v.UnsafePointer())
+	}
 	var results []reflect.Value
 	if r.TakesContext {
 		results = r.Func.Call([]reflect.Value{reflectContext(ctx), v})

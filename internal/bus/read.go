@@ -6,6 +6,7 @@ import (
 
 	"github.com/mq/mq/internal/backlog"
 	"github.com/mq/mq/internal/body"
+	"github.com/mq/mq/internal/deepcopy"
 	"github.com/mq/mq/internal/message"
 	"github.com/mq/mq/internal/msgtype"
 	"github.com/mq/mq/internal/wire"
@@ -17,6 +18,36 @@ var (
 	unfilteredType = reflect.TypeFor[unfiltered]()
 )
 
+// A Value is a message's value on its way to a handler. One that needs only to be copied has not been yet,
+// since whoever knows its type can do that without boxing it again.
+type Value struct {
+	reflect.Value
+	plan *deepcopy.Plan // nil once it is the handler's own
+}
+
+// copyTo sets *own to the handler's own copy of v, which has the type T or implements it.
+func copyTo[T any](own *T, v Value) (err error) {
+	if v.plan != nil && v.Type() != reflect.TypeFor[T]() {
+		if v.Value, err = v.plan.CopyValue(v.Value); err != nil {
+			return err
+		}
+		v.plan = nil
+	}
+	if *own = valueAs[T](v.Value); v.plan != nil {
+		_, err = deepcopy.Replace(v.plan, own)
+	}
+	return err
+}
+
+// valueAs returns v, which has the type T or implements it.
+func valueAs[T any](v reflect.Value) T {
+	value, ok := reflect.TypeAssert[T](v)
+	if !ok { // A zero in its place would be acknowledged.
+		panic(fmt.Sprintf("mq: a %v stands where a %v should", v.Type(), reflect.TypeFor[T]()))
+	}
+	return value
+}
+
 // A reader turns the values in a queue into a handler's own. It remembers how the last type got there.
 type reader struct {
 	*Subscription
@@ -24,34 +55,44 @@ type reader struct {
 	relation msgtype.Relation
 }
 
-// read returns the handler's own value for a message, or else the verdict on it.
-func (r *reader) read(at attempt) (reflect.Value, *backlog.Verdict) {
+// read returns the handler's value for a message, or else the verdict on it.
+func (r *reader) read(at attempt) (Value, *backlog.Verdict) {
 	var err error
 	v, reason := at.data.value(at.index), ReasonUnconvertible
 	switch t := v.Type(); {
-	case r.last != nil && r.last.Type == t:
-		v, err = r.convert(v, at)
+	case t == r.param.Type:
+		return r.assign(v, r.param.Info, at), nil
 	case t == bodyType:
 		v, err = r.decode(valueAs[body.Body](v), at.data.meta(at.index).Type())
 	case t == unfilteredType:
 		err, reason = valueAs[unfiltered](v).err, ReasonFilterPanic
 	default:
-		r.last = msgtype.Of(t)
-		r.relation = r.param.Relate(r.last)
+		if r.last == nil || r.last.Type != t {
+			r.last = msgtype.Of(t)
+			r.relation = r.param.Relate(r.last)
+		}
+		if r.relation == msgtype.Assignable {
+			return r.assign(v, r.last, at), nil
+		}
 		v, err = r.convert(v, at)
 	}
 	if err != nil {
-		return v, &backlog.Verdict{Outcome: backlog.Dead, Err: err, Reason: reason}
+		return Value{}, &backlog.Verdict{Outcome: backlog.Dead, Err: err, Reason: reason}
 	}
-	return v, nil
+	return Value{Value: v}, nil
 }
 
-// convert copies or converts v, which has the reader's last type.
+// assign returns v, which info is about, with the plan to copy it if it needs that.
+func (r *reader) assign(v reflect.Value, info *msgtype.Info, at attempt) Value {
+	if info.Flat || r.Settings.SharedValues || info.IsLive(at.data.meta(at.index)) {
+		return Value{Value: v}
+	}
+	return Value{v, info.Plan.Again()}
+}
+
+// convert converts v, which has the reader's last type.
 func (r *reader) convert(v reflect.Value, at attempt) (_ reflect.Value, err error) {
 	from, to := r.last, r.param.Type
-	if from.Flat && r.relation == msgtype.Assignable {
-		return v, nil
-	}
 	live := from.IsLive(at.data.meta(at.index))
 	switch {
 	case r.relation == msgtype.Unrelated:
@@ -106,10 +147,12 @@ func readAll[T any](s *Subscription, c *backlog.Claim, give func(backlog.Ref, []
 			continue
 		}
 		for at := nextAttempt(span, span.From); at.index < span.To; at.index, ref = at.index+1, ref.Plus(1) {
+			one = append(one[:0], message.Message[T]{Meta: *at.meta()})
 			if v, unfit := values.read(at); unfit != nil {
 				refuse(ref, *unfit)
+			} else if err := copyTo(&one[0].Value, v); err != nil {
+				refuse(ref, backlog.Verdict{Outcome: backlog.Dead, Err: err, Reason: ReasonUnconvertible})
 			} else {
-				one = append(one[:0], message.Message[T]{Meta: *at.meta(), Value: valueAs[T](v)})
 				give(ref, one)
 			}
 		}

@@ -3,7 +3,6 @@ package bus
 import (
 	"context"
 	"iter"
-	"reflect"
 	"slices"
 	"strconv"
 	"time"
@@ -138,7 +137,7 @@ type measured struct {
 	sub *Subscription
 }
 
-func (m measured) Call(ctx context.Context, meta *message.Meta, v reflect.Value) error {
+func (m measured) Call(ctx context.Context, meta *message.Meta, v Value) error {
 	ctx, end := m.sub.Bus().Telemetry.Process(ctx, m.sub.Binding.identity(), *meta)
 	return measure(end, func() error { return m.Invoker.Call(ctx, meta, v) })
 }

@@ -50,6 +50,7 @@ type node struct {
 	kind                  reflect.Kind
 	typeWord, pointerWord unsafe.Pointer // of the type, and of a pointer to it
 	scratch               sync.Pool      // of *mapEntry, for a map
+	variables             sync.Pool      // of *Variable
 }
 
 // A part is a value inside another.

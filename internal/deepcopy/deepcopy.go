@@ -136,6 +136,35 @@ func (p *Plan) CopyValue(v reflect.Value) (reflect.Value, error) {
 	return reflect.ValueOf(copied), err
 }
 
+// A Variable holds one copy at a time, for a caller that passes it on by value, and so needs no new box.
+type Variable struct {
+	plan  *Plan
+	value reflect.Value
+}
+
+// Variable returns a variable of the plan's type, which the caller has to release.
+func (p *Plan) Variable() *Variable {
+	v, ok := p.value.node.variables.Get().(*Variable)
+	if !ok {
+		v = &Variable{value: reflect.New(p.value.node.typ).Elem()}
+	}
+	v.plan = p
+	return v
+}
+
+// Copy sets the variable to a copy of from, which must be one that this package has made, and returns it.
+func (v *Variable) Copy(from reflect.Value) (reflect.Value, error) {
+	v.value.Set(from)
+	e := &v.plan.value
+	return v.value, e.walk(&copier{limit: MaxSize, tracking: e.aliased.Load(), own: true}, unsafe.Pointer(v.value.UnsafeAddr()))
+}
+
+// Release ends the use of the variable.
+func (v *Variable) Release() {
+	v.value.SetZero()
+	v.plan.value.node.variables.Put(v)
+}
+
 // replaceFrom sets *v to a copy of itself, or to zero if it is too large.
 func replaceFrom[T any](e *entry, v *T) (int, error) {
 	original := *v
