@@ -39,7 +39,7 @@ type DeadLetter struct {
 	// Due is set if a shutdown came before the end of the message's WithDelay. Redrive keeps to it.
 	Due time.Time
 
-	origin
+	origin `yaml:"-"`
 }
 
 type origin = sealed.Field[letters.Origin]

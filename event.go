@@ -32,7 +32,7 @@ type Event struct {
 	Duration     time.Duration // of the attempt that has just been acknowledged, retried or deferred
 	Delay        time.Duration // until the next attempt
 
-	source
+	source `yaml:"-"`
 }
 
 type source = sealed.Field[bus.EventSource]

@@ -20,7 +20,7 @@ type Meta struct {
 	Key     string // "" if it has none
 	Attempt int    // 1 on the first delivery
 
-	attributes
+	attributes `yaml:"-"`
 }
 
 type attributes = sealed.Field[message.Attributes]

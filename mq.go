@@ -27,6 +27,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync"
 
 	"github.com/mq/mq/internal/backlog"
 	"github.com/mq/mq/internal/bus"
@@ -39,18 +40,22 @@ import (
 )
 
 // MQ is a message bus, made by [NewMQ]. It is safe for concurrent use, by its own handlers too.
-type MQ struct{ core }
+type MQ struct {
+	core
+	_ sync.Mutex // It makes a bus within a message a live object, which is not copied.
+}
 
-// The aliases like this one give an embedded field an unexported name, and so keep it from users.
+// The aliases like this one give an embedded field an unexported name, and so keep it from users. YAML
+// encoders have to be told to leave such a field alone.
 type core = sealed.Field[*bus.Bus]
 
 // NewMQ returns a bus. It panics, naming the option, if one has an invalid value.
 func NewMQ(opts ...Option) *MQ {
-	b, err := bus.New(convert(opts, func(o Option) bus.Option { return o }), newUndeliveredError)
+	b, err := bus.New(convert(opts, func(o Option) bus.Option { return o }), bus.Errors{Undelivered: newUndeliveredError, Public: publicError})
 	if err != nil {
 		panic(fmt.Errorf("mq: NewMQ: %w", err))
 	}
-	return &MQ{sealed.New(b)}
+	return &MQ{core: sealed.New(b)}
 }
 
 func (m *MQ) bus() *bus.Bus {

@@ -2,18 +2,22 @@ package mq
 
 import (
 	"context"
+	"sync"
 
 	"github.com/mq/mq/internal/bus"
 )
 
 // A Subscription is a handler's place on a bus.
-type Subscription struct{ sub *bus.Subscription }
+type Subscription struct {
+	sub *bus.Subscription
+	_   sync.Mutex // It is a live object, as an MQ is.
+}
 
 func publicSubscription(s *bus.Subscription, err error) (*Subscription, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Subscription{s}, nil
+	return &Subscription{sub: s}, nil
 }
 
 // Subscribe has handler called with each value published on a topic that matches pattern, from the

@@ -39,8 +39,9 @@ type batchHandler[T, M any] struct {
 
 // Handle implements backlog.Handler.
 func (h *batchHandler[T, M]) Handle(c *backlog.Claim) {
-	if h.cancelled() {
+	if ended(h.Settings.Context) { // The verdicts come first, since an observer of the end may call Goexit.
 		c.Judge(slices.Repeat([]backlog.Verdict{{Outcome: backlog.Return}}, c.Len())...)
+		h.cancelled()
 		return
 	}
 	call := batchCall{Subscription: h.Subscription, claim: c}

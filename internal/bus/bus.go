@@ -20,6 +20,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"sync"
 	"sync/atomic"
 
@@ -35,6 +36,7 @@ import (
 // so that a publish takes none of the bus's.
 type Bus struct {
 	Config
+	errors            Errors
 	backend           Backend
 	publishChain      PublishFunc // nil without publish middleware
 	brokered          bool        // its backend is not the memory
@@ -67,10 +69,19 @@ type Bus struct {
 	closeErr error // set before closed is closed
 }
 
+// Errors makes the errors whose types only package mq can name.
+type Errors struct {
+	// Undelivered makes the error of a shutdown that has n messages left. They come one at a time, since
+	// there may be millions, and package mq keeps them in a type of its own.
+	Undelivered func(n int, messages iter.Seq[letters.Letter], cause error) error
+	// Public gives a bare panic the type that users know.
+	Public func(error) error
+}
+
 // New returns a bus, or says which option is wrong.
-func New(opts []Option, undelivered UndeliveredFunc) (*Bus, error) {
-	b := &Bus{closed: make(chan struct{})}
-	b.Defaults, b.PublishTimeout, b.undelivered = defaultSettings, defaultPublishTimeout, undelivered
+func New(opts []Option, public Errors) (*Bus, error) {
+	b := &Bus{errors: public, closed: make(chan struct{})}
+	b.Defaults, b.PublishTimeout = defaultSettings, defaultPublishTimeout
 	for _, opt := range opts {
 		if opt == nil {
 			return nil, errors.New("an option is nil")

@@ -90,7 +90,7 @@ func (b *Bus) logPanic(where, subscription string, err error) {
 		p, _ := errors.AsType[*guard.Panic](err)
 		return []slog.Attr{
 			slog.String("in", where), slog.String("subscription", subscription),
-			slog.Any("error", err), slog.String("stack", string(p.Stack)),
+			slog.Any("error", b.errors.Public(err)), slog.String("stack", string(p.Stack)),
 		}
 	})
 }
@@ -108,7 +108,7 @@ func (b *Binding) logDeadLetter(at attempt, reason string, err error) {
 		return []slog.Attr{
 			slog.String("subscription", b.Name()), slog.String("topic", meta.Topic), slog.String("key", meta.Key),
 			slog.String("id", meta.ID()), slog.Int("attempts", meta.Attempt),
-			slog.String("reason", reason), slog.Any("error", err),
+			slog.String("reason", reason), slog.Any("error", b.bus.errors.Public(err)),
 		}
 	})
 }

@@ -26,8 +26,6 @@ type Config struct {
 	PublishMiddleware Middleware
 	ProfileLabels     bool
 	Telemetry         Telemetry
-
-	undelivered UndeliveredFunc
 }
 
 // Settings is what a [SubscribeOption] sets. Subscriptions without options share their bus's, so none

@@ -2,7 +2,6 @@ package bus
 
 import (
 	"cmp"
-	"iter"
 	"log/slog"
 	"reflect"
 	"slices"
@@ -12,10 +11,6 @@ import (
 	"github.com/mq/mq/internal/errs"
 	"github.com/mq/mq/internal/letters"
 )
-
-// An UndeliveredFunc makes the error of a shutdown that has n messages left. They come one at a time,
-// since there may be millions, and package mq keeps them in a type of its own.
-type UndeliveredFunc func(n int, messages iter.Seq[letters.Letter], cause error) error
 
 // handBack returns the error for what a shutdown has taken from the queues, or nil.
 func (b *Bus) handBack(all []backlog.Leftovers, cause error) error {
@@ -32,7 +27,7 @@ func (b *Bus) handBack(all []backlog.Leftovers, cause error) error {
 	if total == 0 {
 		return nil
 	}
-	return b.undelivered(total, func(yield func(letters.Letter) bool) {
+	return b.errors.Undelivered(total, func(yield func(letters.Letter) bool) {
 		copies, now := sharedCopies{first: make(map[copySource]firstCopy)}, time.Now()
 		for _, left := range all {
 			binding := bindingOf(left.Queue)

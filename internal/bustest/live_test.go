@@ -167,3 +167,19 @@ func TestWhatIsComparedByIdentityStillIs(t *testing.T) {
 		assert.NoError(t, errorOf(key.ECDH(public)))
 	})
 }
+
+func TestABusAndASubscriptionAreLive(t *testing.T) {
+	type parts struct {
+		Bus *mq.MQ
+		Sub *mq.Subscription
+	}
+	synctest.Test(t, func(t *testing.T) {
+		m := newBus(t)
+		var got parts
+		sub := m.subscribe("a", func(p parts) { got = p })
+		m.publish("a", parts{m.MQ, sub})
+		m.settle()
+		assert.Same(t, m.MQ, got.Bus)
+		assert.Same(t, sub, got.Sub)
+	})
+}

@@ -2,6 +2,7 @@ package bustest
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"runtime"
 	"sync/atomic"
@@ -200,5 +201,26 @@ func TestGoexitInACodecLeavesALetterStoredAndTheNextOnesMoving(t *testing.T) {
 		m.count("n", 2)
 		assert.Equal(t, 1, (<-channel).Value)
 		assert.Equal(t, 0, m.onlyLetter().Value)
+	})
+}
+
+func TestALoggerGetsAPanicAsAPanicError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var logged recorder.List[any]
+		m := newBus(t, mq.WithMaxAttempts(1), mq.WithLogger(slog.New(slog.NewTextHandler(io.Discard, &slog.HandlerOptions{
+			ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+				if a.Key == "error" {
+					logged.Add(a.Value.Any())
+				}
+				return a
+			},
+		}))))
+		m.subscribe("n", func(int) { panic("boom") })
+		m.publish("n", 1)
+		m.settle()
+		require.Len(t, logged.All(), 2, "the panic and the dead letter")
+		for _, err := range logged.All() {
+			assert.IsType(t, &mq.PanicError{}, err)
+		}
 	})
 }
