@@ -42,18 +42,18 @@ func (h messageHandler[T]) Call(ctx context.Context, meta *message.Meta, v T) er
 // just been filled in stalls the processor, and would double the cost of a call.
 func (h messageHandler[T]) CallRun(r bus.Run[T]) (err error) {
 	var even, odd Message[T]
-	even.load(r.At(0))
-	for i := 1; ; i += 2 {
+	even.load(r.At(r.Index()))
+	for i := r.Index() + 1; ; i += 2 {
 		odd.load(r.At(i))
 		if err = r.Begin(&even.Value); err == nil {
-			err = h(r.Context, even)
+			err = h(r.Context(), even)
 		}
 		if err != nil || !r.Next() {
 			return err
 		}
 		even.load(r.At(i + 1))
 		if err = r.Begin(&odd.Value); err == nil {
-			err = h(r.Context, odd)
+			err = h(r.Context(), odd)
 		}
 		if err != nil || !r.Next() {
 			return err

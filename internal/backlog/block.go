@@ -147,14 +147,26 @@ func (b *Block) size(from, to int) int64 {
 	return b.ends[to-1] - b.ends[from-1]
 }
 
-// A Span is messages From to To of a block, the last excluded. It owns one reference to the block.
+// A Span is some messages that follow each other in a block. It owns one reference to the block. It has
+// four words, so that it stays in registers.
 type Span struct {
-	From, To int
-
+	bounds
 	block *Block
 	seq   uint64   // of the first message, in its queue
 	past  *history // nil until a message has been tried
 }
+
+type bounds struct{ from, to int32 }
+
+func between(from, to int) bounds { return bounds{int32(from), int32(to)} }
+
+// From returns the index of the first message.
+func (b bounds) From() int { return int(b.from) }
+
+// To returns the index after the last message.
+func (b bounds) To() int { return int(b.to) }
+
+func (b bounds) len() int { return int(b.to - b.from) }
 
 type history struct {
 	attempts int
@@ -173,8 +185,7 @@ func (s *Span) Attempts() int {
 	return s.past.attempts
 }
 
-func (s *Span) len() int     { return s.To - s.From }
-func (s *Span) load() amount { return amount{s.len(), s.block.size(s.From, s.To)} }
+func (s *Span) load() amount { return amount{s.len(), s.block.size(s.From(), s.To())} }
 
 func count(spans []Span) (n int) {
 	for i := range spans {
@@ -186,15 +197,15 @@ func count(spans []Span) (n int) {
 // fitting returns how many leading messages fit into r.
 func (s *Span) fitting(r amount) int {
 	n := min(s.len(), r.count)
-	if s.block.size(s.From, s.From+n) <= r.bytes {
+	if s.block.size(s.From(), s.From()+n) <= r.bytes {
 		return n
 	}
-	return sort.Search(n, func(i int) bool { return s.block.size(s.From, s.From+i+1) > r.bytes })
+	return sort.Search(n, func(i int) bool { return s.block.size(s.From(), s.From()+i+1) > r.bytes })
 }
 
 // skip moves the start of the span n messages on.
 func (s *Span) skip(n int) {
-	s.From += n
+	s.from += int32(n)
 	s.seq += uint64(n)
 }
 
@@ -202,19 +213,19 @@ func (s *Span) skip(n int) {
 func (s *Span) split(n int) Span {
 	s.block.refs.Add(1)
 	head := *s
-	head.To = head.From + n
+	head.to = head.from + int32(n)
 	s.skip(n)
 	return head
 }
 
 // one returns a view of message i, which owns no reference.
 func (s *Span) one(i int) Span {
-	return Span{From: i, To: i + 1, block: s.block, seq: s.seq + uint64(i-s.From), past: s.past}
+	return Span{bounds: between(i, i+1), block: s.block, seq: s.seq + uint64(i-s.From()), past: s.past}
 }
 
 // appendEach appends a view of each of the span's messages.
 func (s *Span) appendEach(all []Span) []Span {
-	for i := s.From; i < s.To; i++ {
+	for i := s.From(); i < s.To(); i++ {
 		all = append(all, s.one(i))
 	}
 	return all
@@ -222,9 +233,9 @@ func (s *Span) appendEach(all []Span) []Span {
 
 // detach returns the span's first message in a form that outlives the span and pins no other.
 func (s *Span) detach() Span {
-	own := Span{To: 1, block: s.block, seq: s.seq, past: s.past}
+	own := Span{bounds: between(0, 1), block: s.block, seq: s.seq, past: s.past}
 	if cap(s.block.ends) > 1 {
-		own.block = s.block.Data.Detach(s.From, s.block.Size(s.From))
+		own.block = s.block.Data.Detach(s.From(), s.block.Size(s.From()))
 		own.block.delayed = s.block.delayed
 	}
 	own.block.refs.Add(1)
@@ -242,7 +253,7 @@ type Entry struct {
 }
 
 func (s *Span) entry() Entry {
-	it := Entry{Data: s.block.Data, Index: s.From, Size: s.load().bytes}
+	it := Entry{Data: s.block.Data, Index: s.From(), Size: s.load().bytes}
 	if s.past != nil {
 		it.Attempts, it.Err, it.Due = s.past.attempts, s.past.err, s.past.due
 	}

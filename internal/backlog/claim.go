@@ -38,7 +38,7 @@ type Claim struct {
 func (c *Claim) First() *Span { return &c.first }
 
 // Next acknowledges the run's message in progress, and reports whether to start the one after.
-func (c *Claim) Next() bool { return c.cursor.Add(1) < int64(c.first.To) }
+func (c *Claim) Next() bool { return c.cursor.Add(1) < int64(c.first.To()) }
 
 // Index returns where the run's message in progress is in its data.
 func (c *Claim) Index() int { return int(c.cursor.Load() &^ trimmed) }
@@ -53,7 +53,7 @@ func (c *Claim) Len() int { return count(c.spans) }
 func (c *Claim) Refs(yield func(Ref) bool) {
 	var at Ref
 	for n, s := range c.spans {
-		for at.Span, at.Index = int32(n), int32(s.From); int(at.Index) < s.To; at = at.Plus(1) {
+		for at.Span, at.Index = int32(n), s.from; at.Index < s.to; at = at.Plus(1) {
 			if !yield(at) {
 				return
 			}
@@ -82,8 +82,8 @@ func (q *Queue) trim() {
 	}
 	q.run = nil
 	s := &c.spans[0]
-	done := int(c.cursor.Add(trimmed)-trimmed) - s.From
-	q.acknowledge(&Span{From: s.From, To: s.From + done, block: s.block})
+	done := int(c.cursor.Add(trimmed)-trimmed) - s.From()
+	q.acknowledge(&Span{bounds: between(s.From(), s.From()+done), block: s.block})
 	s.skip(done)
 	if s.len() > 1 {
 		current := s.split(1)
@@ -92,7 +92,7 @@ func (q *Queue) trim() {
 		*s = current
 	}
 	if c.open = s.len(); c.open == 1 && q.keyed(s) {
-		q.pin(s, s.From)
+		q.pin(s, s.From())
 	}
 }
 
@@ -158,7 +158,7 @@ func (q *Queue) takeRun(c *Claim, limit int) {
 	}
 	if c.open > 0 {
 		c.first = c.spans[0]
-		c.cursor.Store(int64(c.first.From))
+		c.cursor.Store(int64(c.first.From()))
 	}
 }
 
@@ -193,7 +193,7 @@ func (q *Queue) freeKeys(s *Span, n int) int {
 	// The stride spares checking a long run that the next worker would trim at once.
 	n = min(n, max(1, q.parked.stride))
 	for i := range n {
-		if q.laneOf(s, s.From+i) != nil {
+		if q.laneOf(s, s.From()+i) != nil {
 			return i
 		}
 	}
@@ -270,9 +270,9 @@ func (q *Queue) pinKeys(c *Claim, s *Span, n int) int {
 		return n
 	}
 	for i := range n {
-		switch l := q.laneOf(s, s.From+i); {
+		switch l := q.laneOf(s, s.From()+i); {
 		case l == nil:
-			q.pin(s, s.From+i)
+			q.pin(s, s.From()+i)
 		case c.consumer.Batching != nil && l.take == q.parked.takes && l.waiting.Len() == 0:
 			l.out++
 		default:
@@ -293,7 +293,7 @@ func (q *Queue) head() *Span {
 // park moves the FIFO's first message into its key's lane.
 func (q *Queue) park() {
 	s := q.cut(1)
-	q.hold(&s, q.laneOf(&s, s.From), time.Time{})
+	q.hold(&s, q.laneOf(&s, s.From()), time.Time{})
 	s.block.release()
 }
 

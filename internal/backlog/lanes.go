@@ -72,15 +72,15 @@ func (q *Queue) reopen(l *lane) {
 // holdFirst takes the first message out of the FIFO, to wait in its lane or else among the ready.
 func (q *Queue) holdFirst() {
 	s := q.head()
-	if q.laneOf(s, s.From) != nil {
+	if q.laneOf(s, s.From()) != nil {
 		q.park()
 		return
 	}
 	if q.keyed(s) {
-		q.pin(s, s.From)
+		q.pin(s, s.From())
 	}
 	first := q.cut(1)
-	q.schedule(&held{Span: first.detach(), lane: q.laneOf(&first, first.From)})
+	q.schedule(&held{Span: first.detach(), lane: q.laneOf(&first, first.From())})
 	first.block.release()
 }
 

@@ -104,7 +104,7 @@ func (q *Queue) allowed() int {
 // spanOf returns as much of a block of new messages as the queue takes. If that reaches its limit,
 // the caller has to retireAtLimit.
 func (q *Queue) spanOf(b *Block) Span {
-	s := Span{To: min(len(b.ends), q.allowed()), block: b}
+	s := Span{bounds: between(0, min(len(b.ends), q.allowed())), block: b}
 	if q.cfg.Limit > 0 {
 		q.parked.admitted += s.len()
 	}
@@ -123,7 +123,7 @@ func (q *Queue) retireAtLimit() {
 
 // place adds a block to a queue, or applies the overflow policy and reports false.
 func (a *Admission) place(q *Queue, b *Block) (whole bool) {
-	s := Span{To: len(b.ends), block: b}
+	s := Span{bounds: between(0, len(b.ends)), block: b}
 	if a.Total > 0 { // a redriven message has been counted before
 		s = q.spanOf(b)
 	}

@@ -212,8 +212,8 @@ func (q *Queue) closeTail() {
 	q.tail.Store(nil)
 	first := b.seal()
 	s := q.fifo.at(q.fifo.n - 1)
-	joined := amount{len(b.ends) - s.To, b.size(s.To, len(b.ends))}
-	s.To, q.lastLen = len(b.ends), int32(len(b.ends))
+	joined := amount{len(b.ends) - s.To(), b.size(s.To(), len(b.ends))}
+	s.to, q.lastLen = int32(len(b.ends)), int32(len(b.ends))
 	q.nextSeq += uint64(joined.count)
 	q.fresh, q.budget.used = q.fresh.plus(joined), q.budget.used.plus(joined)
 	q.counts.Accepted += uint64(joined.count)

@@ -234,7 +234,7 @@ func (l Leftovers) Len() int { return count(l.spans) }
 func (l Leftovers) Entries(yield func(Entry) bool) {
 	for _, s := range l.spans {
 		for ; s.len() > 0; s.skip(1) {
-			if one := s.one(s.From); !yield(one.entry()) {
+			if one := s.one(s.From()); !yield(one.entry()) {
 				return
 			}
 		}

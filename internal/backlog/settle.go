@@ -1,6 +1,9 @@
 package backlog
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Outcome is what becomes of a claimed message.
 type Outcome uint8
@@ -25,12 +28,16 @@ type Verdict struct {
 // settle applies a handler's verdicts and empties the claim.
 func (q *Queue) settle(c *Claim) {
 	if q.run == c {
+		if c.Index() == c.first.To() { // All of it is acknowledged, so there is nothing to trim.
+			q.acknowledge(&c.first)
+			q.run, c.spans[0].from = nil, c.first.to
+		}
 		q.trim()
 		if a := q.parked; a != nil {
 			a.stride = min(2*a.stride+1, MaxBlock)
 		}
 		if len(c.verdicts) > 0 { // the keys beyond a failure were checked in vain
-			q.ensureParked().stride = c.Index() - c.first.From + 1
+			q.ensureParked().stride = c.Index() - c.first.From() + 1
 		}
 	}
 	if !c.abandoned {
@@ -38,9 +45,13 @@ func (q *Queue) settle(c *Claim) {
 		c.releaseSpans()
 	}
 	q.dismiss(c)
-	clear(c.spans)
-	clear(c.verdicts)
-	c.spans, c.verdicts, c.first = c.spans[:0], c.verdicts[:0], Span{}
+	for i := range c.spans { // For one span, this is quicker than clear.
+		c.spans[i].block, c.spans[i].past = nil, nil
+	}
+	if len(c.verdicts) > 0 {
+		c.verdicts = slices.Delete(c.verdicts, 0, len(c.verdicts))
+	}
+	c.spans, c.first = c.spans[:0], Span{}
 	c.consumer, c.open, c.abandoned = nil, 0, false
 }
 
@@ -53,7 +64,7 @@ func (q *Queue) applyAll(c *Claim) {
 			q.acknowledge(s)
 			continue
 		}
-		for index := s.From; index < s.To; index++ {
+		for index := s.From(); index < s.To(); index++ {
 			v := &Verdict{}
 			if len(verdicts) > 0 {
 				v, verdicts = &verdicts[0], verdicts[1:]
@@ -76,7 +87,7 @@ func (q *Queue) acknowledge(s *Span) {
 
 // apply settles the one message of s.
 func (q *Queue) apply(s Span, v *Verdict, now *time.Time) {
-	l := q.laneOf(&s, s.From)
+	l := q.laneOf(&s, s.From())
 	if v.Outcome == Retry || v.Outcome == Dead {
 		s.past = &history{attempts: s.Attempts() + 1, err: v.Err}
 	}

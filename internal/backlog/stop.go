@@ -51,7 +51,7 @@ func (q *Queue) refuseMore(state queueState) {
 func (q *Queue) dropAll() {
 	left := q.empty(false)
 	for _, s := range left {
-		for i := s.From; i < s.To; i++ {
+		for i := s.From(); i < s.To(); i++ {
 			q.drop(s.one(i))
 		}
 	}
@@ -111,7 +111,7 @@ func (q *Queue) abandonClaims(calls bool) (all []Span) {
 func (c *Claim) appendUnsettled(all []Span) []Span {
 	position := 0
 	for _, s := range c.spans {
-		for i := s.From; i < s.To && !c.abandoned; i, position = i+1, position+1 {
+		for i := s.From(); i < s.To() && !c.abandoned; i, position = i+1, position+1 {
 			if c.lease == nil || c.lease.states[position]&settled == 0 {
 				all = append(all, s.one(i))
 			}

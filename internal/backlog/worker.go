@@ -160,7 +160,7 @@ func (c *Claim) advancing() bool {
 	const looks = 256
 	at := c.cursor.Load()
 	for range looks {
-		if now := c.cursor.Load(); now != at || now == int64(c.first.To) {
+		if now := c.cursor.Load(); now != at || now == int64(c.first.To()) {
 			return true
 		}
 	}

@@ -23,7 +23,8 @@ func (b *Bus) Subscribe(pattern string, invoker Invoker, takesContext bool, opts
 	if b.Telemetry != nil {
 		invoker = measured{invoker, s}
 	}
-	s.Consumer.Handler = &singleHandler{s, invoker, s.Settings.Timeout == 0 && s.acksSilently(), takesContext}
+	plain := s.Settings.Timeout == 0 && s.acksSilently()
+	s.Consumer.Handler = &singleHandler{s, invoker, plain, plain && s.Settings.Middleware == nil, takesContext}
 	return b.start(s, pattern)
 }
 
@@ -32,6 +33,7 @@ type singleHandler struct {
 	*Subscription
 	invoker      Invoker
 	plain        bool // nothing is to be done around a call
+	direct       bool // nor is there middleware
 	takesContext bool
 }
 
@@ -57,7 +59,7 @@ func (h *singleHandler) Handle(c *backlog.Claim) {
 // run calls the handler until the run ends or a call fails.
 func (h *singleHandler) run(c *backlog.Claim, started *time.Time) error {
 	span := c.First()
-	if h.plain && !c.Tracked() && span.Attempts() == 0 && h.Settings.Middleware == nil {
+	if h.direct && !c.Tracked() && span.Attempts() == 0 {
 		if done, err := h.invoker.runDirect(h.context(), c); done {
 			return err
 		}

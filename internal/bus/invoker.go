@@ -33,31 +33,34 @@ type Handler[T any] interface {
 	CallRun(Run[T]) error
 }
 
-// A Run is first attempts that a Handler takes straight from their block. It has at least one.
+// A Run is first attempts that a Handler takes straight from their block, starting at Index. It has four
+// words, so that it stays in registers.
 type Run[T any] struct {
 	*backlog.Claim
-	Context context.Context
-	msgs    []message.Message[T]
-	watched context.Context // of WithContext
-	plan    *deepcopy.Plan  // nil if an assignment is copy enough
+	ctx   *handlerContext
+	block *block[T]
+	plan  *deepcopy.Plan // nil if Begin has nothing to do
 }
 
-// At returns message i, or past the end the last. It is only to be read.
-func (r *Run[T]) At(i int) *message.Message[T] { return &r.msgs[min(i, len(r.msgs)-1)] }
+// Context returns the context for every call.
+func (r Run[T]) Context() context.Context { return r.ctx }
+
+// At returns message i of the block, or past the end the last. It is only to be read.
+func (r Run[T]) At(i int) *message.Message[T] { return &r.block.msgs[min(i, len(r.block.msgs)-1)] }
 
 // Begin comes before each call. It makes *v, which was assigned the message's value, the handler's own.
-func (r *Run[T]) Begin(v *T) error {
-	if r.watched == nil && r.plan == nil {
+func (r Run[T]) Begin(v *T) error {
+	if r.plan == nil {
 		return nil
 	}
 	return r.begin(v)
 }
 
-func (r *Run[T]) begin(v *T) (err error) {
-	if ended(r.watched) {
+func (r Run[T]) begin(v *T) (err error) {
+	if ended(r.ctx.Settings.Context) {
 		return errCancelled
 	}
-	if r.plan != nil {
+	if !r.ctx.Settings.SharedValues {
 		_, err = deepcopy.Replace(r.plan, v)
 	}
 	return err
@@ -83,8 +86,8 @@ func (t Typed[T]) runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error)
 	if !ok || b.info.Writer && !b.info.Flat { // Whether to copy a writer is for each message to say.
 		return false, nil
 	}
-	r := Run[T]{Claim: c, Context: ctx, msgs: b.msgs[c.Index():c.First().To], watched: ctx.Settings.Context}
-	if !b.info.Flat && !ctx.Settings.SharedValues {
+	r := Run[T]{Claim: c, ctx: ctx, block: b}
+	if !b.info.Flat && !ctx.Settings.SharedValues || ctx.Settings.Context != nil {
 		r.plan = b.info.Plan.Again()
 	}
 	return true, t.Handler.CallRun(r)
@@ -96,10 +99,10 @@ type valueHandler[T any] func(context.Context, T) error
 func (h valueHandler[T]) Call(ctx context.Context, _ *message.Meta, v T) error { return h(ctx, v) }
 
 func (h valueHandler[T]) CallRun(r Run[T]) (err error) {
-	for i, more := 0, true; more; i, more = i+1, err == nil && r.Next() {
-		v := r.msgs[i].Value
+	for i, more := r.Index(), true; more; i, more = i+1, err == nil && r.Next() {
+		v := r.At(i).Value
 		if err = r.Begin(&v); err == nil {
-			err = h(r.Context, v)
+			err = h(r.Context(), v)
 		}
 	}
 	return err

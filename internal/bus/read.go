@@ -140,13 +140,13 @@ func readAll[T any](s *Subscription, c *backlog.Claim, give func(backlog.Ref, []
 	values := reader{Subscription: s}
 	for n := range c.Spans() {
 		span := &c.Spans()[n]
-		ref.Span, ref.Index = int32(n), int32(span.From)
+		ref.Span, ref.Index = int32(n), int32(span.From())
 		if b, ok := typedBlock[T](span.Data()); ok && b.info.Flat && span.Attempts() == 0 {
-			give(ref, b.msgs[span.From:span.To])
-			ref = ref.Plus(span.To - span.From)
+			give(ref, b.msgs[span.From():span.To()])
+			ref = ref.Plus(span.To() - span.From())
 			continue
 		}
-		for at := nextAttempt(span, span.From); at.index < span.To; at.index, ref = at.index+1, ref.Plus(1) {
+		for at := nextAttempt(span, span.From()); at.index < span.To(); at.index, ref = at.index+1, ref.Plus(1) {
 			one = append(one[:0], message.Message[T]{Meta: *at.meta()})
 			if v, unfit := values.read(at); unfit != nil {
 				refuse(ref, *unfit)
