@@ -31,10 +31,12 @@ func Func[T any](h func(context.Context, T) error) func(context.Context, Message
 // messageHandler implements bus.Handler.
 type messageHandler[T any] func(context.Context, Message[T]) error
 
-func (h messageHandler[T]) Call(ctx context.Context, meta *message.Meta, v T) error {
+func (h messageHandler[T]) Call(ctx context.Context, meta *message.Meta, v bus.Value) error {
 	var msg Message[T]
 	msg.set(meta)
-	msg.Value = v
+	if err := bus.CopyTo(&msg.Value, v); err != nil {
+		return err
+	}
 	return h(ctx, msg)
 }
 

@@ -27,8 +27,8 @@ type Invoker interface {
 
 // A Handler is a handler of single messages whose type is known to the compiler.
 type Handler[T any] interface {
-	// Call only reads meta.
-	Call(ctx context.Context, meta *message.Meta, v T) error
+	// Call is that of an Invoker.
+	Call(ctx context.Context, meta *message.Meta, v Value) error
 	// CallRun calls it for the messages of a run in turn, up to the first error.
 	CallRun(Run[T]) error
 }
@@ -67,19 +67,10 @@ func (r Run[T]) begin(v *T) (err error) {
 }
 
 // Typed is the Invoker of a Handler.
-type Typed[T any] struct{ Handler Handler[T] }
+type Typed[T any] struct{ Handler[T] }
 
 // ValueType implements Invoker.
 func (Typed[T]) ValueType() reflect.Type { return reflect.TypeFor[T]() }
-
-// Call implements Invoker.
-func (t Typed[T]) Call(ctx context.Context, meta *message.Meta, v Value) error {
-	var own T
-	if err := copyTo(&own, v); err != nil {
-		return err
-	}
-	return t.Handler.Call(ctx, meta, own)
-}
 
 func (t Typed[T]) runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error) {
 	b, ok := typedBlock[T](c.First().Data())
@@ -90,13 +81,19 @@ func (t Typed[T]) runDirect(ctx *handlerContext, c *backlog.Claim) (bool, error)
 	if !b.info.Flat && !ctx.Settings.SharedValues || ctx.Settings.Context != nil {
 		r.plan = b.info.Plan.Again()
 	}
-	return true, t.Handler.CallRun(r)
+	return true, t.CallRun(r)
 }
 
 // A valueHandler is a Handler that takes no Message.
 type valueHandler[T any] func(context.Context, T) error
 
-func (h valueHandler[T]) Call(ctx context.Context, _ *message.Meta, v T) error { return h(ctx, v) }
+func (h valueHandler[T]) Call(ctx context.Context, _ *message.Meta, v Value) error {
+	var own T
+	if err := CopyTo(&own, v); err != nil {
+		return err
+	}
+	return h(ctx, own)
+}
 
 func (h valueHandler[T]) CallRun(r Run[T]) (err error) {
 	for i, more := r.Index(), true; more; i, more = i+1, err == nil && r.Next() {

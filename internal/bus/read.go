@@ -25,15 +25,20 @@ type Value struct {
 	plan *deepcopy.Plan // nil once it is the handler's own
 }
 
-// copyTo sets *own to the handler's own copy of v, which has the type T or implements it.
-func copyTo[T any](own *T, v Value) (err error) {
+// CopyTo sets *own to the handler's own copy of v, which has the type T or implements it.
+func CopyTo[T any](own *T, v Value) (err error) {
 	if v.plan != nil && v.Type() != reflect.TypeFor[T]() {
 		if v.Value, err = v.plan.CopyValue(v.Value); err != nil {
 			return err
 		}
 		v.plan = nil
 	}
-	if *own = valueAs[T](v.Value); v.plan != nil {
+	if v.CanAddr() {
+		*own = valueAs[T](v.Value)
+	} else {
+		*own = v.Interface().(T) // It is in a box already, so this allocates nothing, and copies less.
+	}
+	if v.plan != nil {
 		_, err = deepcopy.Replace(v.plan, own)
 	}
 	return err
@@ -150,7 +155,7 @@ func readAll[T any](s *Subscription, c *backlog.Claim, give func(backlog.Ref, []
 			one = append(one[:0], message.Message[T]{Meta: *at.meta()})
 			if v, unfit := values.read(at); unfit != nil {
 				refuse(ref, *unfit)
-			} else if err := copyTo(&one[0].Value, v); err != nil {
+			} else if err := CopyTo(&one[0].Value, v); err != nil {
 				refuse(ref, backlog.Verdict{Outcome: backlog.Dead, Err: err, Reason: ReasonUnconvertible})
 			} else {
 				give(ref, one)
