@@ -48,6 +48,7 @@ type Admission struct {
 	// What has been learnt while placing it:
 	due        time.Time // zero without a delay
 	class      class
+	pool       uint8
 	identified bool
 	caller     *Queue // whose handler is publishing
 	waiter     *waiter
@@ -93,10 +94,11 @@ func (h *Scheduler) Admit(ctx context.Context, a *Admission) (bool, error) {
 		short, err := a.check(h)
 		if err == nil && short == nil {
 			a.waiter.leave()
+			a.pool = h.localPool()
 			taken, load := a.commit(h)
 			pulled := to[0].pullers > 0 // one queue tells well enough
 			unlockAll(to)
-			h.pool.pace(load, pulled)
+			h.pools[a.pool].pace(load, pulled)
 			return taken, nil
 		}
 		if !a.identified { // a handler may be let in where others are not

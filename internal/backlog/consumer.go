@@ -199,7 +199,7 @@ func (q *Queue) dispatch() {
 	if !q.seeking && q.nextConsumer() != nil {
 		q.seeking = true
 		q.workers++
-		q.scheduler.request(q)
+		q.scheduler.pools[q.pool].request(q)
 	}
 }
 

@@ -16,7 +16,7 @@ func (a *Admission) commit(h *Scheduler) (taken bool, load amount) {
 	var route uint32 // a hash of to
 	sparse := false
 	for i, q := range to {
-		route = route*31 + uint32(q.id)
+		route, q.pool = route*31+uint32(q.id), a.pool
 		if q.state != accepting {
 			room.count = 0
 			continue

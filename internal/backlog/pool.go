@@ -5,11 +5,14 @@ import (
 	"sync/atomic"
 )
 
-// A workerPool is a scheduler's goroutines, and the run queue of the queues that want one, all under mu.
+// A workerPool is some of a scheduler's goroutines, and the run queue of the queues that want one, all under
+// mu. There is one for each processor, so that publishers on different ones share no lock.
 //
-// While that is not empty, one worker is always starting. A worker that takes a queue and leaves others
+// While the run queue is not empty, a worker is always starting. One that takes a queue and leaves others
 // behind starts the next. So quick handlers share a goroutine, while one that blocks holds nobody up.
 type workerPool struct {
+	scheduler *Scheduler
+
 	mu          sync.Mutex
 	first, last *Queue             // linked by nextToRun
 	starting    int                // workers that are on their way to the run queue
@@ -18,6 +21,23 @@ type workerPool struct {
 
 	late       atomic.Bool  // a worker is starting, and has not reached the run queue yet
 	bytesAhead atomic.Int64 // bytes admitted meanwhile
+	_          [64]byte     // keeps the next pool off its cache line
+}
+
+// processorNumbers gives each processor a number, since a sync.Pool mostly returns what the same one put in.
+var (
+	lastProcessor    atomic.Uint32
+	processorNumbers = sync.Pool{New: func() any { return new(lastProcessor.Add(1)) }}
+)
+
+// localPool returns the index of the pool of the caller's processor. Any other would be as right.
+func (h *Scheduler) localPool() uint8 {
+	if len(h.pools) == 1 {
+		return 0
+	}
+	number := processorNumbers.Get().(*uint32)
+	processorNumbers.Put(number)
+	return uint8(*number % uint32(len(h.pools)))
 }
 
 // Publishers run only so far ahead of a consumer that is short of a processor. Within that distance,
@@ -32,8 +52,7 @@ const (
 const maxYielding = 2
 
 // request has a worker come to q, which is locked.
-func (h *Scheduler) request(q *Queue) {
-	c := &h.pool
+func (c *workerPool) request(q *Queue) {
 	c.mu.Lock()
 	if c.last == nil {
 		c.first = q
@@ -42,21 +61,20 @@ func (h *Scheduler) request(q *Queue) {
 	}
 	c.last = q
 	if c.starting == 0 {
-		h.startWorker()
+		c.startWorker()
 	}
 	c.mu.Unlock()
 }
 
 var idleWorkers sync.Pool
 
-func (h *Scheduler) startWorker() {
+func (c *workerPool) startWorker() {
 	w, _ := idleWorkers.Get().(*worker)
 	if w == nil {
 		w = &worker{mark: marks.Add(1)}
 		w.start, w.loop = w.main, w.work
 	}
-	c := &h.pool
-	w.scheduler, w.older = h, c.working
+	w.pool, w.older = c, c.working
 	if w.older != nil {
 		w.older.newer = w
 	}
@@ -65,7 +83,7 @@ func (h *Scheduler) startWorker() {
 		c.byMark[w.mark] = w
 	}
 	c.addStarting(1)
-	h.busy.Add(1)
+	c.scheduler.busy.Add(1)
 	go w.start()
 }
 
@@ -77,8 +95,7 @@ func (c *workerPool) addStarting(n int) {
 
 // assign gives w the next of the run queue, or takes it out of the pool and reports false. A worker
 // that has just been busy first lets others run once, since more is often about to come.
-func (h *Scheduler) assign(w *worker) bool {
-	c := &h.pool
+func (c *workerPool) assign(w *worker) bool {
 	c.mu.Lock()
 	if w.q != nil && c.first == nil && c.starting < maxYielding && yields.allows(1) {
 		w.q = nil
@@ -96,7 +113,7 @@ func (h *Scheduler) assign(w *worker) bool {
 	case q == nil:
 		c.remove(w)
 	case c.first != nil && c.starting == 0:
-		h.startWorker()
+		c.startWorker()
 	}
 	c.mu.Unlock()
 	return q != nil

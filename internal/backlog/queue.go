@@ -104,6 +104,7 @@ type Queue struct {
 	busy      bool    // counted in scheduler.busy
 	seeking   bool    // a worker is on its way to look for a claim
 	permit    bool    // a shuffler allows one claim
+	pool      uint8   // where it asks for workers: the pool of its last publisher
 	lastRoute uint32  // a hash of the queues that its last block went to
 	lastLen   int32   // the messages in that block
 	nextSeq   uint64  // orders its messages by age

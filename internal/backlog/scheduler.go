@@ -2,6 +2,8 @@ package backlog
 
 import (
 	"context"
+	"math"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -24,9 +26,9 @@ type Scheduler struct {
 	halted   atomic.Bool               // the shutdown lets no further claim be taken
 	deadline atomic.Pointer[time.Time] // of the shutdown
 	shuffler atomic.Pointer[shuffler]
-	_        [64]byte // every publish reads the above, and many write the below
+	pools    []workerPool // made with the first queue
+	_        [64]byte     // every publish reads the above, and many write the below
 
-	pool    workerPool
 	busy    atomic.Int64 // workers, reports in progress, and queues that wait for a timer or a Take
 	awaited atomic.Bool  // idle is set
 	tickets atomic.Uint64
@@ -57,6 +59,7 @@ func (h *Scheduler) Add(q *Queue, cfg *Config) bool {
 	h.lastID++
 	if h.mark == 0 {
 		h.mark, h.stopping = marks.Add(1), make(chan struct{})
+		h.pools = slices.Repeat([]workerPool{{scheduler: h}}, min(runtime.GOMAXPROCS(0), math.MaxUint8))
 	}
 	q.id, q.scheduler, q.cfg = h.lastID, h, cfg
 	if q.older = h.newest; q.older != nil {
@@ -131,8 +134,10 @@ func (h *Scheduler) Caller(ctx context.Context) *Queue {
 	}
 	var caller *Queue
 	for _, mark := range stackmark.Find() {
-		if q := h.pool.queueOf(mark); q != nil {
-			return q
+		for i := range h.pools {
+			if q := h.pools[i].queueOf(mark); q != nil {
+				return q
+			}
 		}
 		h.mu.Lock()
 		if mark == h.mark {

@@ -17,7 +17,7 @@ type worker struct {
 	settledFor *Consumer
 	seeker     bool // it is the worker that Queue.seeking stands for
 
-	scheduler    *Scheduler
+	pool         *workerPool
 	mark         uint64  // on its stack
 	older, newer *worker // in the pool
 	start, loop  func()  // bound once, so that starting allocates nothing
@@ -36,8 +36,8 @@ func (w *worker) main() {
 	}
 	returned = true
 
-	h := w.scheduler
-	w.scheduler = nil
+	h := w.pool.scheduler
+	w.pool = nil
 	idleWorkers.Put(w)
 	h.doneBusy()
 }
@@ -61,7 +61,7 @@ func (w *worker) work() {
 }
 
 func (w *worker) arrive() bool {
-	w.serving = w.scheduler.assign(w)
+	w.serving = w.pool.assign(w)
 	w.seeker = w.serving
 	return w.serving
 }
@@ -84,7 +84,7 @@ func (w *worker) serve() {
 		if w.settledFor != nil {
 			w.settledFor.addClaims(-1)
 			w.settledFor = nil
-			stepsBack = q.shouldStepBack()
+			stepsBack = w.pool.late.Load() && q.shouldStepBack()
 		}
 		w.serving = !stepsBack && w.seek()
 		if !w.serving {
@@ -97,7 +97,7 @@ func (w *worker) serve() {
 // shouldStepBack reports whether a queue that has had a turn should go to the end of the run queue. That
 // is when all it has left is an open block, which meanwhile goes on filling for all its queues.
 func (q *Queue) shouldStepBack() bool {
-	return q.fifo.n == 1 && q.tail.Load() != nil && q.scheduler.pool.late.Load() && q.notices == nil && !q.hasReady()
+	return q.fifo.n == 1 && q.tail.Load() != nil && q.notices == nil && !q.hasReady()
 }
 
 // seek looks for a claim. It may unlock the queue meanwhile.
