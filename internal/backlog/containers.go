@@ -12,10 +12,10 @@ const keptSlots = 16
 
 // deque is a ring of spans whose length is a power of two. While empty it has one slot at most.
 type deque struct {
-	ring    []Span
-	head, n int
-	slots   int // that the spans' blocks have
-	single  *[1]Span
+	ring        []Span
+	n           int
+	head, slots int32 // slots is what the spans' blocks have room for
+	single      *[1]Span
 }
 
 // A short burst takes its ring from a pool.
@@ -23,26 +23,26 @@ type shortRing = [16]Span
 
 var shortRings = sync.Pool{New: func() any { return new(shortRing) }}
 
-func (d *deque) at(i int) *Span { return &d.ring[(d.head+i)&(len(d.ring)-1)] }
+func (d *deque) at(i int) *Span { return &d.ring[(int(d.head)+i)&(len(d.ring)-1)] }
 
 func (d *deque) pushBack(s Span) {
 	d.makeRoom()
 	*d.at(d.n) = s
-	d.n, d.slots = d.n+1, d.slots+cap(s.block.ends)
+	d.n, d.slots = d.n+1, d.slots+int32(cap(s.block.ends))
 }
 
 func (d *deque) pushFront(s Span) {
 	d.makeRoom()
-	d.head = (d.head - 1) & (len(d.ring) - 1)
+	d.head = (d.head - 1) & int32(len(d.ring)-1)
 	d.ring[d.head] = s
-	d.n, d.slots = d.n+1, d.slots+cap(s.block.ends)
+	d.n, d.slots = d.n+1, d.slots+int32(cap(s.block.ends))
 }
 
 func (d *deque) popFront() Span {
 	s := d.ring[d.head]
 	d.ring[d.head] = Span{}
-	d.slots -= cap(s.block.ends)
-	d.head = (d.head + 1) & (len(d.ring) - 1)
+	d.slots -= int32(cap(s.block.ends))
+	d.head = (d.head + 1) & int32(len(d.ring)-1)
 	if d.n--; d.n == 0 && len(d.ring) > 1 {
 		if len(d.ring) == len(shortRing{}) {
 			shortRings.Put((*shortRing)(d.ring))

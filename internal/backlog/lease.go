@@ -28,8 +28,8 @@ type LeaseOwner interface {
 	Expired(*Lease, Ref)
 }
 
-// A Lease is a puller's claim, whose messages are settled one by one, each before its time runs out. It has
-// one timer for all of them. A message is closed first and settled afterwards, so that its verdict can be
+// A Lease is a puller's claim, whose messages are settled one by one, each before its time runs out. A
+// message is closed first and settled afterwards, so that its verdict can be
 // worked out, by users' code, with no lock held and no race against the timer.
 type Lease struct {
 	Claim
@@ -67,24 +67,39 @@ type Ref struct {
 // Plus returns the place n messages further on in the same span.
 func (r Ref) Plus(n int) Ref { return Ref{r.Span, r.Index + int32(n), r.Position + int32(n)} }
 
-// Watch starts the clock: messages that are not settled at term, counted from Start, expire.
+// Watch starts the clock: messages that are not settled at term, counted from Start, expire. Most leases end
+// long before, so they get timers of their own only once the queue's has fired for the oldest.
 func (l *Lease) Watch(owner LeaseOwner, term time.Duration) {
 	l.q.mu.Lock()
 	defer l.q.mu.Unlock()
 	l.Owner, l.term, l.firesAt = owner, term, term
-	if l.open > 0 && !l.abandoned {
-		l.timer = time.AfterFunc(term-time.Since(l.Start), l.expire)
+	if q := l.q; l.open > 0 && !l.abandoned {
+		if q.leaseTimer == nil {
+			q.leaseTimer = &timer{fire: q.startLeaseTimers}
+		}
+		q.leaseTimer.set(earlier(q.leaseTimer.at, l.Start.Add(term)))
 	}
 }
 
-// end takes the lease off its queue's list. A delivery or the stopped timer may outlive it, so it also
+func (q *Queue) startLeaseTimers() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.leaseTimer.at = time.Time{}
+	for c := q.claims; c != nil; c = c.next {
+		if l := c.lease; l != nil && l.Owner != nil && l.timer == nil {
+			l.timer = time.AfterFunc(l.firesAt-time.Since(l.Start), l.expire)
+		}
+	}
+}
+
+// end takes the lease off its queue's list. A delivery or a stopped timer may outlive it, so it also
 // lets go of its blocks, unless its owner is still reading one.
 func (l *Lease) end() {
 	if l.timer != nil {
 		l.timer.Stop()
-		if !slices.ContainsFunc(l.states, func(state leaseState) bool { return state != 0 && state&settled == 0 }) {
-			l.spans, l.fewSpans = nil, [1]Span{}
-		}
+	}
+	if l.Owner != nil && !slices.ContainsFunc(l.states, func(state leaseState) bool { return state != 0 && state&settled == 0 }) {
+		l.spans, l.fewSpans = nil, [1]Span{}
 	}
 	l.q.pinned -= l.pins
 	l.q.dismiss(&l.Claim)
@@ -118,7 +133,9 @@ func (l *Lease) Extend(at Ref, by time.Duration) error {
 	end := now + min(by, math.MaxInt64-now)
 	l.extensions[at.Position] = end
 	if end < l.firesAt {
-		l.firesAt = end
+		if l.firesAt = end; l.timer == nil {
+			l.timer = time.AfterFunc(by, l.expire)
+		}
 		l.timer.Reset(by)
 	}
 	return nil

@@ -77,7 +77,7 @@ func (q *Queue) learn(route uint32, n int, sparse bool) {
 
 // isSparse reports whether the FIFO's blocks have too many unused slots of this size.
 func (q *Queue) isSparse(slot int) bool {
-	return slot > WideSlot && q.fifo.slots-q.fresh.count*5/4 > 2*MaxBlockBytes/slot
+	return slot > WideSlot && int(q.fifo.slots)-q.fresh.count*5/4 > 2*MaxBlockBytes/slot
 }
 
 // freeRoom returns the room that later messages may fill without the queue hearing of each.

@@ -123,8 +123,9 @@ type Queue struct {
 	claims    *Claim // all that are unsettled
 	run       *Claim // the one claim whose keys have no lanes
 
-	notices []Notice // to be reported at the next unlock
-	counts  Counts
+	leaseTimer *timer   // for the first end of a lease; nil until there has been one
+	notices    []Notice // to be reported at the next unlock
+	counts     Counts
 }
 
 // parked is the part of a queue that holds messages outside its FIFO, under the same lock. Most queues never
@@ -146,12 +147,11 @@ type parked struct {
 	letters  letterState
 	admitted int // new messages, under Config.Limit
 
-	timer       *time.Timer // its only one
-	armedFor    time.Time   // zero while that is stopped
-	gatherUntil time.Time   // when a short batch stops waiting for more
-	gathered    bool        // that time has come
-	withdrawn   uint64      // messages before this seq are not tried again
-	prefetch    *prefetch   // nil unless a feeder waits
+	timer       timer     // for all that is due here
+	gatherUntil time.Time // when a short batch stops waiting for more
+	gathered    bool      // that time has come
+	withdrawn   uint64    // messages before this seq are not tried again
+	prefetch    *prefetch // nil unless a feeder waits
 
 	maxAbsence time.Duration // if positive, how long the pullers may stay away; see Abandon
 	abandonAt  time.Time     // zero while one is there
@@ -160,6 +160,7 @@ type parked struct {
 func (q *Queue) ensureParked() *parked {
 	if q.parked == nil {
 		q.parked = &parked{due: messageHeap{order: byRound}, timers: messageHeap{order: byDue}, byAge: [2]messageHeap{{order: byAge}, {order: byAge}}}
+		q.parked.timer.fire = q.wake
 	}
 	return q.parked
 }
@@ -256,6 +257,9 @@ func (q *Queue) release() []Notice {
 			q.answerPrefetch()
 		}
 	}
+	if q.leaseTimer != nil && q.claims == nil && !q.hasWork() {
+		q.leaseTimer.set(time.Time{})
+	}
 	for l := range q.lines {
 		l.review()
 	}
@@ -288,7 +292,7 @@ func (q *Queue) isBusy() bool {
 	case q.scheduler.phase.Load() == running:
 		return q.claims != nil || q.pushers+q.pullers > 0
 	default:
-		return q.pushers > 0 && q.parked != nil && !q.parked.armedFor.IsZero()
+		return q.pushers > 0 && q.parked != nil && !q.parked.timer.at.IsZero()
 	}
 }
 

@@ -60,7 +60,7 @@ func (c *Consumer) tryTake(limit int, leases []*Lease, waited, byHandler bool) (
 	}
 	c.puller.lastLimit = min(limit, q.cfg.Messages)
 	if !c.paused && q.hasWork() {
-		if l := q.newLease(time.Now()); q.take(&l.Claim, c, amount{limit, unlimited}) {
+		if l := q.newLease(Now()); q.take(&l.Claim, c, amount{limit, unlimited}) {
 			return q.open(l, leases), nil
 		}
 	}

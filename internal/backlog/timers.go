@@ -2,12 +2,37 @@ package backlog
 
 import "time"
 
+var clockStart = time.Now()
+
+// Now returns a time to measure from. It costs half of time.Now, which reads the wall clock too.
+func Now() time.Time { return clockStart.Add(time.Since(clockStart)) }
+
 // earlier returns the earlier of two times, where zero stands for never.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}
 	return a
+}
+
+// A timer is made when it is first set, and changed only if its time does. Its function has to clear at.
+type timer struct {
+	at    time.Time // zero while it is stopped
+	fire  func()
+	timer *time.Timer
+}
+
+func (t *timer) set(at time.Time) {
+	switch {
+	case at.Equal(t.at):
+	case at.IsZero():
+		t.timer.Stop()
+	case t.timer == nil:
+		t.timer = time.AfterFunc(time.Until(at), t.fire)
+	default:
+		t.timer.Reset(time.Until(at))
+	}
+	t.at = at
 }
 
 // armTimer keeps the queue's one timer set for the next thing due, and stopped if there is none.
@@ -20,25 +45,14 @@ func (q *Queue) armTimer() {
 	if !next.IsZero() && (q.scheduler.closesBefore(next) || q.shuffled()) {
 		next = time.Time{}
 	}
-	next = earlier(next, a.abandonAt)
-	switch {
-	case next.Equal(a.armedFor):
-		return
-	case next.IsZero():
-		a.timer.Stop()
-	case a.timer == nil:
-		a.timer = time.AfterFunc(time.Until(next), q.wake)
-	default:
-		a.timer.Reset(time.Until(next))
-	}
-	a.armedFor = next
+	a.timer.set(earlier(next, a.abandonAt))
 }
 
 func (q *Queue) wake() {
 	q.mu.Lock()
 	defer q.unlock()
 	a, now := q.parked, time.Now()
-	a.armedFor = time.Time{}
+	a.timer.at = time.Time{}
 	if !a.abandonAt.IsZero() && !a.abandonAt.After(now) {
 		q.dropAll()
 	}

@@ -75,14 +75,12 @@ func (b *Binding) emit(observers []func(Event), at attempt, e *Event) {
 	b.bus.emit(observers, e)
 }
 
-var clockStart = time.Now()
-
 // clock returns a time to measure a call from, if anybody wants to know how long it takes.
 func (s *Subscription) clock() time.Time {
 	if s.Settings.Observers == nil {
 		return time.Time{}
 	}
-	return clockStart.Add(time.Since(clockStart)) // Now would read the wall clock too, and cost twice as much.
+	return backlog.Now()
 }
 
 // emitStart reports that an attempt begins.

@@ -154,6 +154,7 @@ func (b *batchCall) measure(ctx context.Context, call func(context.Context) erro
 
 // measureLease reports the end of a lease. It may run on a timer, where a panic would end the program.
 func (b *Binding) measureLease(at attempt, start time.Time, failure error) {
+	start = time.Now().Add(-time.Since(start)) // Only its monotonic reading is exact.
 	if err := guard.Run(func() error { b.bus.Telemetry.Pulled(b.identity(), *at.meta(), start, failure); return nil }); err != nil {
 		b.bus.logPanic("telemetry", b.Name(), err)
 	}

@@ -14,7 +14,7 @@ import (
 const (
 	// The table has 2^bits slots, and grows when two topics want one. A larger one would save less
 	// than it takes to fill.
-	minBits, moreBits, maxBits = 4, 2, 12
+	minBits, moreBits, maxBits = 5, 2, 11
 	maxSiblings                = 16
 	maxWeight                  = 1 << 20
 	// A new route evicts a live one on one miss in so many. Topics that never repeat then seldom
