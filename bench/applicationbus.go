@@ -20,6 +20,9 @@ const (
 	reflectedAPI api = "reflected" // Publish, to a func(ctx, T) error
 	cskrAPI      api = "cskr"      // a bus for each type, which is quicker than one of any
 	eventBusAPI  api = "eventbus"
+
+	copyFloor api = "floor"         // no bus: the publisher makes mq's copies, and calls each handler itself
+	callFloor api = "floor+reflect" // the same, by reflect.Value.Call
 )
 
 // keyedConcurrency is that of mq's subscriptions to keyed topics. A peer has one goroutine, which keeps order too.
@@ -62,6 +65,8 @@ func portFor[T event](b *appBus, build func(stamp) T) port {
 		return cskrPort(b, build)
 	case eventBusAPI:
 		return eventBusPort(b.peer, build)
+	case copyFloor, callFloor:
+		return floorPort(b.api == callFloor, build)
 	}
 	return mqPort(b.mq, b.api, build)
 }

@@ -51,10 +51,15 @@ func ApplicationRows(seed uint64) (rows []Row) {
 		if peer != cskrAPI {
 			name += "-" + string(peer)
 		}
+		floor := copyFloor
+		if subject == reflectedAPI {
+			floor = callFloor
+		}
 		rows = append(rows, Row{
 			Name:      name,
 			Subject:   Contender{"mq", runApplications(seed, subject, a)},
 			Baselines: []Contender{{string(peer), runApplications(seed, peer, a)}},
+			Others:    []Contender{{string(floor), runApplications(seed, floor, a)}},
 			Targets: []Target{
 				{Metric: Time, Most: most}, {Metric: Time, Most: most * 4 / 3, Parallel: true},
 				{Metric: Processor, Most: most * 4 / 3, Parallel: true}, {Metric: Latency},

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mq/mq"
+	"github.com/mq/mq/internal/deepcopy"
 )
 
 // A floor is one step that a promise or the API forces on a row, timed with no bus at all. Where it
@@ -73,3 +74,30 @@ func (b *goroutineBus) publish(_ string, o order) error {
 }
 
 func (b *goroutineBus) close() error { return nil }
+
+// floorPort makes one copy for the publish and one for each handler, and has no queue and no goroutine.
+func floorPort[T event](reflects bool, build func(stamp) T) port {
+	handlers, plan := make(map[string][]func(T)), deepcopy.For(reflect.TypeFor[T]())
+	subscribe := func(s appSubscriber, take func(stamp)) error {
+		call := func(v T) { take(v.stamped()) }
+		if reflects {
+			fn := reflect.ValueOf(func(_ context.Context, v T) error { take(v.stamped()); return nil })
+			ctx := reflect.ValueOf(new(context.Background())).Elem()
+			call = func(v T) { fn.Call([]reflect.Value{ctx, reflect.ValueOf(v)}) }
+		}
+		for _, topic := range s.topics {
+			handlers[topic] = append(handlers[topic], call)
+		}
+		return nil
+	}
+	return port{subscribe, func(topic, _ string, t stamp) error {
+		stored := build(t)
+		_, err := deepcopy.Replace(plan, &stored)
+		for _, call := range handlers[topic] {
+			own := stored
+			_, _ = deepcopy.Replace(plan.Again(), &own) // What has been copied once can be again.
+			call(own)
+		}
+		return err
+	}}
+}
