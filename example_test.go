@@ -39,6 +39,21 @@ func Example() {
 	// shipping order 9
 }
 
+func ExampleFunc() {
+	m := mq.NewMQ()
+	defer m.Close()
+
+	ship := func(_ context.Context, o Order) error {
+		fmt.Println("shipping order", o.ID)
+		return nil
+	}
+	_, err := m.Subscribe("orders.*.paid", mq.Func(ship))
+	check(err)
+
+	check(m.Publish("orders.eu.paid", Order{ID: 7}))
+	// Output: shipping order 7
+}
+
 func ExampleTopic() {
 	m := mq.NewMQ()
 	defer m.Close()

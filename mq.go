@@ -4,7 +4,7 @@
 //	m := mq.NewMQ()
 //	defer m.Close()
 //
-//	m.Subscribe("orders.*.paid", func(ctx context.Context, o Order) error { return ship(ctx, o) })
+//	m.Subscribe("orders.*.paid", mq.Func(func(ctx context.Context, o Order) error { return ship(ctx, o) }))
 //	m.Publish("orders.eu.paid", Order{ID: 7}, mq.WithKey("customer-42"))
 //
 // A topic is words joined by dots. In a pattern, the word * matches one word, and # any number of

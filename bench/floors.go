@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/mq/mq"
 	"github.com/mq/mq/internal/deepcopy"
@@ -36,7 +35,6 @@ func reflectedCall(handler any, args ...reflect.Value) Workload {
 
 var (
 	plainCall   = reflectedCall(func(order) {}, reflect.ValueOf(flat))
-	pointerCall = reflectedCall(func(*order) {}, reflect.ValueOf(&flat))
 	contextCall = reflectedCall(func(context.Context, order) error { return nil },
 		reflect.ValueOf(new(context.Background())).Elem(), reflect.ValueOf(flat))
 )
@@ -46,9 +44,6 @@ func freshSlices(b *testing.B) error {
 	batch := make([]mq.Message[order], batchSize)
 	return repeated(batchSize, func() { batch = slices.Clone(batch) })(b)
 }
-
-// leaseTimers is what it costs that a pulled message comes again unless it is settled in time.
-var leaseTimers = repeated(1, func() { time.AfterFunc(timeout, func() {}).Stop() })
 
 // twoClones is what it costs that the publisher, and each attempt, may change their bytes.
 func twoClones(v []byte) Workload {

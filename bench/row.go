@@ -66,6 +66,11 @@ func (r Row) beside(others []Contender) Row {
 	return r
 }
 
+func (r Row) heldTo(targets []Target) Row {
+	r.Targets = targets
+	return r
+}
+
 // A Sample is the outcome of one run.
 type Sample struct {
 	Iterations int

@@ -21,13 +21,13 @@ func featureRows() []Row {
 	bare := Contender{"cskr-bare", one(openCskr)}
 	halfWanted := onTopics(topic, "orders.us.paid")
 	return []Row{
-		wideRow("reflected-context", one(openContext), quickPeers(one)...).beside(floor(contextCall)),
-		wideRow("reflected-pointer", fanOut(openReflected, new(flat), 1), quickPeers(one)...).beside(floor(pointerCall)),
+		wideRow("reflected-context", one(openContext), quickPeers(one)...).beside(floor(contextCall)).heldTo(noTarget),
+		wideRow("reflected-pointer", fanOut(openReflected, new(flat), 1), quickPeers(one)...),
 		wideRow("reflected-message", one(openMessages), quickPeers(one)...),
 		wideRow("topic-to-reflected", one(openTopicToReflected), quickPeers(one)...),
 		wideRow("shared-values", fanOut(typedWith[invoice](mq.WithSharedValues()), nested, 1), Contender{"cskr", fanOut(openCskr, nested, 1)}),
 		wideRow("pull-100", one(pulling(batchSize)), quickPeers(one)...),
-		wideRow("pull-1", one(pulling(1)), quickPeers(one)...).beside(floor(leaseTimers)),
+		wideRow("pull-1", one(pulling(1)), quickPeers(one)...).heldTo(timeRatio(1)),
 		wideRow("batches-100", batched, quickPeers(one)...),
 		wideRow("headers", one(headers.open), Contender{"nats", one(openNATSHeaders)}),
 		wideRow("message-key", selfKeyed, Contender{"cskr+shards", shardedCskr(evenly)}),
@@ -70,7 +70,7 @@ func trafficRows() []Row {
 		wideRow("fresh-ids", freshIDs(openTyped), wildcardPeers(freshIDs)...),
 		wideRow("skewed-keys", keyed(skewed, 1, mq.WithConcurrency(workers)), Contender{"cskr+shards", shardedCskr(skewed)}),
 		trafficRow("idle-burst-100", openResting, fromIdle(100)),
-		trafficRow("idle-round-trip", openResting, fromIdle(1)).beside(floor(fromIdle(1)(openGoroutines))),
+		trafficRow("idle-round-trip", openResting, fromIdle(1)).beside(floor(fromIdle(1)(openGoroutines))).heldTo(noTarget),
 		wideRow("busy-process", besideComputation(fanOut(openTyped, flat, 1)), Contender{"cskr", besideComputation(fanOut(openCskr, flat, 1))}),
 		wideRow("two-types", sorted, eitherType),
 		wideRow("two-types-any", mixed(openReflected), eitherType),

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/mq/mq/internal/process"
 )
 
 // ErrClosed says that the scheduler has shut down, or has begun to.
@@ -94,7 +96,7 @@ func (h *Scheduler) Admit(ctx context.Context, a *Admission) (bool, error) {
 		short, err := a.check(h)
 		if err == nil && short == nil {
 			a.waiter.leave()
-			a.pool = h.localPool()
+			a.pool = uint8(process.Processor(len(h.pools)))
 			taken, load := a.commit(h)
 			pulled := to[0].pullers > 0 // one queue tells well enough
 			unlockAll(to)

@@ -223,12 +223,11 @@ func (s *Span) one(i int) Span {
 	return Span{bounds: between(i, i+1), block: s.block, seq: s.seq + uint64(i-s.From()), past: s.past}
 }
 
-// appendEach appends a view of each of the span's messages.
-func (s *Span) appendEach(all []Span) []Span {
-	for i := s.From(); i < s.To(); i++ {
-		all = append(all, s.one(i))
+// each yields a view of each of the span's messages.
+func (s Span) each(yield func(Span) bool) {
+	for i := s.From(); i < s.To() && yield(s.one(i)); {
+		i++
 	}
-	return all
 }
 
 // detach returns the span's first message in a form that outlives the span and pins no other.

@@ -22,21 +22,16 @@ func (g *graph) set(from, to *Queue, weight int64) {
 }
 
 func (g *graph) put(from, to *Queue, weight int64) {
-	if weight == 0 {
-		g.cut(from, to)
-		return
-	}
 	if g.edges == nil {
 		g.edges = make(map[*Queue]map[*Queue]int64)
 	}
 	if g.edges[from] == nil {
 		g.edges[from] = make(map[*Queue]int64)
 	}
-	g.edges[from][to] = weight
-}
-
-func (g *graph) cut(from, to *Queue) {
-	if delete(g.edges[from], to); len(g.edges[from]) == 0 {
+	if g.edges[from][to] = weight; weight == 0 {
+		delete(g.edges[from], to)
+	}
+	if len(g.edges[from]) == 0 {
 		delete(g.edges, from)
 	}
 }
@@ -47,7 +42,7 @@ func (g *graph) remove(q *Queue) {
 	defer g.mu.Unlock()
 	delete(g.edges, q)
 	for from := range g.edges {
-		g.cut(from, q)
+		g.put(from, q, 0)
 	}
 }
 

@@ -129,11 +129,13 @@ func (q *Queue) unhold(h *held) {
 	}
 }
 
-// heaps returns every heap that holds messages, the lanes' first.
-func (a *parked) heaps() []*messageHeap {
-	var heaps []*messageHeap
-	for l := range a.lanes.Values() {
-		heaps = append(heaps, &l.waiting)
+// heaps yields every heap that holds messages, the lanes' last.
+func (q *Queue) heaps(yield func(*messageHeap) bool) {
+	if a := q.parked; a != nil && yield(&a.timers) && yield(&a.late) && yield(&a.due) && yield(&a.ready) {
+		for l := range a.lanes.Values() {
+			if !yield(&l.waiting) {
+				return
+			}
+		}
 	}
-	return append(heaps, &a.ready, &a.due, &a.timers, &a.late)
 }

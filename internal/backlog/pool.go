@@ -3,6 +3,8 @@ package backlog
 import (
 	"sync"
 	"sync/atomic"
+
+	"github.com/mq/mq/internal/process"
 )
 
 // A workerPool is some of a scheduler's goroutines, and the run queue of the queues that want one, all under
@@ -22,22 +24,6 @@ type workerPool struct {
 	late       atomic.Bool  // a worker is starting, and has not reached the run queue yet
 	bytesAhead atomic.Int64 // bytes admitted meanwhile
 	_          [64]byte     // keeps the next pool off its cache line
-}
-
-// processorNumbers gives each processor a number, since a sync.Pool mostly returns what the same one put in.
-var (
-	lastProcessor    atomic.Uint32
-	processorNumbers = sync.Pool{New: func() any { return new(lastProcessor.Add(1)) }}
-)
-
-// localPool returns the index of the pool of the caller's processor. Any other would be as right.
-func (h *Scheduler) localPool() uint8 {
-	if len(h.pools) == 1 {
-		return 0
-	}
-	number := processorNumbers.Get().(*uint32)
-	processorNumbers.Put(number)
-	return uint8(*number % uint32(len(h.pools)))
 }
 
 // Publishers run only so far ahead of a consumer that is short of a processor. Within that distance,
@@ -97,11 +83,11 @@ func (c *workerPool) addStarting(n int) {
 // that has just been busy first lets others run once, since more is often about to come.
 func (c *workerPool) assign(w *worker) bool {
 	c.mu.Lock()
-	if w.q != nil && c.first == nil && c.starting < maxYielding && yields.allows(1) {
+	if w.q != nil && c.first == nil && c.starting < maxYielding && process.MayYield(1) {
 		w.q = nil
 		c.addStarting(1)
 		c.mu.Unlock()
-		yields.yield()
+		process.Yield()
 		c.mu.Lock()
 	}
 	if w.q == nil {
@@ -169,8 +155,8 @@ func (c *workerPool) pace(load amount, pulled bool) {
 	footprint := blockFootprint + int64(load.count)*messageFootprint + load.bytes
 	if (pulled || c.late.Load()) && c.bytesAhead.Add(footprint) > maxBytesAhead {
 		c.bytesAhead.Store(0)
-		if yields.allows(MaxBlock) {
-			yields.yield()
+		if process.MayYield(MaxBlock) {
+			process.Yield()
 		}
 	}
 }

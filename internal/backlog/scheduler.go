@@ -238,8 +238,8 @@ func (l Leftovers) Len() int { return count(l.spans) }
 // Entries yields the messages.
 func (l Leftovers) Entries(yield func(Entry) bool) {
 	for _, s := range l.spans {
-		for ; s.len() > 0; s.skip(1) {
-			if one := s.one(s.From()); !yield(one.entry()) {
+		for one := range s.each {
+			if !yield(one.entry()) {
 				return
 			}
 		}

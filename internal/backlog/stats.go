@@ -1,8 +1,6 @@
 package backlog
 
-import (
-	"time"
-)
+import "time"
 
 // Counts is what has happened to a queue's messages. At any moment,
 //
@@ -79,13 +77,6 @@ func (q *Queue) Stats() Stats {
 	return s
 }
 
-// HasTaken reports whether the queue has ever accepted a message.
-func (q *Queue) HasTaken() bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.counts.Accepted > 0
-}
-
 // Pending is a message that is not settled. Its Due is that of its retry or delay, if it waits for one.
 type Pending struct {
 	Entry
@@ -111,25 +102,16 @@ func (q *Queue) Pending(limit int) []Pending {
 			add(s, true, time.Time{})
 		}
 	}
-	addHeap := func(p *messageHeap) {
+	for p := range q.heaps {
+		if len(all) == limit {
+			break
+		}
 		for _, h := range p.items[:min(p.Len(), limit-len(all))] {
 			add(h.Span, false, h.due)
 		}
 	}
-	if a := q.parked; a != nil {
-		addHeap(&a.timers)
-		addHeap(&a.late)
-		addHeap(&a.due)
-		addHeap(&a.ready)
-		for l := range a.lanes.Values() {
-			addHeap(&l.waiting)
-			if len(all) == limit {
-				break
-			}
-		}
-	}
 	for i := 0; i < q.fifo.n && len(all) < limit; i++ {
-		for _, s := range q.fifo.at(i).appendEach(nil) {
+		for s := range q.fifo.at(i).each {
 			add(s, false, time.Time{})
 		}
 	}

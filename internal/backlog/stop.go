@@ -51,8 +51,8 @@ func (q *Queue) refuseMore(state queueState) {
 func (q *Queue) dropAll() {
 	left := q.empty(false)
 	for _, s := range left {
-		for i := s.From(); i < s.To(); i++ {
-			q.drop(s.one(i))
+		for one := range s.each {
+			q.drop(one)
 		}
 	}
 	if len(left) > 0 {
@@ -109,12 +109,9 @@ func (q *Queue) abandonClaims(calls bool) (all []Span) {
 
 // appendUnsettled appends a view of each message that the claim still answers for.
 func (c *Claim) appendUnsettled(all []Span) []Span {
-	position := 0
-	for _, s := range c.spans {
-		for i := s.From(); i < s.To() && !c.abandoned; i, position = i+1, position+1 {
-			if c.lease == nil || c.lease.states[position]&settled == 0 {
-				all = append(all, s.one(i))
-			}
+	for at := range c.Refs {
+		if !c.abandoned && (c.lease == nil || c.lease.states[at.Position]&settled == 0) {
+			all = append(all, c.spans[at.Span].one(int(at.Index)))
 		}
 	}
 	return all
@@ -130,7 +127,7 @@ func (q *Queue) emptyWaiting(all []Span) (_, delayed []Span) {
 		return all, nil
 	}
 	a.gatherUntil = time.Time{}
-	for _, p := range a.heaps() {
+	for _, p := range slices.Backward(slices.Collect(q.heaps)) { // Lanes go first, or they would let messages out.
 		for p.Len() > 0 {
 			h := p.top()
 			q.unhold(h)

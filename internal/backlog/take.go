@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/mq/mq/internal/process"
 )
 
 // maxPinned bounds what a queue's leases keep alive together. One unsettled message keeps all the
@@ -60,7 +62,7 @@ func (c *Consumer) tryTake(limit int, leases []*Lease, waited, byHandler bool) (
 	}
 	c.puller.lastLimit = min(limit, q.cfg.Messages)
 	if !c.paused && q.hasWork() {
-		if l := q.newLease(Now()); q.take(&l.Claim, c, amount{limit, unlimited}) {
+		if l := q.newLease(process.Now()); q.take(&l.Claim, c, amount{limit, unlimited}) {
 			return q.open(l, leases), nil
 		}
 	}

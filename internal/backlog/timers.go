@@ -2,11 +2,6 @@ package backlog
 
 import "time"
 
-var clockStart = time.Now()
-
-// Now returns a time to measure from. It costs half of time.Now, which reads the wall clock too.
-func Now() time.Time { return clockStart.Add(time.Since(clockStart)) }
-
 // earlier returns the earlier of two times, where zero stands for never.
 func earlier(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {

@@ -8,6 +8,7 @@ import (
 	"github.com/mq/mq/internal/guard"
 	"github.com/mq/mq/internal/letters"
 	"github.com/mq/mq/internal/message"
+	"github.com/mq/mq/internal/process"
 )
 
 // The values of mq.EventKind.
@@ -80,7 +81,7 @@ func (s *Subscription) clock() time.Time {
 	if s.Settings.Observers == nil {
 		return time.Time{}
 	}
-	return backlog.Now()
+	return process.Now()
 }
 
 // emitStart reports that an attempt begins.

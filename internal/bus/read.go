@@ -64,12 +64,12 @@ type reader struct {
 func (r *reader) read(at attempt) (Value, *backlog.Verdict) {
 	var err error
 	v, reason := at.data.value(at.index), ReasonUnconvertible
-	switch t := v.Type(); {
-	case t == r.param.Type:
+	switch t := v.Type(); t {
+	case r.param.Type:
 		return r.assign(v, r.param.Info, at), nil
-	case t == bodyType:
+	case bodyType:
 		v, err = r.decode(valueAs[body.Body](v), at.data.meta(at.index).Type())
-	case t == unfilteredType:
+	case unfilteredType:
 		err, reason = valueAs[unfiltered](v).err, ReasonFilterPanic
 	default:
 		if r.last == nil || r.last.Type != t {

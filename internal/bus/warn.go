@@ -19,7 +19,7 @@ func (b *Binding) warnOfSkippedType(topic, published string, typ reflect.Type) {
 
 // warnOfFirstSkip logs a subscription's first skip, unless it has taken a value before.
 func (b *Binding) warnOfFirstSkip(topic, published string, typ reflect.Type) {
-	if !b.skipNoted.Swap(true) && !b.HasTaken() {
+	if !b.skipNoted.Swap(true) && b.Stats().Accepted == 0 {
 		b.warnOfSkip(topic, published, typ)
 	}
 }

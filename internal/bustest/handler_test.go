@@ -36,6 +36,7 @@ func checkShapes[T any](t *testing.T, v T) {
 		{func(_ context.Context, v T) error { return note(v) }, true},
 		{func(msg mq.Message[T]) error { return note(msg.Value) }, true},
 		{func(_ context.Context, msg mq.Message[T]) error { return note(msg.Value) }, true},
+		{mq.Func(func(_ context.Context, v T) error { return note(v) }), true},
 		{declaredHandler[T](note), true},
 		{declaredMessageHandler[T](func(_ context.Context, msg mq.Message[T]) error { return note(msg.Value) }), true},
 	} {
@@ -68,6 +69,7 @@ func TestABadHandlerIsShownTheRightForms(t *testing.T) {
 	for _, handler := range []any{
 		nil,
 		(func(int))(nil),
+		mq.Func[int](nil),
 		42,
 		"handler",
 		new(func(int)),

@@ -359,3 +359,36 @@ func TestACopyingBacklogDoesNotKeepTheOriginalAlive(t *testing.T) {
 		})
 	}
 }
+
+func TestPublishAllocatesLittleMoreThanATopic(t *testing.T) {
+	type parcel struct {
+		Carrier string
+		Weights []int
+	}
+	const handlers, copies = 4, 1 + 4 // Each copy allocates the slice.
+	for name, c := range map[string]struct {
+		handler any
+		value   any
+		most    float64
+	}{
+		// A call has a context of its own, and the bus a box of its own.
+		"Func":    {mq.Func(func(context.Context, parcel) error { return nil }), parcel{"dhl", []int{1}}, copies + handlers + 1},
+		"value":   {func(parcel) {}, parcel{"dhl", []int{1}}, copies + 1},
+		"pointer": {func(*parcel) error { return nil }, &parcel{"dhl", []int{1}}, 2 * copies},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newBus(t)
+			for range handlers {
+				m.subscribe("a", c.handler)
+			}
+			const burst = 1000
+			allocs := testing.AllocsPerRun(20, func() {
+				for range burst {
+					m.publish("a", c.value)
+				}
+				m.settle()
+			})
+			assert.Less(t, allocs/burst, c.most+0.5)
+		})
+	}
+}

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// The table has 2^bits slots, and grows when two topics want one. A larger one would save less
+	// The table has 2^bits slots, and grows when a topic finds both of its slots taken. A larger one would save less
 	// than it takes to fill.
 	minBits, moreBits, maxBits = 5, 2, 11
 	maxSiblings                = 16
@@ -87,7 +87,15 @@ func (e *Entry[R]) serves(topic string) bool {
 	return e != nil && e.topic == topic && e.stamp.version == e.stamp.epoch.Load()
 }
 
-func (t *table[R]) slot(hash uint64) *slot[R] { return &t.slots[hash>>((64-t.bits)&63)] }
+// slot returns the one of a hash's two slots that has it, or else one that is free, or else the first.
+func (t *table[R]) slot(hash uint64) *slot[R] {
+	i := hash >> ((64 - t.bits) & 63)
+	first, second := &t.slots[i], &t.slots[i^1]
+	if h := first.hash.Load(); h != hash && (second.hash.Load() == hash || h != 0 && second.hash.Load() == 0) {
+		return second
+	}
+	return first
+}
 
 // Favour spares the hashing for the topic of e, which Get has returned.
 func (c *Cache[R]) Favour(e *Entry[R]) {

@@ -47,7 +47,7 @@ type bar struct {
 }
 
 func saveChart(path, caption string, lines []line) error {
-	lines = slices.DeleteFunc(slices.Clone(lines), func(l line) bool { return l.Absolute || l.Metric != bench.Time })
+	lines = slices.DeleteFunc(slices.Clone(lines), func(l line) bool { return l.Absolute || l.Metric != bench.Time || l.Most == 0 })
 	if len(lines) == 0 {
 		return errors.New("-chart: there is no ratio of times to draw")
 	}

@@ -1,4 +1,4 @@
-package backlog
+package process
 
 import (
 	"runtime"
@@ -9,12 +9,8 @@ import (
 // yields decides whether a goroutine should yield its processor when it need not. That pays while
 // the goroutines that run instead soon block. Beside one that computes, it costs a whole time
 // slice. So some yields are timed, and after a slow one there are none for a while.
-//
-// There is one for the process, whose processors these are.
-var yields yieldLimiter
-
-type yieldLimiter struct {
-	yields  atomic.Uint32
+var yields struct {
+	count   atomic.Uint32
 	penalty atomic.Int64 // the last pause, until a yield is quick again
 	pause   atomic.Int64 // messages to go until the next yield
 }
@@ -26,14 +22,16 @@ const (
 	maxPause  = 1 << 24
 )
 
-// allows reports whether to yield, after so many messages.
-func (y *yieldLimiter) allows(messages int64) bool {
-	return y.pause.Load() <= 0 || y.pause.Add(-messages) <= 0
+// MayYield reports whether to yield, after so many messages.
+func MayYield(messages int64) bool {
+	return yields.pause.Load() <= 0 || yields.pause.Add(-messages) <= 0
 }
 
-func (y *yieldLimiter) yield() {
+// Yield is runtime.Gosched, and learns from how long that takes.
+func Yield() {
+	y := &yields
 	penalty := y.penalty.Load()
-	if penalty == 0 && y.yields.Add(1)%timeEvery != 0 {
+	if penalty == 0 && y.count.Add(1)%timeEvery != 0 {
 		runtime.Gosched()
 		return
 	}
